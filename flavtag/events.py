@@ -1,0 +1,104 @@
+"""What the chain takes: events of jets and tracks, as flat arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+
+B, C, LIGHT, UNKNOWN = 5, 4, 1, 0
+"""The values of `Jets.flavour`."""
+
+GEV_PER_TESLA_MM = 2.99792458e-4
+"""pT = GEV_PER_TESLA_MM * field / abs(omega)."""
+
+
+@dataclass(frozen=True)
+class Jets:
+    """The jets of all events, one event after another.
+
+    Attributes
+    ----------
+    offsets : (events + 1,)
+        Event i has the jets ``offsets[i]:offsets[i + 1]``.
+    momentum : (jets, 4)
+        px, py, pz and energy in GeV, neutral particles included.
+    flavour : (jets,), optional
+        Truth: `B`, `C`, `LIGHT` or `UNKNOWN`. The chain never reads it.
+    """
+
+    offsets: Integers
+    momentum: Floats
+    flavour: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.momentum)
+
+    @property
+    def event(self) -> Integers:
+        """The event that each jet belongs to."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    @property
+    def cos_theta(self) -> Floats:
+        """The cosine of each jet's polar angle; NaN for a jet with no direction."""
+        with np.errstate(all="ignore"):
+            cosine: Floats = self.momentum[:, 2] / np.linalg.norm(self.momentum[:, :3], axis=1)
+        return cosine
+
+
+@dataclass(frozen=True)
+class Tracks:
+    """The tracks of all events, one event after another and in any order within an event.
+
+    Attributes
+    ----------
+    offsets : (events + 1,)
+        Event i has the tracks ``offsets[i]:offsets[i + 1]``.
+    jet : (tracks,)
+        The index of the track's jet within its event, or -1. Tracks outside jets still help to fit the
+        primary vertex.
+    charge : (tracks,)
+        +1 or -1; 0 marks a track that reconstruction gave to a V0, which the chain leaves out.
+    helix : (tracks, 5)
+        d0 (mm), phi, omega (1/mm, with the sign of the charge), z0 (mm) and tan(lambda), as in LCIO: the
+        point closest to the z axis is (-d0 sin(phi), d0 cos(phi), z0).
+    covariance : (tracks, 15)
+        The lower triangle by rows, so the variances are at 0, 2, 5, 9 and 14.
+    hits : (tracks, 3), optional
+        Hits in the vertex detector, the forward disks and the TPC; -1 where a count is not known.
+    lepton : (tracks,), optional
+        11 for an identified electron, 13 for an identified muon, otherwise 0.
+    """
+
+    offsets: Integers
+    jet: Integers
+    charge: Integers
+    helix: Floats
+    covariance: Floats
+    hits: Integers | None = None
+    lepton: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.helix)
+
+
+@dataclass(frozen=True)
+class Events:
+    """Events to tag. Any float or integer width will do, and the arrays are never modified.
+
+    Attributes
+    ----------
+    field : (events,)
+        The solenoid's field in tesla.
+    """
+
+    field: Floats
+    jets: Jets
+    tracks: Tracks
+
+    def __len__(self) -> int:
+        return len(self.field)

@@ -1,0 +1,121 @@
+"""What the chain gives back, stage by stage."""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flavtag.events import Floats, Integers
+
+INPUTS = (
+    "JointProbRPhi",
+    "JointProbZ",
+    "D0Significance1",
+    "D0Significance2",
+    "Z0Significance1",
+    "Z0Significance2",
+    "Momentum1",
+    "Momentum2",
+    "NumTracksInVertices",
+    "DecayLength",
+    "DecayLengthSignificance",
+    "RawMomentum",
+    "PTCorrectedMass",
+    "SecondaryVertexProbability",
+    "NumVertices",
+    "JetEnergy",
+)
+"""The tag inputs under LCFIVertex's names, in mm and GeV."""
+
+TAGS = ("btag", "ctag", "bctag")
+
+
+class Use(IntFlag):
+    """What became of a track."""
+
+    BROKEN = 1
+    """A parameter is not finite, or the covariance is unusable. No other flag is set."""
+    PRIMARY_FIT = 2
+    """Kept by the fit of the event's primary vertex."""
+    VERTEXING = 4
+    """Selected for the vertex finder."""
+    INPUTS = 8
+    """Selected for the tag inputs."""
+    VETOED = 16
+    """One of a pair that looks like a K0S decay or a photon conversion."""
+    ATTACHED = 32
+    """Counted in the vertex momentum and mass."""
+
+
+@dataclass(frozen=True)
+class Vertices:
+    """Fitted vertices.
+
+    Attributes
+    ----------
+    position : (vertices, 3), in mm
+    covariance : (vertices, 3, 3), in mm^2
+    chi2 : (vertices,)
+    n_tracks : (vertices,)
+    """
+
+    position: Floats
+    covariance: Floats
+    chi2: Floats
+    n_tracks: Integers
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Everything between the tracks and the networks, in the order of the events' own jets and tracks.
+
+    Attributes
+    ----------
+    use : (tracks,)
+        The `Use` flags of each track.
+    significance : (tracks, 2)
+        Signed r-phi and z impact-parameter significances; NaN unless `Use.INPUTS` is set.
+    primary : Vertices
+        One for each event.
+    secondary : Vertices
+        Jet j has ``secondary_offsets[j]:secondary_offsets[j + 1]``, the nearest to the primary first.
+    vertex : (tracks,)
+        The vertex that a track joined in its jet: 0 the primary, 1 the first secondary, ...; -1 none.
+    inputs : (jets, len(INPUTS))
+        A jet that cannot be tagged, because its momentum is not finite, has NumVertices 0.
+    vertex_charge : (jets, 2)
+        Under the b and the c hypothesis.
+    """
+
+    use: Integers
+    significance: Floats
+    primary: Vertices
+    secondary: Vertices
+    secondary_offsets: Integers
+    vertex: Integers
+    inputs: NDArray[np.float32]
+    vertex_charge: Integers
+
+    def input(self, name: str) -> NDArray[np.float32]:
+        """The column of `inputs` that has this name."""
+        return self.inputs[:, INPUTS.index(name)]
+
+    @property
+    def n_vertices(self) -> Integers:
+        """The vertices of each jet, the primary included; 0 where the jet cannot be tagged."""
+        return self.input("NumVertices").astype(np.int32)
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """The tags of each jet, and how they came about.
+
+    Attributes
+    ----------
+    tags : (jets, 3)
+        In the order of `TAGS`; NaN, which passes no cut, where the jet cannot be tagged.
+    """
+
+    reconstruction: Reconstruction
+    tags: NDArray[np.float32]
