@@ -1,0 +1,8 @@
+"""The graph, its Numba kernels, the float64 reference and the model file formats."""
+
+from nn_core.errors import Error, InputError, LoadError
+from nn_core.evaluation import reference
+from nn_core.model import Model, Output
+from nn_core.ragged import Ragged
+
+__all__ = ["Error", "InputError", "LoadError", "Model", "Output", "Ragged", "reference"]

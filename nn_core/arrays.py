@@ -1,0 +1,141 @@
+"""Turns what callers pass into the flat arrays that the core reads. Inputs are checked here, once."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nn_core.errors import InputError
+from nn_core.ops.inputs import Input
+from nn_core.ops.node import Array
+from nn_core.ragged import Ragged, offsets_of
+
+# An array, `Ragged`, awkward array or data frame, or a mapping of those by input or by variable name.
+Data = Any
+Precision = type[np.float32] | type[np.float64]
+
+# Columns are interleaved this many values at a time, so that the rows being filled stay in cache.
+_STACKED_VALUES = 1 << 16
+
+
+def gather(inputs: Sequence[Input], data: Data, dtype: Precision) -> list[Array | Ragged]:
+    """For each input, a C-ordered array of shape (n, F) or a `Ragged`. ``data`` is never written to."""
+    names = _names(data)
+    if names is None and len(inputs) > 1:
+        raise InputError(f"the model has several inputs: pass a mapping with {[i.name for i in inputs]}")
+    arrays = []
+    for node in inputs:
+        if names is not None and node.name in names and node.variables != [node.name]:
+            given = data[node.name]
+        elif names is None or set(node.variables) & set(names):
+            given = data
+        else:
+            raise InputError(f"found {_some(names)}, but neither {node.name!r} nor {_some(node.variables)}")
+        arrays.append(_sequences(node, given, dtype) if node.sequence else _rows(node, given, dtype))
+    if len({len(array) for array in arrays}) > 1:
+        sizes = {node.name: len(array) for node, array in zip(inputs, arrays, strict=True)}
+        raise InputError(f"the inputs differ in their number of objects: {sizes}")
+    return arrays
+
+
+def _some(names: Sequence[Any]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def _is_awkward(data: Data) -> bool:
+    return "awkward" in sys.modules and isinstance(data, sys.modules["awkward"].Array)
+
+
+def _names(data: Data) -> list[Any] | None:
+    """The keys of anything with named columns."""
+    if isinstance(data, np.ndarray):
+        return list(data.dtype.names) if data.dtype.names else None
+    if _is_awkward(data):
+        return list(data.fields) or None
+    return list(data.keys()) if isinstance(data, Mapping) or hasattr(data, "columns") else None
+
+
+def _columns(node: Input, data: Data) -> list[Data] | None:
+    """The input's variables, if ``data`` has names. No other field is touched, so lazy ones stay unread."""
+    names = _names(data)
+    if names is None:
+        return None
+    if missing := [name for name in node.variables if name not in names]:
+        raise InputError(f"input {node.name!r} lacks {_some(missing)}; found {_some(names)}")
+    if len(set(node.variables)) < node.width:
+        raise InputError(f"the variables of {node.name!r} share names: pass an array with columns in order")
+    return [data[name] for name in node.variables]
+
+
+def _numbers(node: Input, data: Data, dtype: Precision) -> Array:
+    """A NumPy array, with NaN for what is missing."""
+    try:
+        if _is_awkward(data):
+            data = data.to_numpy(allow_missing=True)
+        with np.errstate(over="ignore"):
+            if isinstance(data, np.ma.MaskedArray):
+                return np.asarray(data.astype(dtype).filled(np.nan))
+            return np.asarray(data, dtype)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {node.name!r} is not a regular array of numbers: {error}") from None
+
+
+def _rows(node: Input, data: Data, dtype: Precision) -> Array:
+    if type(data) is np.ndarray and data.dtype == dtype:
+        rows = data
+    elif (columns := _columns(node, data)) is not None:
+        rows = _stack(node, [_numbers(node, column, dtype) for column in columns])
+    else:
+        rows = _numbers(node, data, dtype)
+    if rows.shape == (0,):
+        rows = rows.reshape(0, node.width)
+    if rows.ndim != 2 or rows.shape[1] != node.width:
+        expected = f"({'steps' if node.sequence else 'n'}, {node.width}), for {_some(node.variables)}"
+        raise InputError(f"input {node.name!r} has shape {rows.shape}; expected {expected}")
+    return rows if rows.flags.carray else np.require(rows, requirements="CA")
+
+
+def _stack(node: Input, columns: list[Array]) -> Array:
+    if any(column.shape != (columns[0].size,) for column in columns):
+        raise InputError(f"the variables of {node.name!r} must each hold one number for every row")
+    rows = np.empty((len(columns[0]), len(columns)), columns[0].dtype)
+    block = max(_STACKED_VALUES // len(columns), 1024)
+    for start in range(0, len(rows), block):
+        for index, column in enumerate(columns):
+            rows[start : start + block, index] = column[start : start + block]
+    return rows
+
+
+def _sequences(node: Input, data: Data, dtype: Precision) -> Ragged:
+    if isinstance(data, Ragged):
+        return Ragged(_rows(node, data.values, dtype), data.offsets)
+    if (columns := _columns(node, data)) is None:
+        steps, counts = _flatten(node, data)
+        return Ragged(_rows(node, steps, dtype), offsets_of(counts))
+    flat = [_flatten(node, column) for column in columns]
+    for name, (_, counts) in zip(node.variables, flat, strict=True):
+        if not np.array_equal(counts, flat[0][1]):
+            raise InputError(f"in {node.name!r}, {name!r} and {node.variables[0]!r} differ in their lengths")
+    return Ragged(_stack(node, [_numbers(node, steps, dtype) for steps, _ in flat]), offsets_of(flat[0][1]))
+
+
+def _flatten(node: Input, data: Data) -> tuple[Data, Array]:
+    """All steps, and how many each object has. A missing list becomes one missing step."""
+    if isinstance(data, np.ndarray) and data.ndim > 2:
+        return data.reshape(-1, *data.shape[2:]), np.full(len(data), data.shape[1])
+    import awkward as ak
+
+    try:
+        lists = data if _is_awkward(data) else ak.from_iter(data)
+        if len(lists) == 0:
+            return [], np.zeros(0, int)
+        counts = ak.num(lists, axis=1).to_numpy(allow_missing=True)
+        steps = ak.flatten(lists, axis=1)
+    except (TypeError, ValueError, IndexError):
+        raise InputError(f"input {node.name!r} is a sequence: pass a Ragged, or a list for each object") from None
+    if not np.ma.is_masked(counts):
+        return steps, np.asarray(counts)
+    sizes = counts.filled(1)
+    present = ~np.repeat(counts.mask, sizes)
+    return steps[ak.mask(np.cumsum(present) - 1, present)], sizes

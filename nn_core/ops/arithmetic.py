@@ -1,0 +1,59 @@
+"""Elementwise arithmetic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+from nn_core.ops.columns import Select
+from nn_core.ops.node import Array, Node
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.ops.inputs import Input
+    from nn_core.plan import Slot, Stage
+
+
+Operator = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum", "greater", "greater_equal"]
+OPERATORS: tuple[Operator, ...] = get_args(Operator)
+
+_ONNX = dict(
+    zip(OPERATORS, ("Add", "Sub", "Mul", "Div", "Max", "Min", "Greater", "GreaterOrEqual"), strict=True)
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Arithmetic(Node):
+    """``a operator b``, as in NumPy. One column stands for any number.
+
+    A comparison gives 1 or 0, and 0 for NaN: what could not be scored passes no cut.
+    """
+
+    operator: Operator
+    a: Node
+    b: Node
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.operator in OPERATORS, f"unknown operator {self.operator!r}")
+        widths = self.a.width, self.b.width
+        self.require(widths[0] == widths[1] or 1 in widths, f"cannot {self.operator} widths {widths}")
+        return max(widths), self.common_steps()
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return np.asarray(getattr(np, self.operator)(*operands), np.float64)
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        result = scope.op(_ONNX[self.operator], *operands)
+        return scope.as_float(result) if self.operator.startswith("greater") else result
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        a, b = (
+            slot if slot.width == self.width else Select(node, (0,) * self.width).lower(stage, [slot])
+            for node, slot in zip(self.sources, operands, strict=True)
+        )
+        out = stage.slot(self)
+        stage.call("arithmetic", out, a, b, OPERATORS.index(self.operator))
+        return out

@@ -1,0 +1,52 @@
+"""A layer of neurons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nn_core.ops.activation import LINEAR, RELU, Activation
+from nn_core.ops.node import Array, Node
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.ops.inputs import Input
+    from nn_core.plan import Slot, Stage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dense(Node):
+    """Each neuron sums exactly n inputs times their weights, and its bias weight.
+
+    Parameters
+    ----------
+    weights : shape (inputs, neurons)
+    bias : shape (neurons,). The weight of a constant input of +1.
+    """
+
+    x: Node
+    weights: Array
+    bias: Array
+    activation: Activation = LINEAR
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.weights.ndim == 2, "weights must have shape (inputs, neurons)")
+        neurons = self.weights.shape[1]
+        self.require_shape("weights", self.x.width, neurons)
+        self.require_shape("bias", neurons)
+        return neurons, self.x.steps
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return self.activation.reference(operands[0] @ self.weights + self.bias)
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        product = scope.op("MatMul", operands[0], scope.parameter(self, "weights"))
+        return self.activation.onnx(scope, scope.op("Add", product, scope.parameter(self, "bias")))
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        stage.call("dense", out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
+        if self.activation not in (LINEAR, RELU):
+            stage.call("activate", out, out, self.activation)
+        return out

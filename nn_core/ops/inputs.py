@@ -1,0 +1,106 @@
+"""The model's inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nn_core.ops.node import Array, Node
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.plan import Slot, Stage
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of an input, with its unit and the range that training saw."""
+
+    name: str
+    unit: str = ""
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Node):
+    """Physical values: a row for each object or, for a sequence, any number of rows.
+
+    Parameters
+    ----------
+    columns : what each column holds
+    sequence : whether an object has steps, such as tracks
+    limit : the most steps that are used; 0 for all
+    sort_by : the variable by whose falling value the steps are put in order before the limit applies.
+        Ties keep their order. NaN counts as infinity, so that a broken step is never cut away unseen.
+    """
+
+    name: str
+    columns: tuple[Variable, ...]
+    sequence: bool = False
+    limit: int = 0
+    sort_by: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Input({self.name!r}, {self.variables}, sequence={self.sequence})"
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of the columns."""
+        return [column.name for column in self.columns]
+
+    @property
+    def key(self) -> int:
+        """The column to sort by, or -1."""
+        return -1 if self.sort_by is None else self.variables.index(self.sort_by)
+
+    def kept(self, counts: Array) -> Array:
+        """How many of so many steps are used."""
+        return np.minimum(counts, self.limit) if self.limit else counts
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.name, "it has no name")
+        self.require(0 <= self.limit < 2**31, f"{self.name!r} has a limit of {self.limit} steps")
+        self.require(self.sequence or not (self.limit or self.sort_by), f"{self.name!r} is not a sequence")
+        self.require(self.sort_by in (None, *self.variables), f"{self.name!r} has no {self.sort_by!r}")
+        return len(self.columns), self if self.sequence else None
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        if not self.sequence:
+            return batch.rows(self)
+        sequences = batch.sequences(self)
+        if self.sort_by is not None:
+            keys = [np.where(np.isnan(s[:, self.key]), np.inf, s[:, self.key]) for s in sequences]
+            sequences = [s[np.argsort(-k, kind="stable")] for s, k in zip(sequences, keys, strict=True)]
+        return np.vstack([np.empty((0, self.width)), *(s[: self.limit or None] for s in sequences)])
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        op, ints = scope.op, scope.ints
+        if not self.sequence:
+            return scope.fed(self)
+        # Recurrent layers and reductions need a step even if every sequence is empty.
+        x = op("Pad", scope.fed(self), ints([0, 0, 0, 0, 1, 0]))
+        given = scope.given_lengths(self)
+        size = scope.padded_length(self)
+        if self.sort_by is None:
+            x = op("Slice", x, ints([0]), size, ints([1]))
+        else:
+            key = op("Gather", x, ints([self.key]), axis=2)
+            key = op("Where", op("IsNaN", key), scope.floats(np.inf), key)
+            present = scope.first_steps(given, op("Shape", x, start=1, end=2))
+            key = op("Where", present, key, scope.floats(-np.inf))
+            _, order = scope.several(2, "TopK", key, size, axis=1)
+            x = op("GatherElements", x, op("Expand", order, ints([1, 1, self.width])), axis=1)
+        # Padding becomes 1, which is harmless under a logarithm or as a divisor.
+        return op("Where", scope.mask(self), x, scope.floats(1.0))
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        if self.sequence:
+            stage.call("read_steps", out, stage.buffer(self), stage.layout(self), self.key)
+        else:
+            stage.call("read_rows", out, stage.buffer(self), stage.members)
+        return out

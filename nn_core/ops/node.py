@@ -1,0 +1,122 @@
+"""What every operation has in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.errors import LoadError
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.ops.inputs import Input
+    from nn_core.plan import Slot, Stage
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node(ABC):
+    """An operation applied to other nodes. Its value is a row for each object, or for each step.
+
+    Attributes
+    ----------
+    width : the number of columns
+    steps : the sequence input whose steps the rows follow; None if there is a row for each object
+    """
+
+    width: int = field(init=False)
+    steps: Input | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        for name, value in self.arguments().items():
+            if isinstance(value, list):
+                object.__setattr__(self, name, tuple(value))
+            elif isinstance(value, np.ndarray):
+                frozen = value.copy()
+                frozen.flags.writeable = False
+                object.__setattr__(self, name, frozen)
+        width, steps = self.check()
+        self.require(width > 0, "it has no columns")
+        object.__setattr__(self, "width", width)
+        object.__setattr__(self, "steps", steps)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(width={self.width})"
+
+    def arguments(self) -> dict[str, Any]:
+        """What the node was made from, by name."""
+        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+
+    @property
+    def sources(self) -> tuple[Node, ...]:
+        """The nodes that this one reads."""
+        groups = (value if isinstance(value, tuple) else (value,) for value in self.arguments().values())
+        return tuple(item for group in groups for item in group if isinstance(item, Node))
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        """The sources that are computed first, for all objects, and handed to the three methods below."""
+        return self.sources
+
+    @property
+    def sequence_input(self) -> Input:
+        """`steps`, of a node that is known to have them."""
+        assert self.steps is not None
+        return self.steps
+
+    def require(self, condition: object, fault: str) -> None:
+        if not condition:
+            raise LoadError(f"{type(self).__name__}: {fault}")
+
+    def require_shape(self, name: str, *shape: int) -> None:
+        """Check that a parameter has this shape, and is finite in float32."""
+        array = getattr(self, name)
+        self.require(isinstance(array, np.ndarray), f"{name} must be a NumPy array")
+        self.require(array.shape == shape, f"{name} has shape {array.shape}; expected {shape}")
+        finite = np.abs(array) <= np.finfo(np.float32).max
+        self.require(finite.all(), f"{name} holds NaN, infinity or a value beyond float32")
+
+    def common_steps(self) -> Input | None:
+        """The steps of the sources, which must agree."""
+        axes = {source.steps for source in self.sources}
+        self.require(len(axes) == 1, "its sources must all be per object, or all follow one sequence")
+        return axes.pop()
+
+    @abstractmethod
+    def check(self) -> tuple[int, Input | None]:
+        """Refuse arguments that do not fit; return the width and the steps."""
+
+    @abstractmethod
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        """The definition, in float64, on arrays of shape (rows, width)."""
+
+    @abstractmethod
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        """The ONNX form, on tensors of shape (objects, width) or (objects, padded steps, width)."""
+
+    @abstractmethod
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        """Pack the parameters and emit the kernel calls."""
+
+
+def ordered(
+    roots: Iterable[Node], needs: Callable[[Node], Iterable[Node]] = lambda node: node.sources
+) -> list[Node]:
+    """The roots and all that they need, each after its sources."""
+    done: dict[Node, None] = {}
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            done[node] = None
+        elif node not in done:
+            pending.append((node, True))
+            pending.extend((source, False) for source in reversed(list(needs(node))))
+    return list(done)

@@ -1,0 +1,112 @@
+"""Between an object and its steps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+from nn_core.ops.node import Array, Node
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.ops.inputs import Input
+    from nn_core.plan import Slot, Stage
+
+
+Pooling = Literal["last", "sum", "mean", "max"]
+POOLINGS: tuple[Pooling, ...] = get_args(Pooling)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pool(Node):
+    """One row from the steps of each object. An empty sequence gives zeros."""
+
+    x: Node
+    how: Pooling
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.x.steps, "its source is not a sequence")
+        self.require(self.how in POOLINGS, f"unknown pooling {self.how!r}")
+        return self.x.width, None
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        result = np.zeros((len(batch), self.width))
+        for index, steps in enumerate(batch.split(self.x, operands[0])):
+            if len(steps):
+                result[index] = steps[-1] if self.how == "last" else getattr(np, self.how)(steps, axis=0)
+        return result
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        op, ints, zero = scope.op, scope.ints, scope.floats(0.0)
+        lengths = op("Unsqueeze", scope.lengths(self.x), ints([1]))
+        divisor = op("Max", lengths, ints(1))
+        if self.how == "last":
+            pooled = op("GatherND", operands[0], op("Sub", divisor, ints(1)), batch_dims=1)
+        elif self.how == "max":
+            x = op("Where", scope.mask(self.x), operands[0], scope.floats(-np.inf))
+            pooled = scope.keep_nan(op("ReduceMax", x, axes=[1], keepdims=0), x, axis=1, keepdims=0)
+        else:
+            pooled = op("ReduceSum", op("Where", scope.mask(self.x), operands[0], zero), ints([1]), keepdims=0)
+            return pooled if self.how == "sum" else op("Div", pooled, scope.as_float(divisor))
+        return op("Where", op("Greater", lengths, ints(0)), pooled, zero)
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        stage.call("pool", out, operands[0], stage.layout(self.x), POOLINGS.index(self.how))
+        return out
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repeat(Node):
+    """An object's row, at each step of the sequence ``like``."""
+
+    x: Node
+    like: Node
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.like.steps and not self.x.steps, "it repeats a per-object node along a sequence")
+        return self.x.width, self.like.steps
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return np.repeat(operands[0], batch.lengths(self), axis=0)
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        row = scope.op("Unsqueeze", operands[0], scope.ints([1]))
+        return scope.op("Expand", row, scope.op("Shape", scope.mask(self)))
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        stage.call("repeat", out, operands[0], stage.layout(self))
+        return out
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Finite(Node):
+    """1 for an object whose values, at all its steps, hold no NaN and no infinity; otherwise 0."""
+
+    x: Node
+
+    def check(self) -> tuple[int, Input | None]:
+        return 1, None
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        objects = batch.split(self.x, operands[0]) if self.x.steps else operands[0]
+        return np.array([np.isfinite(values).all() for values in objects], np.float64).reshape(-1, 1)
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        op = scope.op
+        broken = op("Or", op("IsNaN", operands[0]), op("IsInf", operands[0]))
+        if self.x.steps:
+            broken = op("Flatten", op("And", broken, scope.mask(self.x)))
+        return op("Sub", scope.floats(1.0), op("ReduceMax", scope.as_float(broken), axes=[1]))
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        x, out = operands[0], stage.slot(self)
+        if self.x.steps:
+            stage.call("finite_steps", out, x, stage.layout(self.x))
+        else:
+            stage.call("finite_rows", out, x)
+        return out

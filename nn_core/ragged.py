@@ -1,0 +1,66 @@
+"""A sequence for each object, stored flat."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nn_core.errors import InputError
+
+
+def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
+    """Where each of some consecutive runs starts, and where the last one ends."""
+    sizes = np.asarray(counts)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Ragged:
+    """Object ``i`` has the steps ``values[offsets[i]:offsets[i + 1]]``.
+
+    Parameters
+    ----------
+    values : shape (total steps, F)
+    offsets : integers, shape (n + 1,), never falling
+    """
+
+    values: NDArray[Any]
+    offsets: NDArray[np.int64]
+
+    def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
+        steps, edges = np.asanyarray(values), np.asarray(offsets)
+        if steps.ndim != 2:
+            raise InputError(f"ragged values have shape {steps.shape}; expected (total steps, variables)")
+        if edges.ndim != 1 or len(edges) == 0 or edges.dtype.kind not in "iu":
+            raise InputError("ragged offsets must be n + 1 integers, for n objects")
+        edges = np.ascontiguousarray(edges, np.int64)
+        if edges[0] < 0 or edges[-1] > len(steps) or (edges[1:] < edges[:-1]).any():
+            raise InputError(f"ragged offsets must lie between 0 and {len(steps)} and never fall")
+        object.__setattr__(self, "values", steps)
+        object.__setattr__(self, "offsets", edges)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """The number of steps of each object."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __getitem__(self, objects: slice | NDArray[Any]) -> "Ragged":
+        """The objects chosen by a slice, by indices or by a mask."""
+        starts = self.offsets[:-1][objects]
+        counts = self.offsets[1:][objects] - starts
+        offsets = offsets_of(counts)
+        return Ragged(self.values[np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])], offsets)
+
+    def padded(self, fill: float = 0.0) -> NDArray[Any]:
+        """The steps as an array of shape (n, longest, F)."""
+        counts = self.counts
+        present = np.arange(counts.max(initial=0)) < counts[:, None]
+        result = np.full((*present.shape, self.values.shape[1]), fill, self.values.dtype)
+        result[present] = self.values[self.offsets[0] : self.offsets[-1]]
+        return result
