@@ -1,0 +1,5 @@
+"""``python -m hltml``."""
+
+from hltml.cli.main import main
+
+main()

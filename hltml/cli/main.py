@@ -1,0 +1,149 @@
+"""The entry point: load the one group that is asked for, and turn users' faults into one message."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from hltml.cli.options import Folder
+from hltml.extras import naming_missing_extras
+
+GROUPS = {
+    "tau": "Identify hadronic taus: train, score, evaluate, study trigger chains.",
+    "flav": "Tag b and c jets: train, score, evaluate, compare two detector chains.",
+    "cert": "Certify lumisections from DQM histograms, and combine lumi JSON files.",
+    "model": "Describe, check and convert model files.",
+    "simulate": "Make samples to try each system on.",
+}
+PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "training", "hltml")
+
+
+def demo(output: Folder = Path("demo")) -> None:
+    """Run all three systems on the bundled samples and write a report."""
+    from hltml.demo import demo as run_demo
+
+    typer.echo(f"Open {run_demo(output)}")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"hltml {version('hltml')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Train, validate and deploy classifiers for particle-physics triggers."""
+
+
+def _application(group: str | None) -> typer.Typer:
+    # Plain help text: rich's would double the time that --help takes.
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_root)
+    app.command()(demo)
+    for name, summary in GROUPS.items():
+        commands = import_module(f"hltml.cli.{name}").app if name == group else typer.Typer()
+        app.add_typer(commands, name=name, help=summary, no_args_is_help=True, rich_markup_mode=None)
+    return app
+
+
+def _spread(command: object, arguments: Sequence[str]) -> list[str]:
+    """Rewrite ``--signal a b`` as ``--signal a --signal b``, which is what a shell glob needs.
+
+    Only in commands without positional arguments, where a bare word can mean nothing else. Elsewhere
+    the word belongs to the option only if that is ``--set`` and the word is another ``key=value``.
+    """
+    for word in arguments:
+        command = getattr(command, "commands", {}).get(word, command)
+    parameters = getattr(command, "params", [])
+    repeatable = {flag for parameter in parameters if parameter.multiple for flag in parameter.opts}
+    positional = any(parameter.param_type_name == "argument" for parameter in parameters)
+
+    spread: list[str] = []
+    option = None
+    for word in arguments:
+        if word.startswith("-"):
+            option = word if word in repeatable else None
+        elif option and spread[-1] != option:
+            if not positional or (option == "--set" and "=" in word and "/" not in word.partition("=")[0]):
+                spread.append(option)
+            else:
+                option = None
+        spread.append(word)
+    return spread
+
+
+@contextmanager
+def _logging_to_stderr() -> Iterator[None]:
+    handler = logging.StreamHandler(sys.stderr)
+    loggers = {logger: logger.level for logger in map(logging.getLogger, PACKAGES)}
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        for logger, level in loggers.items():
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+
+def _message(error: Exception) -> str | None:
+    """What to tell the user, or None if the fault is ours and deserves its traceback."""
+    from nn_core.errors import Error
+
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Give the job more, or use fewer --jobs."
+    return None
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status."""
+    command = typer.main.get_command(_application(arguments[0] if arguments else None))
+    try:
+        with _logging_to_stderr(), naming_missing_extras():
+            command(args=_spread(command, arguments), prog_name="hltml")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except Exception as error:
+        message = _message(error)
+        if message is None:
+            raise
+        typer.echo(f"hltml: error: {message}", err=True)
+        return 1
+    return 0
+
+
+def main() -> NoReturn:
+    """The ``hltml`` program."""
+    # A batch system's SIGTERM should clear away temporary files and workers, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Nothing here is fast because of BLAS, whose idle threads spin on cores that --jobs wants.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing the scientific stack makes objects by the hundred thousand and next to no garbage.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,40 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hltml.cli.main import run
+
+# The first example of a property test may wait for a kernel to compile.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of real files, and of other programs' results on them, that cannot be distributed."""
+    folder = os.environ.get("HLTML_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("HLTML_REFERENCE_DATA is not set")
+    return Path(folder).resolve()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line in this process: ``cli("tau", "score", path, ...)``."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return call
