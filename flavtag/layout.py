@@ -1,0 +1,105 @@
+"""Events as awkward records with the names of the jet ntuple: ``bField``, ``Jet_px``, ``Track_d0``, ..."""
+
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from flavtag.events import Events, Integers, Jets, Tracks
+from nn_core.errors import InputError
+
+MOMENTUM = ("px", "py", "pz", "e")
+HELIX = ("d0", "phi", "omega", "z0", "tanLambda")
+COVARIANCE = tuple(f"cov{element}" for element in range(15))
+HITS = ("vertexHits", "forwardHits", "tpcHits")
+
+
+class _Collection:
+    """The lists ``Jet_*`` or ``Jet.*`` of an array. Only those asked for are touched, so lazy ones stay lazy."""
+
+    def __init__(self, array: ak.Array, name: str, counted_by: str) -> None:
+        self.name, nested = name, name in array.fields
+        self.array, self.prefix = (array[name], "") if nested else (array, f"{name}_")
+        self.counts = self._counts(self._lists(counted_by))
+        self.offsets: Integers = np.concatenate([[0], np.cumsum(self.counts)]).astype(np.int64)
+
+    def has(self, member: str) -> bool:
+        return self.prefix + member in self.array.fields
+
+    def _lists(self, member: str) -> ak.Array:
+        if not self.has(member):
+            raise InputError(f"the events have no {self.name}_{member}; their fields are {self.array.fields}")
+        lists = self.array[self.prefix + member]
+        if lists.ndim != 2:
+            raise InputError(f"{self.name}_{member} should hold a list for each event, not {lists.type}")
+        return lists
+
+    @staticmethod
+    def _counts(lists: ak.Array) -> NDArray[Any]:
+        return np.asarray(ak.fill_none(ak.num(lists), 0))
+
+    def values(self, member: str, masked: float) -> NDArray[Any]:
+        lists = self._lists(member)
+        if not np.array_equal(self._counts(lists), self.counts):
+            raise InputError(f"{self.name}_{member} differs in length from the other {self.name} lists")
+        flat = ak.to_numpy(ak.flatten(lists))
+        return np.where(flat.mask, masked, flat.data) if np.ma.isMaskedArray(flat) else np.asarray(flat)
+
+    def floats(self, members: tuple[str, ...]) -> NDArray[Any]:
+        return np.stack([self.values(member, np.nan) for member in members], axis=1)
+
+    def integers(self, member: str, missing: int) -> Integers:
+        if not self.has(member):
+            return np.full(self.offsets[-1], missing, np.int32)
+        return self.values(member, missing).astype(np.int32)
+
+
+def from_awkward(array: ak.Array, field: float | None = None) -> Events:
+    """Take the flat arrays out of a record array with one record an event.
+
+    Parameters
+    ----------
+    array
+        Has the ntuple's fields, either flat (``Track_d0``) or nested (``Track.d0``). It may be sliced or
+        masked: a masked event has no jets, and a masked jet or track counts as broken.
+    field
+        In tesla; takes the place of ``bField``.
+    """
+    jets, tracks = _Collection(array, "Jet", "px"), _Collection(array, "Track", "d0")
+    if field is None and "bField" not in array.fields:
+        raise InputError("the events have no bField; give the magnetic field in tesla as `field`")
+    fields = np.asarray(ak.fill_none(array["bField"], np.nan)) if field is None else np.full(len(array), field)
+    has_hits = any(map(tracks.has, HITS))
+    return Events(
+        fields,
+        Jets(jets.offsets, jets.floats(MOMENTUM), jets.integers("flavour", 0) if jets.has("flavour") else None),
+        Tracks(
+            offsets=tracks.offsets,
+            jet=tracks.values("jet", -1).astype(np.int32),
+            charge=tracks.values("charge", 0).astype(np.int32),
+            helix=tracks.floats(HELIX),
+            covariance=tracks.floats(COVARIANCE),
+            hits=np.stack([tracks.integers(name, -1) for name in HITS], axis=1) if has_hits else None,
+            lepton=tracks.integers("lepton", 0) if tracks.has("lepton") else None,
+        ),
+    )
+
+
+def to_awkward(events: Events) -> ak.Array:
+    """The events with the ntuple's flat names, in float32 and int32."""
+    jets, tracks = events.jets, events.tracks
+    jet_columns: dict[str, NDArray[Any] | None] = dict(zip(MOMENTUM, jets.momentum.T, strict=True))
+    jet_columns["flavour"] = jets.flavour
+    track_columns: dict[str, NDArray[Any] | None] = {"jet": tracks.jet, "charge": tracks.charge}
+    track_columns.update(zip(HELIX + COVARIANCE, (*tracks.helix.T, *tracks.covariance.T), strict=True))
+    if tracks.hits is not None:
+        track_columns.update(zip(HITS, tracks.hits.T, strict=True))
+    track_columns["lepton"] = tracks.lepton
+    fields = {"bField": events.field.astype(np.float32)}
+    for name, columns, offsets in (("Jet", jet_columns, jets.offsets), ("Track", track_columns, tracks.offsets)):
+        for member, values in columns.items():
+            if values is not None:
+                narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)
+                fields[f"{name}_{member}"] = ak.unflatten(narrow, np.diff(offsets))
+    return ak.Array(fields)

@@ -1,0 +1,77 @@
+"""The settings of the chain. The defaults are those of LCFIVertex in ILD production; lengths are in mm."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Strict(BaseModel):
+    """Settings that refuse unknown keys and cannot change."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Selection(Strict):
+    """Which tracks a stage sees. Impact parameters are measured from the fitted primary vertex."""
+
+    max_d0: PositiveFloat = 20.0
+    max_z0: PositiveFloat = 20.0
+    min_pt: NonNegativeFloat = 0.1
+    """In GeV."""
+
+
+class HitRule(Strict):
+    """A track needs one of these counts. A count that the file lacks is taken as met."""
+
+    vertex: NonNegativeInt = 3
+    forward: NonNegativeInt = 3
+    tpc: NonNegativeInt = 20
+
+
+class PrimaryFit(Strict):
+    """The fit of each event's primary vertex."""
+
+    max_distance: PositiveFloat = 50.0
+    """The largest d0, and the largest distance of z0 from the event's median."""
+    min_probability: Fraction = 0.01
+    """The worst tracks are dropped until the fit is this probable."""
+
+
+class Vertexing(Selection):
+    """The ZVRES vertex finder."""
+
+    max_d0: PositiveFloat = 10.0
+    max_d0_error: PositiveFloat = 0.5
+    primary_size: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.005, 0.005, 0.02)
+    """Widths in x, y and z that are added to the errors of the fitted primary vertex."""
+    primary_weight: PositiveFloat = 1.0
+    angle_weight: NonNegativeFloat = 0.125
+    """Per GeV of jet energy and square radian from the jet axis."""
+    pair_chi2: PositiveFloat = 10.0
+    trim_chi2: PositiveFloat = 10.0
+    resolver_cut: Fraction = 0.6
+
+
+Shape = tuple[PositiveFloat, NonNegativeFloat, PositiveFloat, NonNegativeFloat, PositiveFloat]
+
+
+class Resolution(Strict):
+    """How the significances of prompt tracks are distributed, for the joint probabilities.
+
+    A fraction erfc(s / (sqrt(2) p0)) + p1 exp(-p2 s) + p3 exp(-p4 s), suitably normalised, lies above s.
+    """
+
+    rphi: Shape = (0.943512, 0.191583, 0.334776, 0.168117, 0.0196978)
+    z: Shape = (1.09571, 0.220066, 0.292588, 0.15417, 0.0251253)
+
+
+class ChainSettings(Strict):
+    """Everything that decides how tracks become tag inputs. A trained model carries its own."""
+
+    hits: HitRule = HitRule()
+    primary: PrimaryFit = PrimaryFit()
+    vertexing: Vertexing = Vertexing()
+    inputs: Selection = Selection()
+    resolution: Resolution = Resolution()
