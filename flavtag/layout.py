@@ -69,11 +69,15 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
     jets, tracks = _Collection(array, "Jet", "px"), _Collection(array, "Track", "d0")
     if field is None and "bField" not in array.fields:
         raise InputError("the events have no bField; give the magnetic field in tesla as `field`")
-    fields = np.asarray(ak.fill_none(array["bField"], np.nan)) if field is None else np.full(len(array), field)
+    fields = (
+        np.asarray(ak.fill_none(array["bField"], np.nan)) if field is None else np.full(len(array), field)
+    )
     has_hits = any(map(tracks.has, HITS))
     return Events(
         fields,
-        Jets(jets.offsets, jets.floats(MOMENTUM), jets.integers("flavour", 0) if jets.has("flavour") else None),
+        Jets(
+            jets.offsets, jets.floats(MOMENTUM), jets.integers("flavour", 0) if jets.has("flavour") else None
+        ),
         Tracks(
             offsets=tracks.offsets,
             jet=tracks.values("jet", -1).astype(np.int32),
@@ -97,7 +101,10 @@ def to_awkward(events: Events) -> ak.Array:
         track_columns.update(zip(HITS, tracks.hits.T, strict=True))
     track_columns["lepton"] = tracks.lepton
     fields = {"bField": events.field.astype(np.float32)}
-    for name, columns, offsets in (("Jet", jet_columns, jets.offsets), ("Track", track_columns, tracks.offsets)):
+    for name, columns, offsets in (
+        ("Jet", jet_columns, jets.offsets),
+        ("Track", track_columns, tracks.offsets),
+    ):
         for member, values in columns.items():
             if values is not None:
                 narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)

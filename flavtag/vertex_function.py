@@ -1,0 +1,172 @@
+"""ZVRES's vertex function V, which is large where the Gaussian tubes of several tracks overlap."""
+
+import math
+from typing import NamedTuple
+
+from flavtag.algebra import (
+    NO_WEIGHT,
+    NULL,
+    Doubles,
+    Symmetric,
+    Vector,
+    across,
+    dot,
+    inverse,
+    minus,
+    norm,
+    plus,
+    plus_matrix,
+    plus_outer,
+    project,
+    scaled,
+    times,
+    unit,
+)
+from flavtag.fitting import Prior
+from flavtag.helix import Track, approach, whitening
+from nn_core.jit import piece
+
+TUBE_COLUMNS = 9
+
+# V vanishes behind the primary vertex, and falls with the angle outside a thin cylinder round the jet axis.
+_BEHIND, _CYLINDER = 0.01, 0.005
+_FAR_CHI2 = 40.0
+
+
+class Landscape(NamedTuple):
+    """All that V depends on, besides the tubes."""
+
+    primary: Prior
+    primary_weight: float
+    axis: Vector
+    angle_weight: float
+
+
+@piece
+def write_tube(track: Track, primary: Vector, tubes: Doubles, row: int) -> None:
+    """A tube keeps the width that its track has at the primary vertex."""
+    a, b, c = whitening(track, approach(track, primary), primary)
+    for column, value in enumerate(
+        (track.cos_phi, track.sin_phi, track.d0, track.omega, track.z0, track.tan_lambda, a, b, c)
+    ):
+        tubes[row, column] = value
+
+
+@piece
+def _pulls(tubes: Doubles, row: int, point: Vector) -> tuple[float, float, float]:
+    """The two pulls of a point from a tube, and the sine of the angle turned.
+
+    These are the misses of `helix.approach` as polynomials. They are exact on the track, and it is only
+    there that a tube has any height.
+    """
+    omega = tubes[row, 3]
+    ahead = point[0] * tubes[row, 0] + point[1] * tubes[row, 1]
+    left = point[1] * tubes[row, 0] - point[0] * tubes[row, 1] - tubes[row, 2]
+    miss_xy = left + 0.5 * omega * (ahead * ahead + left * left)
+    turn = omega * ahead
+    square = turn * turn
+    arc = ahead * (1.0 - omega * miss_xy + square * (1.0 / 6.0 + square * 0.075))
+    miss_z = point[2] - tubes[row, 4] - arc * tubes[row, 5]
+    return tubes[row, 6] * miss_xy, tubes[row, 7] * miss_xy + tubes[row, 8] * miss_z, turn
+
+
+@piece
+def _off_axis(land: Landscape, point: Vector) -> tuple[float, float, Vector]:
+    """Distances along and from the jet axis, counted from the rim where V starts, and the way out."""
+    offset = minus(point, land.primary.position)
+    out = across(offset, land.axis)
+    return dot(offset, land.axis) + _BEHIND, norm(out) - _CYLINDER, out
+
+
+@piece
+def height(tubes: Doubles, land: Landscape, point: Vector) -> float:
+    """V at a point."""
+    along, outside, _ = _off_axis(land, point)
+    if along < 0.0:
+        return -1.0
+    total, squares = 1e-300, 0.0
+    chi2 = project(land.primary.weight, minus(point, land.primary.position))
+    if chi2 < _FAR_CHI2:
+        tube = math.exp(-0.5 * chi2)
+        total, squares = land.primary_weight * tube, land.primary_weight * tube * tube
+    for row in range(len(tubes)):
+        first, second, _turn = _pulls(tubes, row, point)
+        chi2 = first * first + second * second
+        if chi2 < _FAR_CHI2:
+            tube = math.exp(-0.5 * chi2)
+            total += tube
+            squares += tube * tube
+    angle = math.atan(outside / (along + 1e-300)) if outside > 0.0 else 0.0
+    return (total - squares / total) * math.exp(-land.angle_weight * angle * angle)
+
+
+@piece
+def resolved(tubes: Doubles, land: Landscape, start: Vector, end: Vector, threshold: float) -> bool:
+    """Whether V dips below the threshold at one of nine points between two others."""
+    span = minus(end, start)
+    if dot(span, span) < 0.01 * 0.01:
+        return False
+    for tenth in (5, 2, 8, 3, 7, 1, 9, 4, 6):
+        if height(tubes, land, plus(start, 0.1 * tenth, span)) < threshold:
+            return True
+    return False
+
+
+@piece
+def _uphill(tubes: Doubles, land: Landscape, point: Vector) -> Vector:
+    """A Gauss-Newton step towards the maximum of log V.
+
+    With S the sum of the tubes f and Q that of their squares, V = S - Q/S, so each tube pulls with the
+    strength f (1 - 2 f/S + Q/S^2). The sums over f and over f^2 are kept apart until S and Q are known.
+    """
+    offset = minus(point, land.primary.position)
+    gradient = times(land.primary.weight, offset)
+    tube = math.exp(-0.5 * dot(gradient, offset))
+    total, squares = land.primary_weight * tube + 1e-100, land.primary_weight * tube * tube
+    slope1, slope2 = scaled(gradient, total), scaled(gradient, squares)
+    bend1: Symmetric = plus_matrix(NO_WEIGHT, total, land.primary.weight)
+    bend2: Symmetric = plus_matrix(NO_WEIGHT, squares, land.primary.weight)
+    for row in range(len(tubes)):
+        first, second, turn = _pulls(tubes, row, point)
+        chi2 = first * first + second * second
+        if chi2 < _FAR_CHI2:
+            tube, straight = math.exp(-0.5 * chi2), 1.0 - 0.5 * turn * turn
+            tx = tubes[row, 0] * straight + tubes[row, 1] * turn
+            ty = tubes[row, 1] * straight - tubes[row, 0] * turn
+            a, b, c, dip = tubes[row, 6], tubes[row, 7], tubes[row, 8], tubes[row, 5]
+            sideways, up = (-a * ty, a * tx, 0.0), (-b * ty - c * dip * tx, b * tx - c * dip * ty, c)
+            gradient = plus(scaled(sideways, first), second, up)
+            weight = plus_outer(plus_outer(NO_WEIGHT, 1.0, sideways), 1.0, up)
+            total += tube
+            squares += tube * tube
+            slope1, slope2 = plus(slope1, tube, gradient), plus(slope2, tube * tube, gradient)
+            bend1, bend2 = plus_matrix(bend1, tube, weight), plus_matrix(bend2, tube * tube, weight)
+    value = total - squares / total
+    if value < 1e-9:
+        return NULL
+    one, two = (1.0 + squares / (total * total)) / value, -2.0 / (total * value)
+    slope = plus(scaled(slope1, one), two, slope2)
+    bend = plus_matrix(plus_matrix((1.0, 0.0, 1.0, 0.0, 0.0, 1.0), one, bend1), two, bend2)
+    along, outside, out = _off_axis(land, point)
+    if outside > 0.0:
+        widening = scaled(plus(scaled(unit(out), along), -outside, land.axis), 1.0 / (along**2 + outside**2))
+        slope = plus(slope, 2.0 * land.angle_weight * math.atan2(outside, along), widening)
+        bend = plus_outer(bend, 2.0 * land.angle_weight, widening)
+    return scaled(times(inverse(bend), slope), -1.0)
+
+
+@piece
+def climb(tubes: Doubles, land: Landscape, point: Vector, value: float) -> tuple[Vector, float]:
+    """The nearest maximum of V above a point where it has the given value, and its height."""
+    for _ in range(30):
+        step, start = _uphill(tubes, land, point), value
+        for _halving in range(4):
+            trial = plus(point, 1.0, step)
+            higher = height(tubes, land, trial)
+            if higher > value:
+                point, value = trial, higher
+                break
+            step = scaled(step, 0.5)
+        if value - start <= 1e-3 * abs(value):
+            break
+    return point, value
