@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from nn_core.jit import piece
 
 Doubles = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Indices = NDArray[np.int64]
 Vector = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]
@@ -64,6 +65,16 @@ def unit(a: Vector) -> Vector:
 def across(a: Vector, direction: Vector) -> Vector:
     """The part of a that is perpendicular to a unit vector."""
     return plus(a, -dot(a, direction), direction)
+
+
+@piece
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@piece
+def angle(a: Vector, b: Vector) -> float:
+    return math.atan2(norm(cross(a, b)), dot(a, b))
 
 
 @piece

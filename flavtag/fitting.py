@@ -23,7 +23,7 @@ from flavtag.algebra import (
     times,
     vector_at,
 )
-from flavtag.helix import Track, TrackList, approach, heading, whitening
+from flavtag.helix import Track, TrackList, approach, heading, normals, whitening
 from nn_core.jit import piece
 
 VERTEX_COLUMNS = 11
@@ -73,8 +73,7 @@ def linearise(track: Track, point: Vector, planes: Doubles, row: int) -> None:
     """Write the two planes whose crossing is the track's tangent near the point."""
     at = approach(track, point)
     a, b, c = whitening(track, at, point)
-    tx, ty, slope = heading(track, at)
-    first, second = (-a * ty, a * tx, 0.0), (-b * ty - c * slope * tx, b * tx - c * slope * ty, c)
+    first, second = normals(heading(track, at), (a, b, c))
     put_vector(planes, row, 0, first)
     put_vector(planes, row, 4, second)
     planes[row, 3] = dot(first, point) - a * at.miss_xy

@@ -8,7 +8,7 @@ import numpy as np
 from flavtag.algebra import Vector, across, dot, minus, norm, plus, scaled, unit
 from nn_core.jit import piece
 
-PION_MASS = 0.139567
+PION_MASS, ELECTRON_MASS = 0.139567, 0.000511
 
 
 class Track(Protocol):
@@ -110,6 +110,11 @@ def momentum(track: Track) -> Vector:
 
 
 @piece
+def momentum_at(track: Track, point: Vector) -> Vector:
+    return scaled(heading(track, approach(track, point)), track.pt)
+
+
+@piece
 def energy(track: Track, mass: float) -> float:
     return math.sqrt(track.pt * track.pt * (1.0 + track.tan_lambda * track.tan_lambda) + mass * mass)
 
@@ -118,6 +123,12 @@ def energy(track: Track, mass: float) -> float:
 def invariant_mass(total: Vector, total_energy: float) -> float:
     square = total_energy * total_energy - dot(total, total)
     return math.sqrt(square) if square > 0.0 else 0.0
+
+
+@piece
+def pair_mass(p: Vector, p_mass: float, q: Vector, q_mass: float) -> float:
+    total_energy = math.sqrt(dot(p, p) + p_mass * p_mass) + math.sqrt(dot(q, q) + q_mass * q_mass)
+    return invariant_mass(plus(p, 1.0, q), total_energy)
 
 
 @piece
@@ -149,6 +160,13 @@ def whitening(track: Track, at: Approach, point: Vector) -> Vector:
     rest, floor = longitudinal - (mixed * a) * (mixed * a), 1e-4 * track.zz
     c = 1.0 / math.sqrt(rest if rest > floor else floor)
     return a, -mixed * a * a * c, c
+
+
+@piece
+def normals(direction: Vector, weights: Vector) -> tuple[Vector, Vector]:
+    """How the two pulls change as the point moves, given the `heading` and the `whitening`."""
+    (tx, ty, slope), (a, b, c) = direction, weights
+    return (-a * ty, a * tx, 0.0), (-b * ty - c * slope * tx, b * tx - c * slope * ty, c)
 
 
 @piece

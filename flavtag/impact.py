@@ -11,21 +11,21 @@ from flavtag.algebra import (
     chi2_probability,
     inverse,
     norm,
-    plus,
     project,
     vector_at,
 )
 from flavtag.fitting import PLANE_COLUMNS, fit, free, load_vertex
 from flavtag.helix import (
+    ELECTRON_MASS,
     PION_MASS,
     Track,
     TrackList,
     approach,
-    energy,
     heading,
-    invariant_mass,
     miss_vector,
     momentum,
+    momentum_at,
+    pair_mass,
     whitening,
 )
 from flavtag.results import INPUTS, Use
@@ -36,7 +36,6 @@ Shape = tuple[float, float, float, float, float]
 MAX_SIGNIFICANCE = 200.0
 MAX_MISS = 5.0
 """Tracks beyond these, in standard deviations and mm, do not enter the joint probabilities."""
-ELECTRON_MASS = 0.000511
 
 _BROKEN, _INPUTS, _VETOED = int(Use.BROKEN), int(Use.INPUTS), int(Use.VETOED)
 _JOINT, _D0, _Z0, _MOMENTUM = map(
@@ -68,14 +67,6 @@ def measure_impact(tracks: TrackList, spans: Indices, jets: Doubles, primaries: 
 
 
 @piece
-def pair_mass(one: Track, other: Track, point: Vector, first_mass: float, second_mass: float) -> float:
-    """The invariant mass of two tracks that meet at a point."""
-    total = plus((0.0, 0.0, 0.0), one.pt, heading(one, approach(one, point)))
-    total = plus(total, other.pt, heading(other, approach(other, point)))
-    return invariant_mass(total, energy(one, first_mass) + energy(other, second_mass))
-
-
-@piece
 def _veto(
     tracks: TrackList, start: int, stop: int, primary: Vector, planes: Doubles, members: Indices
 ) -> None:
@@ -91,12 +82,13 @@ def _veto(
             members[0], members[1] = first, second
             vertex = fit(tracks, members, len(members), primary, free(), planes)
             x, y, _ = vertex.position
+            p, q = momentum_at(one, vertex.position), momentum_at(other, vertex.position)
             if (
                 vertex.chi2 < 6.63
                 and (x - primary[0]) ** 2 + (y - primary[1]) ** 2 < 20.0**2
                 and (
-                    pair_mass(one, other, vertex.position, ELECTRON_MASS, ELECTRON_MASS) < 0.02
-                    or 0.475 < pair_mass(one, other, vertex.position, PION_MASS, PION_MASS) < 0.525
+                    pair_mass(p, ELECTRON_MASS, q, ELECTRON_MASS) < 0.02
+                    or 0.475 < pair_mass(p, PION_MASS, q, PION_MASS) < 0.525
                 )
             ):
                 one.use |= _VETOED

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntFlag
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,3 +120,13 @@ class Tagged:
 
     reconstruction: Reconstruction
     tags: NDArray[np.float32]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The tags, the number of vertices and the vertex charges of each jet, by name."""
+        b_charge, c_charge = self.reconstruction.vertex_charge.T.copy()
+        return {
+            **dict(zip(TAGS, self.tags.T.copy(), strict=True)),
+            "n_vertices": self.reconstruction.n_vertices,
+            "b_vertex_charge": b_charge,
+            "c_vertex_charge": c_charge,
+        }

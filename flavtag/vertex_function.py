@@ -21,9 +21,10 @@ from flavtag.algebra import (
     scaled,
     times,
     unit,
+    vector_at,
 )
 from flavtag.fitting import Prior
-from flavtag.helix import Track, approach, whitening
+from flavtag.helix import Track, approach, normals, whitening
 from nn_core.jit import piece
 
 TUBE_COLUMNS = 9
@@ -133,8 +134,7 @@ def _uphill(tubes: Doubles, land: Landscape, point: Vector) -> Vector:
             tube, straight = math.exp(-0.5 * chi2), 1.0 - 0.5 * turn * turn
             tx = tubes[row, 0] * straight + tubes[row, 1] * turn
             ty = tubes[row, 1] * straight - tubes[row, 0] * turn
-            a, b, c, dip = tubes[row, 6], tubes[row, 7], tubes[row, 8], tubes[row, 5]
-            sideways, up = (-a * ty, a * tx, 0.0), (-b * ty - c * dip * tx, b * tx - c * dip * ty, c)
+            sideways, up = normals((tx, ty, tubes[row, 5]), vector_at(tubes, row, 6))
             gradient = plus(scaled(sideways, first), second, up)
             weight = plus_outer(plus_outer(NO_WEIGHT, 1.0, sideways), 1.0, up)
             total += tube

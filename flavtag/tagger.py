@@ -1,0 +1,113 @@
+"""The whole job, from tracks to tags, as one object."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+import nn_core
+from flavtag.chain import Workbench, run_chain
+from flavtag.events import Events
+from flavtag.features import track_inputs
+from flavtag.nets import read_nets
+from flavtag.results import Tagged
+from flavtag.settings import ChainSettings
+from nn_core import LoadError, Model, Ragged
+
+if TYPE_CHECKING:
+    import awkward as ak
+
+FORMAT_VERSION = 1
+"""Rises whenever an input changes its meaning, since a model is only right with the inputs it learnt."""
+
+NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
+
+
+def network_inputs(bench: Workbench, with_tracks: bool) -> NetworkInputs:
+    """What a model takes, by input name. Training and tagging both get it from here."""
+    if not with_tracks:
+        return {"jet": bench.reconstruction.inputs}
+    of_jets, of_tracks = track_inputs(bench)
+    return {"jet": of_jets, "tracks": of_tracks}
+
+
+def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) -> Model:
+    """The model, carrying the settings of the chain that makes its inputs."""
+    flavtag = {"format_version": FORMAT_VERSION, "chain": chain.model_dump()}
+    return Model(
+        model.outputs, {**model.metadata, **metadata, "flavtag": flavtag}, tuple(model.inputs.values())
+    )
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """Tags the jets of events. It pickles, and threads may share it.
+
+    Attributes
+    ----------
+    model : the nine nets or the track network
+    settings : of the chain that makes the model's inputs
+    """
+
+    model: Model
+    settings: ChainSettings
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Tagger:
+        """Read a model file of ``hltml flav train``, or a folder of the nine LCFI nets."""
+        if Path(path).is_dir():
+            return cls(read_nets(Path(path)), ChainSettings())
+        model = nn_core.load(path)
+        stored = model.metadata.get("flavtag")
+        if not isinstance(stored, dict) or "tags" not in model.outputs:
+            raise LoadError(
+                f"{path} is not a flavour tagger; give a file from `hltml flav train`, "
+                "or a folder with all nine LCFI nets"
+            )
+        if (version := stored.get("format_version")) != FORMAT_VERSION:
+            raise LoadError(
+                f"{path} has flavour inputs of version {version}, and this hltml makes version "
+                f"{FORMAT_VERSION}; upgrade hltml, or train the model again"
+            )
+        try:
+            return cls(model, ChainSettings.model_validate(stored.get("chain")))
+        except ValidationError as error:
+            raise LoadError(
+                f"{path}: the chain's settings are damaged ({error.errors()[0]['msg']})"
+            ) from None
+
+    def __call__(self, events: ak.Array, field: float | None = None) -> ak.Array:
+        """Tag awkward events with the fields of the jet ntuple; see `flavtag.layout.from_awkward`.
+
+        Returns
+        -------
+        events * var * {btag, ctag, bctag, n_vertices, b_vertex_charge, c_vertex_charge}
+            One record for each jet. A jet that cannot be tagged has NaN tags and no vertices.
+        """
+        import awkward as ak
+
+        from flavtag.layout import from_awkward
+
+        flat = from_awkward(events, field)
+        return ak.unflatten(ak.Array(self.run(flat).columns()), np.diff(flat.jets.offsets))
+
+    def run(self, events: Events) -> Tagged:
+        """The tags of flat events, with every stage on the way to them."""
+        bench = run_chain(events, self.settings)
+        return Tagged(bench.reconstruction, self.tags(network_inputs(bench, "tracks" in self.model.inputs)))
+
+    def network_inputs(self, events: Events) -> NetworkInputs:
+        """What `model` takes for these events."""
+        return network_inputs(run_chain(events, self.settings), "tracks" in self.model.inputs)
+
+    def tags(self, inputs: NetworkInputs) -> NDArray[np.float32]:
+        """Run the networks alone: an array of shape (jets, 3), in the order of `results.TAGS`."""
+        tags: NDArray[np.float32] = self.model(inputs)["tags"]
+        return tags
