@@ -1,0 +1,121 @@
+"""What can be chosen about a tau identifier: its variables, its networks and its working points."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from tauid.layout import CLUSTERS, LEADING, PILEUP, PRONGS, PT, SCALARS, TRACKS, ProngClass, name_of
+from tauid.working_points import PRESETS, Efficiencies
+
+Names = tuple[str, ...]
+Widths = tuple[Annotated[int, Field(ge=1, le=4096)], ...]
+SomeWidths = Annotated[Widths, Field(min_length=1)]
+
+_HITS = ("nIBLHitsAndExp", "nPixelHitsPlusDeadSensors", "nSCTHitsPlusDeadSensors")
+_MOMENTS = ("SECOND_R", "SECOND_LAMBDA", "CENTER_LAMBDA")
+_LEFT_OUT = {"atlas": (), "atlas2018": ("ChPiEMEOverCaloEME",), "delphes": _HITS + _MOMENTS}
+
+_ANY_PRONGS = ("centFrac", "SumPtTrkFrac", "ptRatioEflowApprox", "mEflowApprox", "pt")
+_WITH_TRACKS = (*_ANY_PRONGS, "etOverPtLeadTrk", "dRmax", "EMPOverTrkSysP")
+_NETWORK_SCALARS: dict[ProngClass, Names] = {
+    "0p": _ANY_PRONGS,
+    "1p": (*_WITH_TRACKS, "absipSigLeadTrk"),
+    "mp": (*_WITH_TRACKS, "trFlightPathSig", "massTrkSys"),
+}
+_BOTH_FORESTS = (
+    "centFrac", "etOverPtLeadTrk", "innerTrkAvgDist", "ChPiEMEOverCaloEME", "EMPOverTrkSysP",
+    "ptRatioEflowApprox",
+)  # fmt: skip
+_BDT: dict[ProngClass, Names] = {
+    "1p": (*_BOTH_FORESTS, "absipSigLeadTrk", "SumPtTrkFrac"),
+    "mp": (*_BOTH_FORESTS, "dRmax", "trFlightPathSig", "massTrkSys", "mEflowApprox"),
+}
+
+
+class Strict(BaseModel):
+    """Settings that cannot change and that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Variables(Strict):
+    """The inputs, by their names in ATLAS's ntuples. A name that ATLAS does not use is only standardised."""
+
+    preset: Literal["atlas", "atlas2018", "delphes"] = "atlas"
+    without: Names = Field(default=(), description="to leave out everywhere, besides what the preset does")
+    tracks: Names = ("pt", "ptJetSeed", "d0", "z0sinThetaTJVA", "dEta", "dPhi", *_HITS)
+    clusters: Names = ("et", "ptJetSeed", "dEta", "dPhi", *_MOMENTS)
+    scalars: dict[ProngClass, Names] = Field(default={}, description="to replace a network's list")
+    bdt: dict[Literal["1p", "mp"], Names] = Field(default={}, description="to replace a forest's list")
+    max_tracks: int = Field(default=10, ge=1, le=1000)
+    max_clusters: int = Field(default=6, ge=1, le=1000)
+
+    def _kept(self, names: Names) -> Names:
+        return tuple(name for name in names if name not in (*self.without, *_LEFT_OUT[self.preset]))
+
+    def of_constituents(self, group: str) -> Names:
+        """The inputs of each track or cluster."""
+        return self._kept({TRACKS: self.tracks, CLUSTERS: self.clusters}[group])
+
+    def of_network(self, prongs: ProngClass) -> Names:
+        """The high-level inputs of one network."""
+        return self._kept(self.scalars.get(prongs, _NETWORK_SCALARS[prongs]))
+
+    def of_forest(self, prongs: ProngClass) -> Names:
+        """The inputs of the forest that serves a class."""
+        forest: Literal["1p", "mp"] = "mp" if prongs == "mp" else "1p"
+        return self._kept(self.bdt.get(forest, _BDT[forest]))
+
+    @property
+    def of_flattening(self) -> Names:
+        """pT, and the pile-up unless it is left out."""
+        return self._kept((name_of(PT), name_of(PILEUP)))
+
+    @model_validator(mode="after")
+    def _leave_enough(self) -> Self:
+        lists = [*(_NETWORK_SCALARS | self.scalars).values(), *_BDT.values(), *self.bdt.values()]
+        known = {name_of(PILEUP), *self.tracks, *self.clusters}.union(*lists)
+        if unknown := set(self.without) - known:
+            raise ValueError(f"{min(unknown)} is not among the variables: {', '.join(sorted(known))}")
+        for group, variable in LEADING.items():
+            if name_of(variable) not in self.of_constituents(group):
+                raise ValueError(f"{variable} is needed, to put the constituents in order")
+        if not all(self.of_network(prongs) and self.of_forest(prongs) for prongs in _NETWORK_SCALARS):
+            raise ValueError("each network and each forest needs at least one high-level variable")
+        return self
+
+    def for_bdt(self) -> Names:
+        """All that is read when the BDT decides, as variables such as ``TauJets.pt``."""
+        names = (*self.of_flattening, name_of(PRONGS), *self.of_forest("1p"), *self.of_forest("mp"))
+        return tuple(f"{SCALARS}.{name}" for name in dict.fromkeys(names))
+
+
+class Architecture(Strict):
+    """The layers of each network. The defaults are ATLAS's sizes."""
+
+    kind: Literal["rnn", "deepset", "none"] = Field(default="rnn", description="none trains only the BDT")
+    cell: Literal["tanh", "atlas"] = Field(default="tanh", description="atlas is ReLU with hard sigmoids")
+    shared: Widths = Field(default=(32, 32), description="dense layers on each track or cluster")
+    track_lstm: SomeWidths = (32, 32)
+    cluster_lstm: SomeWidths = (24, 24)
+    summed: SomeWidths = Field(default=(48,), description="the deep set's dense layers in place of the LSTMs")
+    scalar: Widths = (128, 128, 16)
+    head: Widths = (64, 32)
+
+
+class WorkingPoints(Strict):
+    """Signal efficiencies: very loose, loose, medium and tight."""
+
+    preset: Literal["trigger", "offline"] = "trigger"
+    efficiencies: dict[ProngClass, Efficiencies] = Field(default={}, description="to replace a class's")
+
+    def of(self, prongs: ProngClass) -> Efficiencies:
+        """The four efficiencies of a class."""
+        return self.efficiencies.get(prongs, PRESETS[self.preset][prongs])
+
+    @model_validator(mode="after")
+    def _fall(self) -> Self:
+        for given in self.efficiencies.values():
+            if not 0.999 >= given[0] >= given[1] >= given[2] >= given[3] >= 0.001:
+                raise ValueError("efficiencies are fractions from 0.001 to 0.999, the loosest first")
+        return self
