@@ -1,0 +1,92 @@
+"""The torch form of each operation that can lie between a graph's weights and its output."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from nn_core import Error, ops
+from training.activations import activate
+from training.packing import Packing
+from training.recurrence import recur
+
+_ARITHMETIC = {
+    "add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div,
+    "maximum": torch.maximum, "minimum": torch.minimum,
+}  # fmt: skip
+
+
+def apply(
+    node: ops.Node, x: list[Tensor], own: Mapping[str, Tensor], packings: Mapping[ops.Input, Packing]
+) -> Tensor:
+    """The value of a node, from those of its sources and from its own parameters."""
+    match node:
+        case ops.Dense():
+            return activate(node.activation, torch.addmm(own["bias"], x[0], own["weights"]))
+        case ops.Activate():
+            return activate(node.activation, x[0])
+        case ops.Recurrent():
+            return recur(node, x[0], own, packings[node.sequence_input])
+        case ops.Pool():
+            pooled: Tensor = getattr(packings[node.x.sequence_input], node.how)(x[0])
+            return pooled
+        case ops.Repeat():
+            return packings[node.sequence_input].repeat(x[0])
+        case ops.Attention():
+            return _attend(node, x[0], packings[node.sequence_input])
+        case ops.LayerNorm():
+            return functional.layer_norm(x[0], (node.width,), own["gain"], own["bias"], node.epsilon)
+        case ops.Softmax():
+            return x[0].softmax(1)
+        case ops.Concat():
+            return torch.cat(x, 1)
+        case ops.Select():
+            return _select(x[0], node.columns)
+        case ops.Sum():
+            return torch.stack([run.sum(1) for run in torch.split(x[0], list(node.sizes), 1)], 1)
+        case ops.Arithmetic() if node.operator in _ARITHMETIC:
+            return _ARITHMETIC[node.operator](x[0], x[1])
+        case ops.Transform():
+            return _transform(node, x[0])
+    name = node.operator if isinstance(node, ops.Arithmetic) else type(node).__name__
+    raise Error(f"{name} has no gradient: train the graph up to it, and add it afterwards")
+
+
+def _select(x: Tensor, columns: tuple[int, ...]) -> Tensor:
+    first = columns[0]
+    if columns == tuple(range(first, first + len(columns))):
+        return x.narrow(1, first, len(columns))
+    return x.index_select(1, torch.tensor(columns, device=x.device))
+
+
+def _transform(node: ops.Transform, x: Tensor) -> Tensor:
+    def each(field: str) -> Tensor:
+        return x.new_tensor([getattr(column, field) for column in node.columns])
+
+    def uses(function: str) -> Tensor:
+        return torch.tensor([column.function == function for column in node.columns], device=x.device)
+
+    x = _select(x, tuple(column.source for column in node.columns))
+    x = torch.where(each("absolute") > 0, x.abs(), x)
+    x = (x * each("factor")).clamp(each("low"), each("high")) + each("shift")
+    # The inner `where` keeps the other columns' negative values from putting NaN into the gradient.
+    x = torch.where(uses("log10"), torch.where(uses("log10"), x, 1).log10(), x)
+    x = torch.where(uses("tanh"), x.tanh(), x)
+    return (x + each("offset")) * each("scale")
+
+
+def _attend(node: ops.Attention, x: Tensor, packing: Packing) -> Tensor:
+    if not len(x):
+        return x[:, : node.width]
+    buckets = packing.buckets
+    sizes = [mask.numel() for mask in buckets.masks]
+    padded = x.new_zeros(sum(sizes), x.shape[1]).index_copy_(0, buckets.slots, x)
+    results = []
+    for rows, mask in zip(torch.split(padded, sizes), buckets.masks, strict=True):
+        queries, keys, values = (
+            part.transpose(1, 2) for part in rows.view(*mask.shape, 3, node.heads, -1).unbind(2)
+        )
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None, :])
+        results.append(mixed.transpose(1, 2).reshape(-1, node.width))
+    return torch.cat(results).index_select(0, buckets.slots)
