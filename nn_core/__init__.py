@@ -2,7 +2,11 @@
 
 from nn_core.errors import Error, InputError, LoadError
 from nn_core.evaluation import reference
+from nn_core.formats import load, save
 from nn_core.model import Model, Output
+from nn_core.onnx.runtime import OnnxRuntime
 from nn_core.ragged import Ragged
 
-__all__ = ["Error", "InputError", "LoadError", "Model", "Output", "Ragged", "reference"]
+__all__ = [
+    "Error", "InputError", "LoadError", "Model", "OnnxRuntime", "Output", "Ragged", "load", "reference", "save",
+]  # fmt: skip

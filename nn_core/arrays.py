@@ -1,7 +1,7 @@
 """Turns what callers pass into the flat arrays that the core reads. Inputs are checked here, once."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,22 +21,50 @@ _STACKED_VALUES = 1 << 16
 
 def gather(inputs: Sequence[Input], data: Data, dtype: Precision) -> list[Array | Ragged]:
     """For each input, a C-ordered array of shape (n, F) or a `Ragged`. ``data`` is never written to."""
-    names = _names(data)
-    if names is None and len(inputs) > 1:
-        raise InputError(f"the model has several inputs: pass a mapping with {[i.name for i in inputs]}")
-    arrays = []
-    for node in inputs:
-        if names is not None and node.name in names and node.variables != [node.name]:
-            given = data[node.name]
-        elif names is None or set(node.variables) & set(names):
-            given = data
-        else:
-            raise InputError(f"found {_some(names)}, but neither {node.name!r} nor {_some(node.variables)}")
-        arrays.append(_sequences(node, given, dtype) if node.sequence else _rows(node, given, dtype))
+    arrays = [
+        _sequences(node, given, dtype) if node.sequence else _rows(node, given, dtype)
+        for node, given in zip(inputs, _shares(inputs, data), strict=True)
+    ]
     if len({len(array) for array in arrays}) > 1:
         sizes = {node.name: len(array) for node, array in zip(inputs, arrays, strict=True)}
         raise InputError(f"the inputs differ in their number of objects: {sizes}")
     return arrays
+
+
+def gather_one(inputs: Sequence[Input], data: Data) -> list[Array | Ragged]:
+    """The inputs of one object, of shapes (F,) and (steps, F), as a batch."""
+    arrays: list[Array | Ragged] = []
+    for node, given in zip(inputs, _shares(inputs, data), strict=True):
+        if node.sequence:
+            steps = _rows(node, given, np.float32)
+            arrays.append(Ragged(steps, [0, len(steps)]))
+            continue
+        row = _numbers(node, _columns(node, given) or given, np.float32)
+        if row.shape != (node.width,):
+            raise InputError(f"input {node.name!r} has shape {row.shape}; one object has ({node.width},)")
+        arrays.append(_rows(node, row[None], np.float32))
+    return arrays
+
+
+def _shares(inputs: Sequence[Input], data: Data) -> Iterator[Data]:
+    """The part of ``data`` that belongs to each input."""
+    names = _names(data)
+    if names is None and len(inputs) > 1:
+        raise InputError(f"the model has several inputs: pass a mapping with {[i.name for i in inputs]}")
+    for node in inputs:
+        if names is not None and node.name in names and not _means_variable(node, data, names):
+            yield data[node.name]
+        elif names is None or set(node.variables) & set(names):
+            yield data
+        else:
+            raise InputError(f"found {_some(names)}, but neither {node.name!r} nor {_some(node.variables)}")
+
+
+def _means_variable(node: Input, data: Data, names: list[Any]) -> bool:
+    """Whether the input's name is there as one of its own variables, among the others."""
+    if node.name not in node.variables or not set(node.variables) <= set(names):
+        return False
+    return node.width > 1 or getattr(data[node.name], "ndim", 1) <= 1 + node.sequence
 
 
 def _some(names: Sequence[Any]) -> str:
@@ -44,7 +72,7 @@ def _some(names: Sequence[Any]) -> str:
 
 
 def _is_awkward(data: Data) -> bool:
-    return "awkward" in sys.modules and isinstance(data, sys.modules["awkward"].Array)
+    return (ak := sys.modules.get("awkward")) is not None and isinstance(data, ak.Array | ak.Record)
 
 
 def _names(data: Data) -> list[Any] | None:
@@ -53,7 +81,7 @@ def _names(data: Data) -> list[Any] | None:
         return list(data.dtype.names) if data.dtype.names else None
     if _is_awkward(data):
         return list(data.fields) or None
-    return list(data.keys()) if isinstance(data, Mapping) or hasattr(data, "columns") else None
+    return list(data.keys()) if hasattr(data, "keys") else None
 
 
 def _columns(node: Input, data: Data) -> list[Data] | None:
@@ -99,7 +127,12 @@ def _rows(node: Input, data: Data, dtype: Precision) -> Array:
 def _stack(node: Input, columns: list[Array]) -> Array:
     if any(column.shape != (columns[0].size,) for column in columns):
         raise InputError(f"the variables of {node.name!r} must each hold one number for every row")
-    rows = np.empty((len(columns[0]), len(columns)), columns[0].dtype)
+    return stack(columns, columns[0].dtype.type)
+
+
+def stack(columns: Sequence[Array], dtype: Precision = np.float32) -> Array:
+    """Columns of one length, side by side: shape (n, F)."""
+    rows = np.empty((len(columns[0]), len(columns)), dtype)
     block = max(_STACKED_VALUES // len(columns), 1024)
     for start in range(0, len(rows), block):
         for index, column in enumerate(columns):
@@ -133,7 +166,9 @@ def _flatten(node: Input, data: Data) -> tuple[Data, Array]:
         counts = ak.num(lists, axis=1).to_numpy(allow_missing=True)
         steps = ak.flatten(lists, axis=1)
     except (TypeError, ValueError, IndexError):
-        raise InputError(f"input {node.name!r} is a sequence: pass a Ragged, or a list for each object") from None
+        raise InputError(
+            f"input {node.name!r} is a sequence: pass a Ragged, or a list for each object"
+        ) from None
     if not np.ma.is_masked(counts):
         return steps, np.asarray(counts)
     sizes = counts.filled(1)

@@ -65,7 +65,9 @@ def assemble(text: str, arrays: Mapping[str, Array]) -> Model:
         if not isinstance(value, dict):
             return value
         if "type" in value:
-            return _TYPES[value["type"]](**{key: decode(item) for key, item in value.items() if key != "type"})
+            return _TYPES[value["type"]](
+                **{key: decode(item) for key, item in value.items() if key != "type"}
+            )
         return nodes[value["node"]] if "node" in value else arrays[value["array"]]
 
     try:

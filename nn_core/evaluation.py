@@ -66,5 +66,7 @@ def reference(model: Model, inputs: Data) -> Results:
     with np.errstate(all="ignore"):
         for name, output in model.outputs.items():
             value = np.array(batch.value(output.node))
-            results[name] = Ragged(value, offsets_of(batch.lengths(output.node))) if output.node.steps else value
+            results[name] = (
+                Ragged(value, offsets_of(batch.lengths(output.node))) if output.node.steps else value
+            )
     return results

@@ -9,9 +9,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from nn_core.arrays import Data, gather
+from nn_core.arrays import Data
 from nn_core.errors import LoadError
 from nn_core.ops.inputs import Input
 from nn_core.ops.node import Node, ordered
@@ -47,6 +45,7 @@ class Model:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from nn_core import ops
     >>> x = ops.Input("x", (ops.Variable("a"), ops.Variable("b")))
     >>> model = Model({"y": ops.Dense(x, weights=np.array([[1.0], [2.0]]), bias=np.array([0.5]))})
@@ -98,7 +97,7 @@ class Model:
         -------
         By output name, a float32 array of shape (n, k).
         """
-        return self._engine.batch(gather(list(self.inputs.values()), inputs, np.float32))
+        return self._engine.batch(inputs)
 
     @cached_property
     def one(self) -> Callable[[Data], Results]:

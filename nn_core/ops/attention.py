@@ -59,6 +59,17 @@ class Attention(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        work = [stage.work(width) for width in (self.x.width, self.width, stage.lanes, self.width + stage.lanes)]
-        stage.call("attention", out, operands[0], stage.layout(self), *work, self.heads, self.scale)
+        work = [
+            stage.work(width) for width in (self.x.width, self.width, stage.lanes, self.width + stage.lanes)
+        ]
+        stage.call(
+            "attention",
+            out,
+            operands[0],
+            stage.layout(self),
+            *work,
+            np.zeros(stage.panel),
+            self.heads,
+            self.scale,
+        )
         return out

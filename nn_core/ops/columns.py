@@ -42,7 +42,7 @@ class Select(Node):
         if self.columns == tuple(range(first, first + self.width)):
             stage.call("copy_columns", out, 0, operands[0], first, self.width)
         else:
-            stage.call("pick_columns", out, operands[0], np.array(self.columns, np.int32))
+            stage.call("pick_columns", out, operands[0], self.columns)
         return out
 
 

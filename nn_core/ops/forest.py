@@ -91,7 +91,9 @@ class Forest(Node):
         for name in ("tree", "feature", "value", "left"):
             self.require_shape(name, max(self.tree.size, 1))
         self.require(self.value.dtype == np.float32, "its values must be float32")
-        self.require(self.tree[0] == 0 and np.isin(np.diff(self.tree), (0, 1)).all(), "trees are not in order")
+        self.require(
+            self.tree[0] == 0 and np.isin(np.diff(self.tree), (0, 1)).all(), "trees are not in order"
+        )
         known = (self.feature >= 0) & (self.feature < self.x.width)
         self.require(known.all(), f"a node cuts on a feature beyond the {self.x.width} that it has")
         roots, split, sizes = self.roots, self.left > 0, np.bincount(self.tree)
@@ -137,5 +139,5 @@ class Forest(Node):
 
         out = stage.slot(self)
         packed = pack(self.roots, self.feature, self.value, self.left, self.x.width)
-        stage.call("forest", out, operands[0], stage.work(self.x.width + 1), *packed, self.base)
+        stage.call("forest", out, operands[0], stage.work(2 * self.x.width + 2), *packed, self.base)
         return out

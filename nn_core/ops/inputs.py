@@ -57,6 +57,11 @@ class Input(Node):
         """The column to sort by, or -1."""
         return -1 if self.sort_by is None else self.variables.index(self.sort_by)
 
+    @property
+    def lengths_name(self) -> str:
+        """In ONNX, the tensor that says how many of the padded steps are real."""
+        return f"{self.name}_length"
+
     def kept(self, counts: Array) -> Array:
         """How many of so many steps are used."""
         return np.minimum(counts, self.limit) if self.limit else counts
@@ -65,6 +70,7 @@ class Input(Node):
         self.require(self.name, "it has no name")
         self.require(0 <= self.limit < 2**31, f"{self.name!r} has a limit of {self.limit} steps")
         self.require(self.sequence or not (self.limit or self.sort_by), f"{self.name!r} is not a sequence")
+        self.require(self.limit or not self.sort_by, f"{self.name!r} is sorted, which needs a limit")
         self.require(self.sort_by in (None, *self.variables), f"{self.name!r} has no {self.sort_by!r}")
         return len(self.columns), self if self.sequence else None
 
@@ -100,7 +106,7 @@ class Input(Node):
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
         if self.sequence:
-            stage.call("read_steps", out, stage.buffer(self), stage.layout(self), self.key)
+            stage.call("read_steps", out, stage.buffer(self), stage.layout(self), stage.members, self.key)
         else:
             stage.call("read_rows", out, stage.buffer(self), stage.members)
         return out

@@ -116,7 +116,12 @@ class Recurrent(Node):
         return {name: values for name, values in given.items() if values}
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out, gates, memory = stage.slot(self), stage.work(len(self.bias)), stage.work(self.width)
+        # The blocks do not start on a vector, so the last one needs room to reach past its end.
+        out, gates, memory = (
+            stage.slot(self),
+            stage.work(len(self.bias) + stage.lanes),
+            stage.work(self.width),
+        )
         # A GRU multiplies its gates and its candidate by different states.
         split = 2 * self.width if self.cell == "gru" else len(self.bias)
         stage.call(

@@ -39,7 +39,7 @@ class Sum(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        stage.call("sum_runs", out, operands[0], np.array(self.sizes, np.int32))
+        stage.call("sum_runs", out, operands[0], self.sizes)
         return out
 
 
@@ -61,7 +61,7 @@ class Softmax(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        stage.call("softmax", out, operands[0])
+        stage.call("softmax", out, operands[0], 1.0)
         return out
 
 

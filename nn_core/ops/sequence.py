@@ -49,7 +49,9 @@ class Pool(Node):
             x = op("Where", scope.mask(self.x), operands[0], scope.floats(-np.inf))
             pooled = scope.keep_nan(op("ReduceMax", x, axes=[1], keepdims=0), x, axis=1, keepdims=0)
         else:
-            pooled = op("ReduceSum", op("Where", scope.mask(self.x), operands[0], zero), ints([1]), keepdims=0)
+            pooled = op(
+                "ReduceSum", op("Where", scope.mask(self.x), operands[0], zero), ints([1]), keepdims=0
+            )
             return pooled if self.how == "sum" else op("Div", pooled, scope.as_float(divisor))
         return op("Where", op("Greater", lengths, ints(0)), pooled, zero)
 

@@ -1,0 +1,116 @@
+"""Pointers: making them, and reading and writing through them."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from nn_core.jit import inline
+from nn_core.kernels.primitive import (
+    I32,
+    I64,
+    LANES,
+    VECTOR,
+    Code,
+    Floats,
+    Ints,
+    PointerType,
+    Value,
+    Vec,
+    primitive,
+)  # fmt: skip
+
+
+def _define(operation: Callable[..., Any], result: Callable[[Any], Any], write: Callable[..., Value]) -> None:
+    """Give pointers an operator whose second operand is an integer."""
+    stored = [types.Number] if operation is operator.setitem else []
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        def generic(self, given: list[Any], keywords: object) -> Any:
+            if isinstance(given[0], PointerType) and isinstance(given[1], types.Integer):
+                return result(given[0])(given[0], types.int64, *(given[0].dtype for _ in stored))
+            return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: list[Value]) -> Value:
+        code = Code(context, builder)
+        return write(code, code.moved(*arguments[:2]), *arguments[2:])
+
+    infer_global(operation)(Template)
+    lower_builtin(operation, PointerType, types.Integer, *stored)(generate)
+
+
+def _set(code: Code, at: Value, value: Value) -> Value:
+    code.builder.store(value, code.address(at))
+    return code.context.get_dummy_value()
+
+
+_define(operator.add, lambda kind: kind, lambda code, at: at)
+_define(operator.getitem, lambda kind: kind.dtype, lambda code, at: code.builder.load(code.address(at)))
+_define(operator.setitem, lambda kind: types.void, _set)
+
+
+@primitive(Floats)
+def floats_at(code: Code, address: Value, size: Value) -> Value:
+    """A pointer to ``size`` bytes."""
+    start = code.builder.inttoptr(address, I32.as_pointer())
+    return code.pointer(Floats, start, address, code.builder.add(address, size))
+
+
+@primitive(Ints)
+def as_ints(code: Code, pointer: Value) -> Value:
+    return code.pointer(Ints, *cgutils.unpack_tuple(code.builder, pointer, len(pointer.type.elements)))
+
+
+@primitive(Floats)
+def as_floats(code: Code, pointer: Value) -> Value:
+    return code.pointer(Floats, *cgutils.unpack_tuple(code.builder, pointer, len(pointer.type.elements)))
+
+
+@primitive(Ints)
+def local_ints(code: Code) -> Value:
+    """``LANES`` integers on the stack. Under loops of constant length, they end up in registers."""
+    b = code.builder
+    start = cgutils.alloca_once(b, ir.ArrayType(I64, LANES))
+    return code.pointer(Ints, start, b.ptrtoint(start, I64), b.ptrtoint(b.gep(start, [I64(1)]), I64))
+
+
+def vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:
+    return code.builder.bitcast(code.address(pointer, count), VECTOR.as_pointer())
+
+
+@primitive(Vec)
+def load(code: Code, pointer: Value) -> Value:
+    return code.builder.load(vector_address(code, pointer), align=4)
+
+
+@primitive(type(None))
+def store(code: Code, pointer: Value, value: Value) -> None:
+    code.builder.store(code.vector(value), vector_address(code, pointer), align=4)
+
+
+@primitive(Vec)
+def load_first(code: Code, pointer: Value, count: Value) -> Value:
+    """At most ``LANES`` values, followed by zeros. Nothing beyond them is read."""
+    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
+    return code.call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), lanes, VECTOR(None))
+
+
+@primitive(type(None))
+def store_first(code: Code, pointer: Value, value: Value, count: Value) -> None:
+    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
+    code.call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, address, I32(4), lanes)
+
+
+@inline
+def copy(to: Floats, source: Floats, count: int) -> None:
+    """Exactly ``count`` values."""
+    column = 0
+    while column + LANES <= count:
+        store(to + column, load(source + column))
+        column += LANES
+    if column < count:
+        store_first(to + column, load_first(source + column, count - column), count - column)

@@ -1,0 +1,65 @@
+"""Matrix products, and the dense layer."""
+
+import math
+
+import numpy as np
+
+from nn_core.jit import inline, piece
+from nn_core.kernels.operands import Matrix, padded
+from nn_core.kernels.primitive import LANES, Floats
+from nn_core.kernels.tile import SUMS, TILE_ROWS, TILE_VECTORS, tile
+from nn_core.ops.node import Array
+
+PANEL = TILE_VECTORS * LANES
+# A panel is used this many rows at a time, which fit in the first-level cache.
+_DEPTH = 128
+
+
+def pack(weights: Array, bias: Array | None) -> Array:
+    """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
+    inputs, neurons = weights.shape
+    table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
+    table[0, :neurons] = 0 if bias is None else bias
+    table[1:, :neurons] = weights
+    return np.concatenate([panel.ravel() for panel in np.split(table, range(PANEL, neurons, PANEL), axis=1)])
+
+
+@piece
+def strip(
+    out: Matrix, x: Floats, x_stride: int, weights: Matrix, start: Floats, start_stride: int, floor: float
+) -> None:
+    """``out = max(start + x @ weights, floor)``, for at most ``PANEL`` columns."""
+    vectors = padded(out.width) // LANES
+    most = TILE_ROWS
+    while most * vectors > SUMS:
+        most -= 1
+    done = 0
+    while done < out.rows:
+        left = out.rows - done
+        # Two middling tiles are faster than a full one and a sliver.
+        rows = left if left <= most else most if left >= 2 * most else left >> 1
+        operands = (
+            out.data + done * out.stride, out.stride, x + done * x_stride, x_stride,
+            weights.data, weights.stride, start + done * start_stride, start_stride, weights.rows, floor,
+        )  # fmt: skip
+        tile(rows, vectors, operands)
+        done += rows
+
+
+@inline
+def product(out: Matrix, x: Matrix, panels: Floats, resume: bool, floor: float) -> None:
+    """``out = max(bias + x @ weights, floor)``. With ``resume``, the sums go on from ``out`` instead."""
+    for column in range(0, out.width, PANEL):
+        width = padded(min(PANEL, out.width - column))
+        panel, part = panels + column * (1 + x.width), Matrix(out.data + column, out.rows, width, out.stride)
+        for first in range(0, x.width, _DEPTH):
+            depth = min(_DEPTH, x.width - first)
+            weights = Matrix(panel + (1 + first) * width, depth, width, width)
+            start, stride = (part.data, part.stride) if resume or first else (panel, 0)
+            lowest = floor if first + depth == x.width else -math.inf
+            strip(part, x.data + first, x.stride, weights, start, stride, lowest)
+
+
+@piece
+def dense(out: Matrix, x: Matrix, panels: Floats, rectified: int) -> None:
+    product(out, x, panels, False, 0.0 if rectified else -math.inf)

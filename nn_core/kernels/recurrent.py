@@ -1,0 +1,140 @@
+"""Recurrent layers. A step is one product over the input and the state, and then the cell."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nn_core.jit import inline, piece
+from nn_core.kernels.functions import (
+    HARD_SIGMOID,
+    RELU,
+    SIGMOID,
+    TANH,
+    apply,
+    hard_sigmoid,
+    relu,
+    sigmoid,
+    tanh,
+)
+from nn_core.kernels.memory import load, store
+from nn_core.kernels.operands import BLOCK, Function, Layout, Matrix, row
+from nn_core.kernels.primitive import LANES, Floats, Vec
+from nn_core.kernels.product import product
+from nn_core.kernels.vector import fma, splat
+
+LSTM, GRU = 4, 3  # Their numbers of blocks.
+
+
+class Step(NamedTuple):
+    """The rows of one step. ``previous`` has none at the first step, where the state is zero."""
+
+    out: Matrix
+    previous: Matrix
+    sums: Matrix
+    memory: Matrix
+
+
+@inline
+def _any(function: Function, x: Vec) -> Vec:
+    return apply(function.code, function.alpha, x)
+
+
+def _fixed(activation: Callable[[Vec], Vec]) -> Callable[[Function, Vec], Vec]:
+    return inline(lambda function, x: activation(x))
+
+
+def _lstm_cell(
+    act: Callable[[Function, Vec], Vec], open_gate: Callable[[Function, Vec], Vec]
+) -> Callable[[Step, Function, Function], None]:
+    """The cell, compiled for one pair of activations."""
+
+    @piece
+    def cell(now: Step, activation: Function, gate: Function) -> None:
+        size = now.out.width
+        for r in range(now.out.rows):
+            for column in range(0, size, LANES):
+                sums, memory = row(now.sums, r) + column, row(now.memory, r) + column
+                state = open_gate(gate, load(sums)) * act(activation, load(sums + 2 * size))
+                if now.previous.rows:
+                    state = fma(open_gate(gate, load(sums + size)), load(memory), state)
+                store(memory, state)
+        # A loop of its own: one long chain of dependent operations would leave the units idle.
+        for r in range(now.out.rows):
+            for column in range(0, size, LANES):
+                opened = open_gate(gate, load(row(now.sums, r) + (3 * size + column)))
+                store(row(now.out, r) + column, opened * act(activation, load(row(now.memory, r) + column)))
+
+    return cell
+
+
+_tanh_cell = _lstm_cell(_fixed(tanh), _fixed(sigmoid))
+_relu_cell = _lstm_cell(_fixed(relu), _fixed(hard_sigmoid))
+_any_cell = _lstm_cell(_any, _any)
+
+
+@piece
+def _gru_cell(now: Step, candidate_panels: Floats, activation: Function, gate: Function) -> None:
+    size, sums = now.out.width, now.sums
+    for r in range(now.previous.rows):
+        for column in range(0, size, LANES):
+            reset = _any(gate, load(row(sums, r) + (size + column)))
+            store(row(now.memory, r) + column, reset * load(row(now.previous, r) + column))
+    candidates = Matrix(sums.data + 2 * size, now.previous.rows, size, sums.stride)
+    product(candidates, now.memory, candidate_panels, True, -math.inf)
+    for r in range(now.out.rows):
+        for column in range(0, size, LANES):
+            update = _any(gate, load(row(sums, r) + column))
+            candidate = _any(activation, load(row(candidates, r) + column))
+            state = load(row(now.previous, r) + column) if now.previous.rows else splat(0.0)
+            store(row(now.out, r) + column, fma(update, state - candidate, candidate))
+
+
+@piece
+def _plain_cell(now: Step, activation: Function) -> None:
+    for r in range(now.out.rows):
+        for column in range(0, now.out.width, LANES):
+            store(row(now.out, r) + column, _any(activation, load(row(now.sums, r) + column)))
+
+
+@inline
+def _rows(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
+    return Matrix(row(matrix, first), count, width, matrix.stride)
+
+
+@piece
+def recurrent(
+    out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int,
+    input_panels: Floats, state_panels: Floats, candidate_panels: Floats, activation: Function, gate: Function,
+) -> None:  # fmt: skip
+    size, start, steps = out.width, layout.start, layout.totals[1]
+    from_state = (2 if blocks == GRU else blocks) * size
+    first = ready = 0  # The rows of x whose products stand in sums.
+    for t in range(steps):
+        if start[t] == ready:
+            # Steps with few rows share one product over their inputs. The sums keep their order.
+            ahead = t + 1
+            while ahead < steps and start[ahead + 1] - start[t] <= BLOCK:
+                ahead += 1
+            first, ready = start[t], start[ahead]
+            inputs = _rows(x, first, ready - first, x.width)
+            product(_rows(sums, 0, inputs.rows, blocks * size), inputs, input_panels, False, -math.inf)
+        rows = start[t + 1] - start[t]
+        previous = _rows(out, start[t - 1], rows, size) if t else _rows(out, 0, 0, size)
+        now = Step(
+            _rows(out, start[t], rows, size),
+            previous,
+            _rows(sums, start[t] - first, rows, from_state),
+            memory,
+        )
+        if t:
+            product(now.sums, previous, state_panels, True, -math.inf)
+        if blocks == LSTM and activation.code == TANH and gate.code == SIGMOID:
+            _tanh_cell(now, activation, gate)
+        elif blocks == LSTM and activation.code == RELU and gate.code == HARD_SIGMOID:
+            _relu_cell(now, activation, gate)
+        elif blocks == LSTM:
+            _any_cell(now, activation, gate)
+        elif blocks == GRU:
+            _gru_cell(now, candidate_panels, activation, gate)
+        else:
+            _plain_cell(now, activation)

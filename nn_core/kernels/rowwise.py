@@ -1,0 +1,79 @@
+"""Kernels that mix the columns of a row. Each masks the padding, which may hold anything."""
+
+import math
+
+from nn_core.jit import inline, piece
+from nn_core.kernels.functions import exp
+from nn_core.kernels.memory import load, store
+from nn_core.kernels.operands import Matrix, row
+from nn_core.kernels.primitive import LANES, Floats, Ints, Vec
+from nn_core.kernels.vector import at_least, first, first_lane, fma, largest, root, splat, total
+
+
+@inline
+def _sum(values: Floats, count: int) -> Vec:
+    sums = splat(0.0)
+    for column in range(0, count, LANES):
+        sums = sums + first(load(values + column), count - column, 0.0)
+    return total(sums)
+
+
+@piece
+def sum_runs(out: Matrix, x: Matrix, sizes: Ints) -> None:
+    for r in range(x.rows):
+        run = row(x, r)
+        for column in range(out.width):
+            row(out, r)[column] = first_lane(_sum(run, sizes[column]))
+            run = run + sizes[column]
+
+
+@piece
+def softmax(out: Matrix, x: Matrix, scale: float) -> None:
+    """Of ``x`` times ``scale``, which is positive."""
+    for r in range(x.rows):
+        logits, odds = row(x, r), row(out, r)
+        peaks, sums = splat(-math.inf), splat(0.0)
+        for column in range(0, x.width, LANES):
+            peaks = at_least(peaks, first(load(logits + column), x.width - column, -math.inf))
+        peak = largest(peaks)
+        for column in range(0, x.width, LANES):
+            value = first(exp((load(logits + column) - peak) * scale), x.width - column, 0.0)
+            store(odds + column, value)
+            sums = sums + value
+        whole = total(sums)
+        for column in range(0, x.width, LANES):
+            store(odds + column, load(odds + column) / whole)
+
+
+@piece
+def layer_norm(out: Matrix, x: Matrix, gain: Floats, bias: Floats, epsilon: float) -> None:
+    share = 1 / x.width
+    for r in range(x.rows):
+        values = row(x, r)
+        mean, squares = _sum(values, x.width) * share, splat(0.0)
+        for column in range(0, x.width, LANES):
+            deviation = first(load(values + column) - mean, x.width - column, 0.0)
+            squares = fma(deviation, deviation, squares)
+        scale = splat(1.0) / root(fma(total(squares), share, epsilon))
+        for column in range(0, x.width, LANES):
+            standard = (load(values + column) - mean) * scale
+            store(row(out, r) + column, fma(standard, load(gain + column), load(bias + column)))
+
+
+@inline
+def poison(values: Floats, count: int, found: Vec) -> Vec:
+    """``found``, which is zero, with NaN added if a value is NaN or infinite."""
+    for column in range(0, count, LANES):
+        found = fma(first(load(values + column), count - column, 0.0), 0.0, found)
+    return found
+
+
+@inline
+def is_clean(found: Vec) -> float:
+    return 1.0 if first_lane(total(found)) == 0 else 0.0
+
+
+@piece
+def finite_rows(out: Matrix, x: Matrix) -> None:
+    for r in range(x.rows):
+        store(row(out, r), is_clean(poison(row(x, r), x.width, splat(0.0))))

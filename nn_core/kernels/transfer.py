@@ -1,0 +1,89 @@
+"""Moving objects between the caller's arrays and the block."""
+
+import math
+
+from nn_core.jit import inline, piece
+from nn_core.kernels.memory import copy
+from nn_core.kernels.operands import Buffer, Layout, Lists, Matrix, Members, kept, list_of, row, step
+from nn_core.kernels.primitive import Floats, Ints
+
+
+@piece
+def read_rows(out: Matrix, source: Buffer, members: Members) -> None:
+    for b in range(members.size):
+        copy(row(out, b), source.data + (members.ids[b] & source.mask) * out.width, out.width)
+
+
+@piece
+def write_rows(to: Buffer, x: Matrix, members: Members) -> None:
+    for b in range(members.size):
+        copy(to.data + (members.ids[b] & to.mask) * x.width, row(x, b), x.width)
+
+
+@piece
+def arrange(layout: Layout, source: Buffer, members: Members) -> None:
+    """Rank the block's objects by falling length, with a counting sort."""
+    length, start = layout.length, layout.start
+    longest = 0
+    for b in range(members.size):
+        length[b] = kept(source, members.ids[b])
+        longest = max(longest, length[b])
+    for t in range(longest + 1):
+        start[t] = 0
+    for b in range(members.size):
+        start[length[b]] += 1
+    longer = 0
+    for t in range(longest, -1, -1):
+        start[t], longer = longer, longer + start[t]
+    for b in range(members.size):
+        layout.rank[b] = start[length[b]]
+        start[length[b]] += 1
+    # start[t] now counts the objects with at least t steps, which are the rows of step t - 1.
+    start[0] = 0
+    for t in range(longest):
+        start[t + 1] += start[t]
+    layout.totals[0], layout.totals[1] = start[longest], longest
+
+
+@inline
+def _leading(order: Ints, wanted: int, keys: Floats, stride: int, count: int) -> None:
+    """The places of the ``wanted`` largest keys, by insertion, which is linear if they come in order."""
+    for index in range(count):
+        key = keys[index * stride]
+        place = min(index, wanted)
+        while place > 0:
+            ahead = keys[order[place - 1] * stride]
+            if key <= ahead or not ahead < math.inf:  # NaN ranks as infinity does, on either side.
+                break
+            order[place] = order[place - 1]
+            place -= 1
+        order[place] = index
+
+
+@piece
+def read_steps(out: Matrix, source: Buffer, layout: Layout, members: Members, key: int) -> None:
+    for b in range(members.size):
+        first, stop = source.offsets[members.ids[b]], source.offsets[members.ids[b] + 1]
+        steps = source.data + first * out.width
+        if key >= 0:
+            _leading(layout.spare, layout.length[b], steps + key, out.width, stop - first)
+        for t in range(layout.length[b]):
+            copy(step(out, layout, b, t), steps + (layout.spare[t] if key >= 0 else t) * out.width, out.width)
+
+
+@piece
+def write_steps(to: Buffer, x: Matrix, layout: Layout, members: Members) -> None:
+    for b in range(members.size):
+        for t in range(layout.length[b]):
+            copy(to.data + (to.offsets[members.ids[b]] + t) * x.width, step(x, layout, b, t), x.width)
+
+
+@piece
+def deal(lists: Lists, selector: Matrix, members: Members, targets: Ints, categories: int) -> None:
+    """Add each object to the list of its category. The last target takes those that have none."""
+    for b in range(members.size):
+        value = row(selector, b)[0]
+        known = 0 <= value < categories and int(value) == value
+        chosen = list_of(lists, targets[int(value) if known else categories])
+        chosen[0] += 1
+        chosen[chosen[0]] = members.ids[b]

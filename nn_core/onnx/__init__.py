@@ -1,0 +1,1 @@
+"""The model file: one ONNX file that stock onnxruntime runs and that we read back."""

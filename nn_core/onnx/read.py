@@ -1,0 +1,61 @@
+"""A model from its ONNX file."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
+
+from nn_core.description import assemble
+from nn_core.errors import LoadError
+from nn_core.model import Model
+from nn_core.onnx.seal import ATTRIBUTES, DIGEST, FORMAT_VERSION, GRAPH, VERSION, digest, properties
+from nn_core.ops.node import Array
+
+
+def from_onnx(data: bytes) -> Model:
+    try:
+        proto = ModelProto.FromString(data)
+    except DecodeError:
+        raise LoadError("it is not a whole ONNX file") from None
+    found = properties(proto)
+    if VERSION not in found:
+        kinds = ", ".join(sorted({str(node.op_type) for node in _nodes(proto.graph)})[:12]) or "none"
+        raise LoadError(
+            f"it is not an ONNX file that hltml wrote (producer {proto.producer_name!r}; operators: {kinds}). "
+            "Run other ONNX files with onnxruntime"
+        )
+    if found[VERSION] != str(FORMAT_VERSION):
+        raise LoadError(
+            f"its format {found[VERSION]!r} is too new: this hltml reads {FORMAT_VERSION}. Upgrade hltml"
+        )
+    try:
+        if found[DIGEST] != digest(proto):
+            raise LoadError("it was changed or damaged after hltml wrote it. Use the original file")
+        return assemble(found[GRAPH], _arrays(proto.graph, json.loads(found[ATTRIBUTES])))
+    except LoadError:
+        raise
+    except (ValueError, LookupError, TypeError) as error:
+        raise LoadError(f"its metadata are damaged ({error!r})") from None
+
+
+def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    for node in graph.node:
+        yield node
+        if node.op_type == "If":
+            for attribute in node.attribute:
+                yield from _nodes(attribute.g)
+
+
+def _arrays(graph: GraphProto, attributes: dict[str, list[str]]) -> dict[str, Array]:
+    arrays: dict[str, Array] = {
+        tensor.name: numpy_helper.to_array(tensor)
+        for tensor in graph.initializer
+        if tensor.name.startswith("hltml.") and tensor.data_location == TensorProto.DEFAULT
+    }
+    nodes = {node.output[0]: node for node in _nodes(graph)} if attributes else {}
+    for name, (output, wanted) in attributes.items():
+        (found,) = (attribute for attribute in nodes[output].attribute if attribute.name == wanted)
+        arrays[name] = np.array(found.floats, np.float32) if found.floats else np.array(found.ints, np.int64)
+    return arrays

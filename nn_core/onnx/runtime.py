@@ -1,0 +1,55 @@
+"""A model run by onnxruntime, to check the file that is deployed."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from nn_core.arrays import Data, gather
+from nn_core.model import Model, Results
+from nn_core.ops.node import Array
+from nn_core.ragged import Ragged, offsets_of
+
+
+class OnnxRuntime:
+    """Takes and returns what a `Model` does, but runs the ONNX form in onnxruntime, on one thread.
+
+    Parameters
+    ----------
+    model : a model, or the path of a file that `nn_core.save` wrote, which is then run as it is
+    """
+
+    def __init__(self, model: Model | str | os.PathLike[str]) -> None:
+        import onnxruntime
+
+        from nn_core.onnx.read import from_onnx
+        from nn_core.onnx.write import to_onnx
+
+        data = to_onnx(model).SerializeToString() if isinstance(model, Model) else Path(model).read_bytes()
+        self.model = model if isinstance(model, Model) else from_onnx(data)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+
+    def feeds(self, inputs: Data) -> dict[str, Array]:
+        """The tensors that the session takes."""
+        nodes = list(self.model.inputs.values())
+        tensors = {}
+        for node, data in zip(nodes, gather(nodes, inputs, np.float32), strict=True):
+            if isinstance(data, Ragged):
+                tensors |= {node.name: data.padded(), node.lengths_name: data.counts}
+            else:
+                tensors[node.name] = data
+        return tensors
+
+    def __call__(self, inputs: Data) -> Results:
+        feeds = self.feeds(inputs)
+        results = dict(
+            zip(self.model.outputs, self.session.run(list(self.model.outputs), feeds), strict=True)
+        )
+        for name, output in self.model.outputs.items():
+            if steps := output.node.steps:
+                lengths = steps.kept(feeds[steps.lengths_name])
+                present = np.arange(results[name].shape[1]) < lengths[:, None]
+                results[name] = Ragged(results[name][present], offsets_of(lengths))
+        return results

@@ -1,0 +1,28 @@
+"""The metadata of a model file, and the digest that ties it to the ONNX graph.
+
+We read a model back from its description, and other runtimes run its ONNX graph. If a tool changed one of
+them, the model that we validate would not be the one that is deployed; the digest rules that out.
+"""
+
+import hashlib
+
+from onnx import ModelProto, helper
+
+FORMAT_VERSION = 1
+VERSION, GRAPH, ATTRIBUTES, DIGEST = "hltml.format", "hltml.model", "hltml.attributes", "hltml.sha256"
+
+
+def properties(proto: ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in proto.metadata_props}
+
+
+def digest(proto: ModelProto) -> str:
+    found = properties(proto)
+    text = found.get(GRAPH, "") + found.get(ATTRIBUTES, "")
+    return hashlib.sha256(proto.graph.SerializeToString(deterministic=True) + text.encode()).hexdigest()
+
+
+def seal(proto: ModelProto) -> ModelProto:
+    """Stamp a finished file. A profile that wraps the graph calls this again."""
+    helper.set_model_props(proto, properties(proto) | {DIGEST: digest(proto)})
+    return proto

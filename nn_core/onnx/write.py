@@ -1,0 +1,54 @@
+"""A model as an ONNX file."""
+
+import json
+
+from onnx import ModelProto, TensorProto, helper
+
+from nn_core.description import describe
+from nn_core.errors import LoadError
+from nn_core.model import Model
+from nn_core.onnx.scope import Scope, Tensors
+from nn_core.onnx.seal import ATTRIBUTES, FORMAT_VERSION, GRAPH, VERSION, seal
+
+# What onnxruntime 1.17, which CMSSW ships, can load.
+_IR_VERSION = 8
+_OPSETS = {"": 17, "ai.onnx.ml": 3}
+
+
+def to_onnx(model: Model) -> ModelProto:
+    """The batched form of a model.
+
+    An input has shape (n, F). A sequence has shape (n, steps, F), padded with anything, and comes with the
+    int64 tensor ``NAME_length`` of shape (n,). Outputs have shape (n, k), or (n, steps, k).
+    """
+    tensors = Tensors({node: index for index, node in enumerate(model.nodes)})
+    scope = Scope(tensors, next(iter(model.inputs.values())))
+    inputs = []
+    for name, node in model.inputs.items():
+        steps = [f"{name}_steps"] if node.sequence else []
+        inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *steps, node.width]))
+        if node.sequence:
+            inputs.append(helper.make_tensor_value_info(node.lengths_name, TensorProto.INT64, ["n"]))
+    names = [*(tensor.name for tensor in inputs), *model.outputs]
+    if len(set(names)) < len(names) or any(not name or name.startswith(("/", "hltml.")) for name in names):
+        raise LoadError(f"ONNX needs a distinct, plain name for each input and output; the model has {names}")
+
+    nodes = [output.node for output in model.outputs.values()]
+    guarded = any(node.steps for node in model.nodes)
+    values = scope.unless_empty(nodes) if guarded else [scope.value(node) for node in nodes]
+    outputs = []
+    for name, result, value in zip(model.outputs, nodes, values, strict=True):
+        scope.nodes.append(helper.make_node("Identity", [value], [name]))
+        steps = [f"{name}_steps"] if result.steps else []
+        outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *steps, result.width]))
+
+    graph = helper.make_graph(scope.nodes, "hltml", inputs, outputs, list(tensors.initializers.values()))
+    opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
+    proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="hltml")
+    metadata = {
+        VERSION: str(FORMAT_VERSION),
+        GRAPH: describe(model)[0],
+        ATTRIBUTES: json.dumps(tensors.attributes),
+    }
+    helper.set_model_props(proto, metadata)
+    return seal(proto)
