@@ -1,0 +1,13 @@
+"""How a model was made, for its metadata. It holds no path and no date, so the same run gives the same file."""
+
+from importlib import metadata
+
+from pydantic import BaseModel
+
+_PACKAGES = ("hltml", "numpy", "numba", "torch", "xgboost", "xgboost-cpu", "scikit-learn")
+
+
+def provenance(settings: BaseModel, seed: int) -> dict[str, object]:
+    """The settings, the seed, and the versions of the installed packages that shape a training."""
+    versions = {name: found.version for name in _PACKAGES for found in metadata.distributions(name=name)}
+    return {"config": settings.model_dump(mode="json"), "seed": seed, "versions": versions}
