@@ -1,0 +1,119 @@
+"""Native Delphes files whose tracks have a full covariance, as the TrackCovariance module writes it."""
+
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+
+from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, Jets, Tracks
+from nn_core.errors import InputError
+from samples.column import Column
+from samples.fields import Field
+from samples.jets.field import implied_field
+from samples.jets.settings import InputSettings
+from samples.reader import Chunk
+
+TREE = "Delphes"
+
+_PARAMETERS = ("D0", "Phi", "C", "DZ", "CtgTheta")
+# C is half the curvature, with the opposite sign to the charge.
+_TO_LCIO = np.array([1, 1, -2, 1, 1], np.float32)
+_ROW, _COLUMN = np.tril_indices(5)
+_ERRORS = tuple(
+    "Error" + _PARAMETERS[j] + (_PARAMETERS[i] if i != j else "") for i, j in zip(_ROW, _COLUMN, strict=True)
+)
+# The top byte of a reference tells the process that wrote it.
+_ID_MASK = 0xFFFFFF
+
+
+def recognises(chunk: Chunk) -> bool:
+    """Whether the tree has Delphes's jets."""
+    return any(name.endswith(".Constituents") for name in chunk.names)
+
+
+@dataclass(frozen=True)
+class _Collections:
+    jets: str
+    tracks: str
+
+    @property
+    def bending(self) -> tuple[Field, Field]:
+        return Field(f"{self.tracks}.PT"), Field(f"{self.tracks}.C")
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        return (
+            *(Field(f"{self.jets}.{name}") for name in ("PT", "Eta", "Phi", "Mass")),
+            Field(f"{self.jets}.Flavor", required=False, dtype=np.int32),
+            *(Field(f"{self.tracks}.{name}") for name in _PARAMETERS + _ERRORS),
+            *(Field(f"{self.tracks}.{name}", dtype=np.int32) for name in ("Charge", "PID")),
+            Field(f"{self.tracks}.fUniqueID", dtype=np.int64),
+        )
+
+    def pt_and_omega(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        columns = chunk.read(self.bending)
+        pt, half_curvature = (columns[field.name].values for field in self.bending)
+        return pt, 2 * half_curvature
+
+
+def read(chunk: Chunk, settings: InputSettings) -> Events:
+    """The events of a chunk. Of the truth in a track, only whether it is an electron or a muon is used."""
+    usual_tracks = "Track" if chunk.has("Track.D0") and not chunk.has("EFlowTrack.D0") else "EFlowTrack"
+    names = _Collections(settings.jets or "Jet", settings.tracks or usual_tracks)
+    columns = chunk.read(names.fields)
+    jet, track = (
+        {name.rpartition(".")[2]: column for name, column in columns.items() if name.startswith(f"{group}.")}
+        for group in (names.jets, names.tracks)
+    )
+
+    errors = np.stack([track[name].values for name in _ERRORS], axis=1)
+    if len(errors) and not errors[:, _ROW != _COLUMN].any():
+        raise InputError(
+            f"{chunk.source.path}: {names.tracks} has no covariances, and vertex fits need them. Use a card"
+            " with the TrackCovariance module, such as IDEA's."
+        )
+    errors[:, _ROW == _COLUMN] **= 2
+    jets = _jets(jet)
+    kind = np.abs(track["PID"].values)
+    tracks = Tracks(
+        offsets=track["D0"].offsets[0],
+        jet=_jet_of_track(chunk.objects(f"{names.jets}.Constituents").refs, jets, track["fUniqueID"]),
+        charge=track["Charge"].values,
+        helix=np.stack([track[name].values for name in _PARAMETERS], axis=1) * _TO_LCIO,
+        covariance=errors * (_TO_LCIO[_ROW] * _TO_LCIO[_COLUMN]),
+        lepton=np.where((kind == 11) | (kind == 13), kind, 0),
+    )
+    if len(tracks) >= 100 and len(jets) >= 10 and not np.any(tracks.jet >= 0):
+        raise InputError(
+            f"{chunk.source.path}: no {names.jets} is made of {names.tracks} objects. Choose the jets that were"
+            " clustered from tracks, or their tracks: --set input.jets=NAME, --set input.tracks=NAME"
+        )
+    field = settings.field or implied_field(chunk, names.pt_and_omega)
+    return Events(np.full(len(jets.offsets) - 1, field), jets, tracks)
+
+
+def _jets(columns: dict[str, Column]) -> Jets:
+    pt, eta, phi, mass = (columns[name].values.astype(np.float64) for name in ("PT", "Eta", "Phi", "Mass"))
+    with np.errstate(all="ignore"):
+        energy = np.hypot(pt * np.cosh(eta), mass)
+        momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta), energy])
+    flavour = None
+    if "Flavor" in columns:
+        # 0 and 21 mean that no quark was found near the jet, which says nothing about its hadrons.
+        quark = columns["Flavor"].values
+        flavour = np.select([np.isin(quark, (B, C)), np.isin(quark, (1, 2, 3))], [quark, LIGHT], UNKNOWN)
+    return Jets(columns["PT"].offsets[0], momentum, flavour)
+
+
+def _jet_of_track(constituents: ak.Array, jets: Jets, ids: Column) -> Integers:
+    """Look each track up among the constituents of its event's jets."""
+    references = Column.of(constituents)
+    owner = np.repeat(np.arange(len(jets)), np.diff(references.offsets[1]))
+    if not len(owner):
+        return np.full(len(ids.values), -1, np.int32)
+    known = jets.event[owner] << 24 | references.values & _ID_MASK
+    event = np.repeat(np.arange(len(ids)), np.diff(ids.offsets[0]))
+    wanted = event << 24 | ids.values & _ID_MASK
+    order = np.argsort(known)
+    found = order[np.minimum(np.searchsorted(known[order], wanted), len(known) - 1)]
+    return np.where(known[found] == wanted, owner[found] - jets.offsets[event], -1).astype(np.int32)

@@ -1,0 +1,173 @@
+"""EDM4hep files, from Delphes or from full simulation, with the old branch names or the new."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flavtag.events import Events, Floats, Integers, Jets, Tracks
+from nn_core.errors import InputError
+from samples.column import Column
+from samples.fields import Field
+from samples.jets.field import implied_field
+from samples.jets.podio import Relation, events_of, members
+from samples.jets.settings import InputSettings
+from samples.jets.truth import Generated, match_flavour
+from samples.reader import Chunk
+
+# The usual names, in order of preference, and a member that tells a collection of each kind.
+_USUAL = {
+    "jets": (("Jet", "RefinedVertexJets"), "particles_begin"),
+    "particles": (("ReconstructedParticles", "PandoraPFOs"), "particles_begin"),
+    "tracks": (("EFlowTrack", "SiTracks_Refitted", "MarlinTrkTracks", "SiTracks"), "trackStates_begin"),
+}
+_GENERATED = ("Particle", "MCParticles", "MCParticlesSkimmed")
+_MOMENTUM = ("momentum.x", "momentum.y", "momentum.z")
+_HELIX = ("D0", "phi", "omega", "Z0", "tanLambda")
+_FIELD = Field("magFieldBz", required=False)
+# Delphes leaves the location of its one state unset.
+_UNSET, _AT_IP = 0, 1
+_LEPTON_MASSES = {11: 0.000511, 13: 0.105658}
+# Jets need not cover the event, so a heavy hadron may belong to none. In radians.
+_MAX_TRUTH_ANGLE = 0.7
+
+
+def recognises(chunk: Chunk) -> bool:
+    """Whether the tree has EDM4hep's tracks."""
+    return any(name.endswith(".trackStates_begin") for name in chunk.names)
+
+
+def read(chunk: Chunk, settings: InputSettings) -> Events:
+    """The events of a chunk, with one track for each charged particle. Hit counts are not read."""
+    names = _Collections(*(_collection(chunk, kind, getattr(settings, kind)) for kind in _USUAL))
+    axis = _read(chunk, names.jets, (*_MOMENTUM, "energy"))
+    jets = Jets(axis[0].offsets[0], _stack(axis))
+    charged = names.charged(chunk)
+
+    owner, particle = Relation(names.jets, "particles", 2, "particles").follow(
+        chunk, charged.charge, names.particles
+    )
+    jet = np.full(len(charged.charge.values), -1, np.int32)
+    jet[particle] = owner - jets.offsets[jets.event[owner]]
+
+    field = Field(f"{charged.states}.covMatrix", (f"{charged.states}.covMatrix.values",))
+    tracks = Tracks(
+        offsets=np.searchsorted(events_of(charged.charge)[charged.particle], np.arange(len(jets.offsets))),
+        jet=jet[charged.particle],
+        charge=np.sign(charged.charge.values[charged.particle]).astype(np.int32),
+        helix=charged.helix,
+        # Newer files append the elements for the time.
+        covariance=chunk.read([field])[field.name].values[charged.state, :15],
+        lepton=_leptons(chunk, names.particles)[charged.particle],
+    )
+    fields = np.full(len(jets.offsets) - 1, settings.field or np.nan)
+    stored = chunk.read([_FIELD]).get(_FIELD.name)
+    if settings.field is None and stored is not None and len(stored.values) == len(fields):
+        fields = np.abs(stored.values)
+    elif settings.field is None:
+        fields[:] = implied_field(chunk, names.pt_and_omega)
+    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks)
+
+
+@dataclass(frozen=True)
+class _Charged:
+    """The particles that have a track: their rows, the rows of their track states, and what those hold."""
+
+    charge: Column
+    states: str
+    particle: Integers
+    state: Integers
+    helix: Floats
+    pt: Floats
+
+
+@dataclass(frozen=True)
+class _Collections:
+    jets: str
+    particles: str
+    tracks: str
+
+    def charged(self, chunk: Chunk) -> _Charged:
+        states = f"_{self.tracks}_trackStates"
+        if not chunk.has(f"{states}.D0"):
+            states = f"{self.tracks}_1"
+        location, *helix = _read(chunk, states, ("location", *_HELIX))
+        charge, *momentum = _read(chunk, self.particles, ("charge", *_MOMENTUM))
+        (any_member,) = _read(chunk, self.tracks, ("trackStates_begin",))
+
+        # Of a track's states, take the one at the interaction point.
+        state_of_track = np.full(len(any_member.values), -1)
+        track, state = members(chunk, self.tracks, "trackStates", location)
+        for place in (_UNSET, _AT_IP):
+            there = location.values[state] == place
+            state_of_track[track[there][::-1]] = state[there][::-1]
+
+        # A kinked particle has two tracks, of which the first is the inner. A neutral one with tracks is a V0.
+        relation = Relation(self.particles, "tracks", 1, "tracks")
+        particle, track = relation.follow(chunk, any_member, self.tracks)
+        keep = (
+            (np.diff(particle, prepend=-1) > 0)
+            & (charge.values[particle] != 0)
+            & (state_of_track[track] >= 0)
+        )
+        once = np.sort(np.unique(track[keep], return_index=True)[1])
+        particle, state = particle[keep][once], state_of_track[track[keep][once]]
+
+        px, py, pz = _stack(momentum)[particle].T
+        result = _Charged(charge, states, particle, state, _stack(helix)[state], np.hypot(px, py))
+        astray = np.abs(np.arctan2(pz, result.pt) - np.arctan(result.helix[:, 4])) > 0.05
+        if 2 * np.count_nonzero(astray) > len(astray) >= 10:
+            raise relation.mismatch(chunk, self.tracks)
+        return result
+
+    def pt_and_omega(self, chunk: Chunk) -> tuple[Floats, Floats]:
+        charged = self.charged(chunk)
+        return charged.pt, charged.helix[:, 2]
+
+
+def _collection(chunk: Chunk, kind: str, chosen: str | None) -> str:
+    usual, member = _USUAL[kind]
+    tried = (chosen,) if chosen else usual
+    for name in tried:
+        if chunk.has(f"{name}.{member}"):
+            return name
+    present = [
+        name.rpartition("/")[2].partition(".")[0] for name in chunk.names if name.endswith(f".{member}")
+    ]
+    raise InputError(
+        f"{chunk.source.path}: there are no {kind} called {' or '.join(tried)}. Name them with"
+        f" --set input.{kind}=NAME, out of {', '.join(present) or 'none'}."
+    )
+
+
+def _read(chunk: Chunk, collection: str, names: Sequence[str]) -> list[Column]:
+    fields = [Field(f"{collection}.{name}", dtype=None) for name in names]
+    columns = chunk.read(fields)
+    return [columns[field.name] for field in fields]
+
+
+def _stack(columns: Sequence[Column]) -> Floats:
+    return np.stack([column.values for column in columns], axis=1)
+
+
+def _leptons(chunk: Chunk, particles: str) -> Integers:
+    """Particle flow states a particle's kind; the Delphes converter only gives it the lepton's mass."""
+    kind, mass = _read(chunk, particles, ("PDG" if chunk.has(f"{particles}.PDG") else "type", "mass"))
+    lepton = np.zeros(len(mass.values), np.int32)
+    for code, lepton_mass in _LEPTON_MASSES.items():
+        by_mass = (kind.values == 0) & (np.abs(mass.values - lepton_mass) < 1e-4)
+        lepton[(np.abs(kind.values) == code) | by_mass] = code
+    return lepton
+
+
+def _flavour(chunk: Chunk, jets: Jets) -> Integers | None:
+    name = next((name for name in _GENERATED if chunk.has(f"{name}.PDG")), None)
+    if name is None:
+        return None
+    pdg, *momentum = _read(chunk, name, ("PDG", *_MOMENTUM))
+    child, parent = Relation(name, "parents", 0).follow(chunk, pdg, name)
+    parent_pdg = np.zeros_like(pdg.values)
+    parent_pdg[child[::-1]] = pdg.values[parent[::-1]]
+    return match_flavour(
+        jets, Generated(events_of(pdg), pdg.values, parent_pdg, _stack(momentum)), _MAX_TRUTH_ANGLE
+    )

@@ -1,0 +1,58 @@
+"""Our own jet ntuple: one entry an event, with the lists ``Jet_*`` and ``Track_*``."""
+
+import awkward as ak
+import numpy as np
+
+from flavtag.events import Events, Integers
+from flavtag.layout import COVARIANCE, HELIX, HITS, from_awkward, to_awkward
+from nn_core.errors import InputError
+from samples.fields import Field
+from samples.jets.field import missing_field
+from samples.jets.sanity import JET_ENERGY, JET_MOMENTUM
+from samples.jets.settings import InputSettings
+from samples.reader import Chunk
+
+TREE = "events"
+
+_LENGTH_POWERS = (1, 0, -1, 1, 0)
+_UNITS = {2: "mm^2", 1: "mm", 0: "", -1: "1/mm", -2: "1/mm^2"}
+_FIELD = Field("bField", ("magFieldBz",), required=False)
+_LISTS = (
+    *(Field(f"Jet_{axis}", unit="GeV", typical=JET_MOMENTUM) for axis in ("px", "py", "pz")),
+    Field("Jet_e", ("Jet_energy",), "GeV", JET_ENERGY),
+    Field("Jet_flavour", ("Jet_flavor",), required=False, dtype=np.int32),
+    Field("Track_jet", dtype=np.int32),
+    Field("Track_charge", dtype=np.int32),
+    *(Field(f"Track_{name}", unit=_UNITS[power]) for name, power in zip(HELIX, _LENGTH_POWERS, strict=True)),
+    *(
+        Field(f"Track_{name}", unit=_UNITS[_LENGTH_POWERS[row] + _LENGTH_POWERS[column]])
+        for name, row, column in zip(COVARIANCE, *np.tril_indices(5), strict=True)
+    ),
+    *(Field(f"Track_{name}", required=False, dtype=np.int32) for name in (*HITS, "lepton")),
+)
+FIELDS = (_FIELD, *_LISTS)
+
+
+def read(chunk: Chunk, settings: InputSettings) -> Events:
+    """The events of a chunk."""
+    columns = chunk.read(FIELDS)
+    if settings.field is None and _FIELD.name not in columns:
+        raise missing_field(chunk.source.path, f"there is no branch {_FIELD.name}")
+    try:
+        return from_awkward(
+            ak.Array({name: column.awkward() for name, column in columns.items()}), settings.field
+        )
+    except InputError as error:
+        raise InputError(f"{chunk.source.path}: {error}") from error
+
+
+def branches(events: Events, numbers: Integers) -> dict[str, Integers | ak.Array]:
+    """What to append to a tree that was opened with the separator ``_``, given the events' numbers."""
+    array = to_awkward(events)
+    lists = {
+        group: ak.zip(
+            {name.partition("_")[2]: array[name] for name in array.fields if name.startswith(group)}
+        )
+        for group in ("Jet", "Track")
+    }
+    return {"event": numbers, _FIELD.name: array[_FIELD.name], **lists}

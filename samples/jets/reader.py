@@ -1,0 +1,80 @@
+"""Read a chunk of any jet file. The layout is recognised from the branches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flavtag.events import Events
+from nn_core.errors import InputError
+from samples.fields import Field
+from samples.jets import delphes, edm4hep, ntuple
+from samples.jets.sanity import check_tracks
+from samples.jets.settings import InputSettings
+from samples.reader import Chunk
+
+__all__ = [
+    "CHUNK_ENTRIES",
+    "FIELDS",
+    "TREES",
+    "Bookkeeping",
+    "InputSettings",
+    "read_bookkeeping",
+    "read_events",
+]
+
+TREES = (ntuple.TREE, delphes.TREE)
+CHUNK_ENTRIES = 5000
+
+_NUMBER = Field(
+    "event", ("eventNumber", "Event.Number", "EventHeader.eventNumber"), required=False, dtype=np.int64
+)
+_WEIGHT = Field(
+    "weight", ("eventWeight", "Event.Weight", "EventHeader.weight"), required=False, dtype=np.float64
+)
+FIELDS = (*ntuple.FIELDS, _NUMBER, _WEIGHT)
+"""What a branch map may rename. Delphes and EDM4hep fix their own names and units."""
+
+
+def read_events(chunk: Chunk, settings: InputSettings | None = None) -> Events:
+    """The jets and tracks of a chunk of our ntuple, a Delphes file or an EDM4hep file.
+
+    Raises
+    ------
+    InputError
+        If a branch is missing, the field is unknown, or the values cannot be in GeV, mm and tesla.
+    """
+    read = (
+        delphes.read
+        if delphes.recognises(chunk)
+        else edm4hep.read
+        if edm4hep.recognises(chunk)
+        else ntuple.read
+    )
+    events = read(chunk, settings or InputSettings())
+    check_tracks(chunk.source.path, events)
+    return events
+
+
+@dataclass(frozen=True)
+class Bookkeeping:
+    """Each event's number, if the file has them, and its weight, which is 1 if the file has none."""
+
+    number: NDArray[np.int64] | None
+    weight: NDArray[np.float64]
+
+
+def read_bookkeeping(chunk: Chunk) -> Bookkeeping:
+    """The event numbers and weights of a chunk."""
+    count = len(chunk)
+    values = {name: column.values for name, column in chunk.read([_NUMBER, _WEIGHT]).items()}
+    for name, column in values.items():
+        if column.shape != (count,):
+            raise InputError(
+                f"{chunk.source.path}: {name} has {column.size} values for {count} events, not one each."
+            )
+    weight = values.get(_WEIGHT.name, np.ones(count))
+    if edm4hep.recognises(chunk):
+        # Writers that have no weight leave the header's at its default.
+        weight = np.where(weight == 0, 1.0, weight)
+    return Bookkeeping(values.get(_NUMBER.name), weight)

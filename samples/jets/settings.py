@@ -1,0 +1,18 @@
+"""What a user can say about jet files."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class InputSettings(BaseModel):
+    """None of these is needed for a file with the usual names."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    field: float | None = Field(None, gt=0, le=20)
+    """In tesla. Takes the place of the field that the file stores or implies."""
+    jets: str | None = None
+    """The jet collection of a Delphes or EDM4hep file."""
+    tracks: str | None = None
+    """The track collection of a Delphes or EDM4hep file."""
+    particles: str | None = None
+    """The reconstructed particles of an EDM4hep file, which the jets are made of."""

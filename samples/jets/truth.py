@@ -1,0 +1,64 @@
+"""The true flavour of jets, from the heavy hadrons of the generator's record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flavtag.events import LIGHT, B, C, Floats, Integers, Jets
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Generated particles of many events.
+
+    Attributes
+    ----------
+    event, pdg : (particles,)
+    parent_pdg : (particles,)
+        The code of the first parent, or 0.
+    momentum : (particles, 3)
+    """
+
+    event: Integers
+    pdg: Integers
+    parent_pdg: Integers
+    momentum: Floats
+
+
+def heaviest_quark(pdg: Integers) -> Integers:
+    """The code of each hadron's heaviest quark; 0 for partons, leptons, diquarks, nuclei and new particles."""
+    code = np.abs(pdg)
+    first, second, third = code // 1000 % 10, code // 100 % 10, code // 10 % 10
+    hadron = (second > 0) & (third > 0) & (code < 1_000_000)
+    return np.where(hadron, np.maximum(first, second), 0)
+
+
+def match_flavour(jets: Jets, particles: Generated, max_angle: float = np.pi) -> Integers:
+    """Give each heavy hadron to the jet nearest in angle. A b hadron outranks a c hadron.
+
+    Only hadrons made in the fragmentation count, so the charm from a b decay labels no second jet.
+
+    Parameters
+    ----------
+    max_angle
+        In radians. A hadron further than this from every jet labels none.
+    """
+    quark = heaviest_quark(particles.pdg)
+    heavy = np.flatnonzero(np.isin(quark, (B, C)) & (heaviest_quark(particles.parent_pdg) < C))
+
+    # Every pair of a hadron and a jet of its event.
+    event = particles.event[heavy]
+    counts = np.diff(jets.offsets)[event]
+    first_pair = np.cumsum(counts) - counts
+    hadron = np.repeat(heavy, counts)
+    jet = np.arange(counts.sum()) + np.repeat(jets.offsets[event] - first_pair, counts)
+
+    flight, axis = particles.momentum[hadron], jets.momentum[jet, :3]
+    with np.errstate(invalid="ignore"):
+        angle = np.arctan2(np.linalg.norm(np.cross(flight, axis), axis=1), np.sum(flight * axis, axis=1))
+    nearest = np.lexsort((angle, hadron))[first_pair[counts > 0]]
+    nearest = nearest[angle[nearest] <= max_angle]
+
+    flavour = np.full(len(jets), LIGHT, np.int32)
+    np.maximum.at(flavour, jet[nearest], quark[hadron[nearest]])
+    return flavour
