@@ -47,7 +47,7 @@ class Examples:
         return everything if self.rows is None else everything[self.rows]
 
     def shards(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Array]:
-        """Indices of about ``size`` examples at a time: in order or, given ``rng``, from all over the sample."""
+        """Indices of about ``size`` examples at a time: in order or, given ``rng``, from all over."""
         runs = np.arange(-(-len(self) // RUN))
         for group in np.array_split(rng.permutation(runs) if rng else runs, max(-(-len(self) // size), 1)):
             places = (RUN * np.sort(group)[:, None] + np.arange(RUN)).ravel()

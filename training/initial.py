@@ -19,7 +19,7 @@ def parameters(node: Node) -> dict[str, Array]:
 
 
 def initialised(graph: Node, seed: int) -> Node:
-    """The same graph with fresh float32 weights, scaled so that signals keep their size from layer to layer."""
+    """The same graph with fresh float32 weights, scaled so that values keep their size through the layers."""
     rng = np.random.default_rng(seed)
     nodes = ordered([graph])
     readers: dict[Node, list[Node]] = defaultdict(list)

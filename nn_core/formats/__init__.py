@@ -1,24 +1,77 @@
-"""Model files."""
+"""Model files. A file is recognised by its contents, whatever its name, and may be gzipped."""
 
-import os
-from pathlib import Path
+import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 
 from nn_core.atomic import whole
 from nn_core.errors import LoadError
+from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
 from nn_core.model import Model
 
+# Every ONNX file starts with the tag of its IR version, which is no character of a text.
+_ONNX = b"\x08"
+_OTHERS = {
+    b"\x89HDF": "an HDF5 file, such as Keras writes; run lwtnn's converter on it first",
+    b"PK\x03\x04": "a zip archive, such as torch and Keras write",
+    b"root\x00": "a ROOT file",
+    b"\x80": "a pickle, which is never loaded",
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+    BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
+    BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
+}
+_EXPECTED = "expected hltml's ONNX, lwtnn JSON, an LCFIVertex net, or a TMVA BDT in XML"
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model file."""
-    from nn_core.onnx.read import from_onnx
 
-    try:
-        return from_onnx(Path(path).read_bytes())
-    except (OSError, LoadError) as error:
-        raise LoadError(f"{path}: {error}") from None
+def load(path: PathLike) -> Model:
+    """Read our ONNX, lwtnn JSON, an LCFIVertex net in XML or text, or a TMVA BDT in XML.
+
+    Raises
+    ------
+    LoadError : the file is damaged, or uses a layer or an option that is not supported. Nothing is skipped.
+    """
+    with naming(path):
+        return _recognised(contents(path))
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def _recognised(data: bytes) -> Model:
+    """Each reader is imported when it is needed, to keep the first score quick."""
+    if data.startswith(_ONNX):
+        from nn_core.onnx.read import from_onnx
+
+        return from_onnx(data)
+    for start, what in _OTHERS.items():
+        if data.startswith(start):
+            raise LoadError(f"it is {what}")
+
+    first = re.match(rb"(?:%s)?\s*(.?)" % BOM_UTF8, data)
+    match first and first[1]:
+        case b"":
+            raise LoadError(f"it is empty; {_EXPECTED}")
+        case b"{":
+            from nn_core.formats import lwtnn
+
+            return lwtnn.from_json(text_of(data))
+        case b"<":
+            return _from_xml(text_of(data))
+        case bytes(digit) if digit.isdigit():
+            from nn_core.formats import lcfi
+
+            return lcfi.model_of(lcfi.from_text(text_of(data)))
+    raise LoadError(f"it starts with {repr(data[:20])[1:]}; {_EXPECTED}")
+
+
+def _from_xml(text: str) -> Model:
+    from nn_core.formats import lcfi, tmva
+
+    root = parse_xml(text)
+    if root.tag == "MethodSetup":
+        return tmva.from_xml(root)
+    if root.tag == "NeuralNet":
+        return lcfi.model_of(lcfi.from_xml(root))
+    raise LoadError(f"it is XML with the root <{root.tag[:40]}>; {_EXPECTED}")
+
+
+def save(model: Model, path: PathLike) -> None:
     """Write a model as one ONNX file."""
     from nn_core.onnx.write import to_onnx
 
