@@ -61,7 +61,7 @@ def _application(group: str | None) -> typer.Typer:
     app.command()(demo)
     for name, summary in GROUPS.items():
         commands = import_module(f"hltml.cli.{name}").app if name == group else typer.Typer()
-        app.add_typer(commands, name=name, help=summary, no_args_is_help=True, rich_markup_mode=None)
+        app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
     return app
 
 

@@ -1,0 +1,154 @@
+"""From what a user typed to open ROOT files: globs, URLs, ``file.root:tree``, and what goes wrong."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nn_core.errors import Error, InputError
+
+if TYPE_CHECKING:
+    import uproot
+
+FileSpec = str | PathLike[str]
+FileSpecs = FileSpec | Iterable[FileSpec]
+_DISK_FAULTS: dict[int, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Make room and run the command again."),
+    **dict.fromkeys((errno.EROFS, errno.EACCES), "Choose another place with -o."),
+}
+
+
+def is_url(path: str) -> bool:
+    """Whether fsspec, rather than the local file system, resolves this path."""
+    return "://" in path
+
+
+def split_tree(spec: str) -> tuple[str, str | None]:
+    """``"a.root:dir/tree"`` as ``("a.root", "dir/tree")``. Grid names such as ``a.root.1`` split too."""
+    match = re.fullmatch(r"(.*\.root(?:\.\d+)?\*?):(?!//)([^:]+)", spec, re.IGNORECASE)
+    return (match[1], match[2].strip()) if match and not Path(spec).exists() else (spec, None)
+
+
+def stamp(path: FileSpec) -> str:
+    """Text that changes when a local file, or any file in a folder, does. Empty if there is none."""
+    local = Path(path)
+    if is_url(fspath(path)) or not local.exists():
+        return ""
+    statuses = [file.stat() for file in (sorted(local.iterdir()) if local.is_dir() else [local])]
+    return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in statuses)
+
+
+def protect_inputs(output: FileSpec, inputs: Iterable[FileSpec]) -> None:
+    """Refuse an output that is one of the inputs, under whatever name."""
+    if Path(output).exists():
+        for spec in inputs:
+            path = Path(split_tree(fspath(spec))[0].removeprefix("file://"))
+            if path.exists() and path.samefile(output):
+                raise InputError(
+                    f"the output {output} would replace the input {path}. Choose another with -o."
+                )
+
+
+def _matches(pattern: str) -> list[str]:
+    if is_url(pattern):
+        if "*" not in pattern.partition("?")[0]:
+            return [pattern]
+        import fsspec
+
+        with reading(pattern):
+            system, path = fsspec.core.url_to_fs(pattern)
+            server = pattern[: len(pattern) - len(path)] if pattern.endswith(path) else ""
+            return sorted(server + name for name in system.glob(path))
+    local = Path(pattern).expanduser()
+    return [str(local)] if local.exists() else sorted(glob.glob(str(local), recursive=True))  # noqa: PTH207
+
+
+def expand(files: FileSpecs) -> list[str]:
+    """Expand globs, each in sorted order, keeping any ``:tree``.
+
+    A name that matches nothing is an error, and so is a file given twice, which would count twice.
+    """
+    found: dict[tuple[str, str | None], str] = {}
+    for spec in map(fspath, [files] if isinstance(files, str | PathLike) else files):
+        pattern, tree = split_tree(spec)
+        paths = _matches(pattern)
+        if not paths:
+            raise InputError(
+                f"{pattern}: {'no file matches' if glob.has_magic(pattern) else 'no such file'}."
+            )
+        for path in paths:
+            key = (path if is_url(path) else str(Path(path).resolve()), tree)
+            if key in found:
+                raise InputError(f"{path} is among the inputs twice, so it would count twice. Give it once.")
+            found[key] = f"{path}:{tree}" if tree else path
+    if not found:
+        raise InputError("no input files were given.")
+    return list(found.values())
+
+
+@contextmanager
+def reading(path: str, part: str = "the file") -> Iterator[None]:
+    """Turn whatever a damaged or unreachable file makes a library raise into one message."""
+    try:
+        yield
+    except (Error, MemoryError):
+        raise
+    except ImportError as error:
+        raise InputError(f"{path}: reading it needs a package that is not installed. {error}") from error
+    except Exception as error:
+        if isinstance(error, FileNotFoundError):
+            raise InputError(f"{path}: no such file, or its server cannot be reached.") from error
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{path}: {error.strerror}.") from error
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise InputError(
+            f"{path}: cannot read {part} ({detail[:200]}). It is damaged, cut short or not a ROOT file:"
+            " copy it again, or leave it out."
+        ) from error
+
+
+@contextmanager
+def writing(path: FileSpec) -> Iterator[None]:
+    """Report a full or read-only disk under the output's name, not under that of a temporary file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.errno not in _DISK_FAULTS:
+            raise
+        raise Error(
+            f"cannot write {path}: {os.strerror(error.errno)}. {_DISK_FAULTS[error.errno]}"
+        ) from error
+
+
+def open_directory(path: str) -> "uproot.ReadOnlyDirectory":
+    """Open a ROOT file, refusing one that is shorter than its header says."""
+    import uproot
+
+    # Plain reads in this thread: a memory map would count the whole file as memory in use.
+    local = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+    with reading(path):
+        file = uproot.ReadOnlyFile(
+            path, object_cache=None, array_cache=None, **({} if is_url(path) else local)
+        )
+        try:
+            if not is_url(path) and file.source.num_bytes < file.fEND:
+                raise InputError(
+                    f"{path}: cut short, with {file.source.num_bytes:,} of its {file.fEND:,} bytes."
+                    " Copy it again, or leave it out."
+                )
+            return file.root_directory
+        except BaseException:
+            file.close()
+            raise
+
+
+@contextmanager
+def open_root(path: FileSpec) -> Iterator["uproot.ReadOnlyDirectory"]:
+    """A ROOT file's top directory. Anything raised while it is open is reported as the file's fault."""
+    with open_directory(fspath(path)) as directory, reading(fspath(path)):
+        yield directory

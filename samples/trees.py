@@ -1,0 +1,119 @@
+"""A TTree or an RNTuple behind one face: names, entry ranges and columns.
+
+Only plain columns are asked of uproot, by identity. On an RNTuple it ignores cuts and drops
+misspelt names without a word.
+"""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Sequence
+
+import awkward as ak
+import uproot
+
+from nn_core.errors import InputError
+from samples.baskets import Baskets
+from samples.column import Column
+from samples.fields import simplified
+from samples.sources import open_directory, reading
+
+_KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+
+
+class Tree:
+    """An open tree, for use by one thread.
+
+    Parameters
+    ----------
+    path
+        A local path or a URL.
+    name
+        The tree. If None: the first of `usual` that the file has, or else its only tree.
+    """
+
+    def __init__(self, path: str, name: str | None, usual: Sequence[str] = ()) -> None:
+        directory = open_directory(path)
+        weakref.finalize(self, directory.file.close)
+        self.path = path
+        with reading(path):
+            self.name = _choose(path, directory, name, usual)
+            self._tree = directory[self.name]
+            self.entries = int(self._tree.num_entries)
+            self.uuid = str(directory.file.hex_uuid)
+            self._is_ttree = isinstance(self._tree, uproot.TTree)
+            self._branches = dict(self._tree.iteritems(recursive=True))
+        self._baskets: dict[str, Baskets | None] = {}
+        self._by_spelling: dict[str, list[str]] = defaultdict(list)
+        for key in self._branches:
+            for spelling in {simplified(key), simplified(_own_name(key))}:
+                self._by_spelling[spelling].append(key)
+
+    @property
+    def names(self) -> list[str]:
+        """Every branch, as ROOT shows it."""
+        return [_own_name(key) for key in self._branches]
+
+    def find(self, name: str) -> str | None:
+        """The key of the branch with this name, whatever its letter case and separators."""
+        keys = self._by_spelling.get(simplified(name), [])
+        if len(keys) > 1:
+            keys = [key for key in keys if name in (key, _own_name(key).partition("[")[0])] or keys
+        if len(keys) > 1:
+            raise InputError(
+                f"{self.path}: {name} could be {' or '.join(keys)}. Choose one with a --branches line such"
+                f" as '{name}: {keys[0]}'."
+            )
+        return keys[0] if keys else None
+
+    def column(self, key: str, start: int, stop: int) -> Column:
+        """A range of entries of a branch of numbers."""
+        with reading(self.path, f"entries {start} to {stop} of {key}"):
+            if self._is_ttree and key not in self._baskets:
+                self._baskets[key] = Baskets.of(self._branches[key])
+            if baskets := self._baskets.get(key):
+                return baskets.read(start, stop)
+        try:
+            return Column.of(self.objects(key, start, stop))
+        except TypeError as error:
+            raise InputError(f"{self.path}: {key} should hold numbers, but {error}.") from error
+
+    def objects(self, key: str, start: int, stop: int) -> ak.Array:
+        """A range of entries of any branch, as uproot understands it."""
+        branch = self._branches[key]
+        with reading(self.path, f"entries {start} to {stop} of {key}"):
+            if self._is_ttree:
+                return branch.array(entry_start=start, entry_stop=stop, array_cache=None)
+            # RField.array fails on a name with a dot in it.
+            array = self._tree.arrays(
+                filter_field=lambda field: field.field_id == branch.field_id,
+                entry_start=start,
+                entry_stop=stop,
+                array_cache=None,
+            )
+            while len(array.fields) == 1:
+                array = array[array.fields[0]]
+            return array
+
+
+def _own_name(key: str) -> str:
+    """``Jet/Jet.PT`` as ``Jet.PT``; a member that does not repeat its parent's name keeps the parent."""
+    parent, _, name = key.rpartition("/")
+    return name if name.startswith(parent.rpartition("/")[2].rstrip(".")) or "." in name else key
+
+
+def _choose(path: str, directory: uproot.ReadOnlyDirectory, name: str | None, usual: Sequence[str]) -> str:
+    trees = [key for key, kind in directory.classnames(cycle=False).items() if kind in _KINDS]
+    if not trees:
+        raise InputError(f"{path}: holds no TTree or RNTuple. The job that wrote it may not have finished.")
+    choice = f"It holds {', '.join(trees)}. Choose one as in {path}:{trees[0]}"
+    if name is not None:
+        if name.strip("/").partition(";")[0] not in trees:
+            raise InputError(f"{path}: has no tree {name!r}. {choice}")
+        return name
+    for wanted in usual:
+        matches = [tree for tree in trees if tree.rpartition("/")[2].casefold() == wanted.casefold()]
+        if len(matches) == 1:
+            return str(matches[0])
+    if len(trees) > 1:
+        raise InputError(f"{path}: has several trees. {choice}")
+    return str(trees[0])
