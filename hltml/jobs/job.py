@@ -1,0 +1,203 @@
+"""One command's pass over its inputs."""
+
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hltml.jobs import executors
+from hltml.jobs.meter import progress
+from hltml.jobs.resume import Finished, Torn, fingerprint
+from nn_core.errors import InputError
+from samples.branch_map import BranchMap
+from samples.sources import FileSpec, FileSpecs, expand, protect_inputs, stamp
+
+if TYPE_CHECKING:
+    import distributed
+
+    from samples.reader import Chunk, Source
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Scores = TypeVar("Scores", bound=Mapping[str, NDArray[Any]])
+log = logging.getLogger(__name__)
+_FAULTS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Where chunks run: on `jobs` local cores, or on the Dask `scheduler` at this address."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+
+
+class Job:
+    """Runs a function over chunks, giving the same results in the same order wherever it runs.
+
+    Use it in a ``with`` block. Finished chunks stay beside the output until the block succeeds, so a
+    job that was killed or met a bad file goes on from where it stopped.
+
+    Parameters
+    ----------
+    output
+        The file or folder that the job makes. With None, nothing is kept.
+    inputs
+        Files other than the ROOT chunks that results depend on. The output may not be one of them.
+    """
+
+    def __init__(
+        self,
+        output: FileSpec | None = None,
+        execution: Execution | None = None,
+        inputs: Iterable[FileSpec | None] = (),
+    ) -> None:
+        self._output = None if output is None else Path(output)
+        self._execution = execution or Execution()
+        self._inputs = [path for path in inputs if path is not None]
+        self._protect(self._inputs)
+        self._finished = None if self._output is None else Finished(self._output)
+        self._warned = False
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._stack.close()
+        if kind is None and self._finished is not None:
+            self._finished.clear()
+
+    def chunks(
+        self,
+        files: FileSpecs,
+        trees: Sequence[str] = (),
+        branches: BranchMap | None = None,
+        entries: int = 50_000,
+    ) -> "list[Chunk]":
+        """Open every file before any work starts, and name all those that cannot be read."""
+        specs = expand(files)
+        self._protect(specs)
+        inspect = partial(_inspect, trees=tuple(trees), branches=branches or BranchMap())
+        found = []
+        with ExitStack() as stack:
+            few = len(specs) <= 4 and self._execution.scheduler is None
+            advance = None if few else stack.enter_context(progress("opening files", len(specs)))
+            for source in executors.here(inspect, specs) if few else self._run(inspect, specs):
+                found.append(source)
+                if advance:
+                    advance()
+        if faults := [str(fault) for fault in found if isinstance(fault, InputError)]:
+            heading = [f"{len(faults)} of the {len(specs)} files cannot be read:"] if faults[1:] else []
+            more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if faults[_FAULTS_SHOWN:] else []
+            raise InputError("\n  ".join(heading + faults[:_FAULTS_SHOWN] + more))
+        sources = [source for source in found if not isinstance(source, InputError)]
+        _refuse_repeats(sources)
+        return [chunk for source in sources for chunk in source.chunks(entries)]
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item], label: str) -> Iterator[Result]:
+        """Yield ``task(item)`` for each item, in order, holding only a few results at a time.
+
+        The task, the items and the results must pickle. The task should hold its model, not a path:
+        a kept result is used again only if the task, the item and the job's inputs are unchanged.
+        """
+        results = self._map(task, list(items), label)
+        self._stack.enter_context(closing(results))
+        return results
+
+    def write_scores(
+        self,
+        task: "Callable[[Chunk], Scores]",
+        chunks: "Sequence[Chunk]",
+        tree: str,
+        watch: Callable[[Scores], object] | None = None,
+    ) -> int:
+        """Write each chunk's table to the job's output, and return the number of rows.
+
+        The column ``file`` is added: the position of the row's file among the inputs. `watch` sees
+        each table, for a summary.
+        """
+        from samples.writer import write_tree
+
+        assert self._output is not None
+        position = {source: index for index, source in enumerate(dict.fromkeys(c.source for c in chunks))}
+        with write_tree(self._output, tree, inputs=[f"{s.path}:{s.tree}" for s in position]) as out:
+            for chunk, table in zip(chunks, self.map(task, chunks, "scoring"), strict=True):
+                rows = len(next(iter(table.values())))
+                out.append({"file": np.full(rows, position[chunk.source], np.int32), **table})
+                if watch is not None:
+                    watch(table)
+        return out.entries
+
+    def _map(
+        self, task: Callable[[Item], Result], items: list[Item], label: str
+    ) -> Generator[Result, None, None]:
+        finished = self._finished if len(items) > 1 else None
+        names = [""] * len(items)
+        if finished is not None:
+            shared = fingerprint(task, [stamp(path) for path in self._inputs])
+            names = [fingerprint(shared, item) for item in items]
+        kept = [finished is not None and name in finished for name in names]
+        self._announce(sum(kept), len(items))
+        fresh = self._run(task, [item for item, done in zip(items, kept, strict=True) if not done])
+        with closing(fresh), progress(label, len(items)) as advance:
+            for item, name, done in zip(items, names, kept, strict=True):
+                if finished is None:
+                    result = next(fresh)
+                else:
+                    try:
+                        result = finished.load(name) if done else next(fresh)
+                    except Torn:
+                        result, done = task(item), False
+                    if not done:
+                        finished.save(name, result)
+                advance()
+                yield result
+
+    def _announce(self, kept: int, total: int) -> None:
+        if kept:
+            log.info("Resuming: %d of %d chunks are kept from an earlier run.", kept, total)
+        elif self._finished is not None and self._finished.left_over and total > 1 and not self._warned:
+            log.info("Starting afresh: the model, settings or inputs differ from the unfinished earlier run.")
+        self._warned = True
+
+    def _run(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Generator[Result, None, None]:
+        if self._execution.scheduler is not None:
+            return executors.on_dask(task, items, self._client)
+        cores = min(self._execution.jobs, len(items))
+        return executors.on_cores(task, items, cores) if cores > 1 else executors.here(task, items)
+
+    @cached_property
+    def _client(self) -> "distributed.Client":
+        assert self._execution.scheduler is not None
+        return self._stack.enter_context(executors.connect(self._execution.scheduler))
+
+    def _protect(self, inputs: Iterable[FileSpec]) -> None:
+        if self._output is not None:
+            protect_inputs(self._output, inputs)
+
+
+def _inspect(spec: str, trees: Sequence[str], branches: BranchMap) -> "Source | InputError":
+    from samples.reader import find_source
+
+    try:
+        return find_source(spec, trees, branches)
+    except InputError as error:
+        return error
+
+
+def _refuse_repeats(sources: "Sequence[Source]") -> None:
+    """``a.root`` and ``a.root:tree`` turn out to be the same only once the file is open."""
+    seen = set()
+    for source in sources:
+        if (source.path, source.tree) in seen:
+            raise InputError(
+                f"{source.path} is among the inputs twice, so it would count twice. Give it once."
+            )
+        seen.add((source.path, source.tree))

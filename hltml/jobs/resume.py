@@ -1,0 +1,83 @@
+"""Finished chunks, kept beside the output until the whole job has succeeded."""
+
+import functools
+import io
+import os
+import pickle
+import shutil
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from nn_core.errors import Error
+from samples.sources import writing
+
+_PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "hltml")
+_MAGIC = b"hltml chunk 1\n"
+
+
+@functools.cache
+def _program() -> str:
+    """Changes with our own source, so that results of another version are never mixed in."""
+    root = Path(__file__).parents[2]
+    digest = xxhash.xxh3_128()
+    for package in _PACKAGES:
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def fingerprint(*parts: object) -> str:
+    """A name that differs if any of the picklable `parts` does."""
+    stream = io.BytesIO()
+    pickle.dump((_program(), parts), stream, protocol=5)
+    return xxhash.xxh3_128_hexdigest(stream.getbuffer())
+
+
+class Torn(Exception):
+    """A kept result is incomplete: the job was killed, or the disk filled, as it was written."""
+
+
+class Finished:
+    """A private folder of results, each under the fingerprint of everything that it depends on."""
+
+    def __init__(self, output: Path) -> None:
+        self._output = output
+        resolved = output.resolve()
+        # Inside an output folder that exists, since its parent need not be ours to write in.
+        inside = resolved / ".hltml.chunks"
+        beside = resolved.parent / f".{resolved.name}.chunks"
+        self.folder = inside if resolved.is_dir() and not beside.exists() else beside
+        self._names: set[str] = set()
+        if self.folder.exists():
+            # Results are pickles, so only those that this user wrote may be read back.
+            status = self.folder.lstat()
+            if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+                raise Error(f"{self.folder} is left from a job, but others can write to it. Delete it.")
+            self._names = {path.name for path in self.folder.iterdir()}
+        self.left_over = len(self._names)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
+
+    def load(self, name: str) -> Any:
+        """A result. Raises Torn if it was not written whole."""
+        content = memoryview((self.folder / name).read_bytes())
+        start = len(_MAGIC) + 16
+        if content[:start] != _MAGIC + xxhash.xxh3_128_digest(content[start:]):
+            raise Torn(name)
+        return pickle.loads(content[start:])
+
+    def save(self, name: str, result: object) -> None:
+        """Keep a result. A checksum stands in for a rename and a sync, which cost more."""
+        content = pickle.dumps(result, protocol=5)
+        with writing(self._output):
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with (self.folder / name).open("wb") as file:
+                file.write(_MAGIC + xxhash.xxh3_128_digest(content))
+                file.write(content)
+
+    def clear(self) -> None:
+        """Delete them all."""
+        shutil.rmtree(self.folder, ignore_errors=True)
