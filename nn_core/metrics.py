@@ -1,0 +1,283 @@
+"""Weighted figures of merit with their statistical errors, shared by all three systems.
+
+Weights may be negative. An object passes a threshold if its score is at least that; NaN passes none.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Doubles = NDArray[np.float64]
+_quietly = np.errstate(divide="ignore", invalid="ignore")  # as a decorator it is re-entrant
+
+
+def _doubles(values: ArrayLike) -> Doubles:
+    return np.asarray(values, np.float64)
+
+
+def _weights(weights: ArrayLike | None, like: NDArray[np.generic]) -> Doubles:
+    return np.ones(like.shape) if weights is None else np.broadcast_to(_doubles(weights), like.shape)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Estimate:
+    """A number, or an array of them, with one standard deviation of statistical error."""
+
+    value: Doubles
+    error: Doubles
+
+    def __init__(self, value: ArrayLike, error: ArrayLike) -> None:
+        object.__setattr__(self, "value", _doubles(value)[()])
+        object.__setattr__(self, "error", _doubles(error)[()])
+
+    def __getitem__(self, index: int | slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Estimate":
+        return Estimate(self.value[index], self.error[index])
+
+    def __mul__(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.error * abs(factor))
+
+    @_quietly
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        """The ratio to an independent estimate."""
+        ratio = self.value / other.value
+        return Estimate(ratio, np.hypot(self.error, ratio * other.error) / np.abs(other.value))
+
+    @_quietly
+    def inverse(self) -> "Estimate":
+        """One over this, as rejection is to efficiency. Infinite where nothing passed."""
+        return Estimate(1 / np.maximum(self.value, 0), self.error / self.value**2)
+
+    def __str__(self) -> str:
+        """Rounded to two digits of the error."""
+        if np.ndim(self.value):
+            return f"[{', '.join(str(self[index]) for index in range(len(self.value)))}]"
+        if not np.isfinite(self.value):
+            return "n/a" if np.isnan(self.value) else "\N{INFINITY}"
+        if not 0 < self.error < np.inf:
+            return f"{self.value:.4g}"
+        decimals = 1 - int(np.floor(np.log10(self.error)))
+        value, error = (round(float(number), decimals) for number in (self.value, self.error))
+        return f"{value:.{max(decimals, 0)}f} ± {error:.{max(decimals, 0)}f}"
+
+
+@_quietly
+def fraction(
+    passed: ArrayLike, passed_sumw2: ArrayLike, total: ArrayLike, total_sumw2: ArrayLike
+) -> Estimate:
+    """A part's share of the whole, from the sums of weights and of squared weights of each.
+
+    The error is the half-width of Wilson's interval, generalised to weights: it does not vanish when
+    nothing, or everything, passes. An empty whole gives NaN.
+    """
+    part, part2, whole, whole2 = map(_doubles, (passed, passed_sumw2, total, total_sumw2))
+    share = part / np.where(whole == 0, np.nan, whole)
+    variance = (part2 * (1 - share) ** 2 + np.maximum(whole2 - part2, 0) * share**2) / whole**2
+    effective = whole**2 / whole2
+    # One more object on the rarer side would weigh what those already there do, not the average.
+    rare, rare2 = np.where(share <= 0.5, (part, part2), (whole - part, whole2 - part2))
+    step = np.where(
+        (rare > 0) & (rare2 > 0), np.minimum(rare2 / rare / np.abs(whole), 1 / effective), 1 / effective
+    )
+    return Estimate(share, np.sqrt(variance + step**2 / 4) / (1 + 1 / effective))
+
+
+def efficiency(passed: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+    """The weighted share of objects that pass, from one boolean each."""
+    mask = np.asarray(passed, bool)
+    weight = _weights(weights, mask)
+    return fraction(weight[mask].sum(), (weight[mask] ** 2).sum(), weight.sum(), (weight**2).sum())
+
+
+def weighted_quantile(values: ArrayLike, q: ArrayLike, weights: ArrayLike | None = None) -> Doubles:
+    """The values below which shares `q` of the weight lie. NaN values are left out.
+
+    With equal weights this is NumPy's ``"hazen"`` method. With no weight at all it is NaN.
+    """
+    x = _doubles(values)
+    weight = _weights(weights, x)
+    keep = ~np.isnan(x) & (weight != 0)
+    order = np.argsort(x[keep], kind="stable")
+    x, weight = x[keep][order], weight[keep][order]
+    if not weight.sum() > 0:
+        return np.full(np.shape(q), np.nan)[()]
+    below = _rising(np.cumsum(weight) - weight / 2)
+    return _doubles(np.interp(_doubles(q) * weight.sum(), below, x))[()]
+
+
+def _rising(sums: Doubles) -> Doubles:
+    """Running sums with the dips that negative weights make levelled, without bias to either side."""
+    return (np.maximum.accumulate(sums) + np.minimum.accumulate(sums[::-1])[::-1]) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Sums of weights and of their squares. Histograms of a job's chunks add up to that of the job.
+
+    Parameters
+    ----------
+    edges
+        Shape (bins + 1,). A bin holds its lower edge.
+    sumw, sumw2
+        Shape (bins + 2,): the underflow, which also takes NaN, then the bins, then the overflow.
+    """
+
+    edges: Doubles
+    sumw: Doubles
+    sumw2: Doubles
+
+    @classmethod
+    def of(cls, values: ArrayLike, edges: ArrayLike, weights: ArrayLike | None = None) -> "Histogram":
+        """Fill a histogram."""
+        x, bounds = _doubles(values), _doubles(edges)
+        weight = _weights(weights, x).ravel()
+        bins = np.where(np.isnan(x), 0, np.searchsorted(bounds, x, "right")).ravel()
+        sums = (_doubles(np.bincount(bins, w, len(bounds) + 1)) for w in (weight, weight**2))
+        return cls(bounds, *sums)
+
+    def __add__(self, other: "Histogram") -> "Histogram":
+        if not np.array_equal(self.edges, other.edges):
+            raise ValueError("histograms with different bins cannot be added")
+        return Histogram(self.edges, self.sumw + other.sumw, self.sumw2 + other.sumw2)
+
+    @property
+    def centres(self) -> Doubles:
+        """The middle of each bin."""
+        return (self.edges[1:] + self.edges[:-1]) / 2
+
+    @property
+    def total(self) -> float:
+        """All the weight, that outside the bins included."""
+        return float(self.sumw.sum())
+
+    @_quietly
+    def shape(self) -> Estimate:
+        """Each bin's share of the total."""
+        return Estimate(self.sumw[1:-1] / self.total, np.sqrt(self.sumw2[1:-1]) / abs(self.total))
+
+    def above(self) -> tuple[Doubles, Doubles]:
+        """The sums of weights and of squares at or above each edge, after those of everything."""
+        return np.cumsum(self.sumw[::-1])[::-1], np.cumsum(self.sumw2[::-1])[::-1]
+
+
+def binned_efficiency(passed: Histogram, total: Histogram) -> Estimate:
+    """The efficiency in each bin, given the histograms of what passed and of everything."""
+    return fraction(passed.sumw, passed.sumw2, total.sumw, total.sumw2)[1:-1]
+
+
+def score_edges(bins: int = 4000) -> Doubles:
+    """Edges from 0 to 1, even in the logit, so that the tails, where working points lie, are resolved."""
+    return np.concatenate([[0], 1 / (1 + np.exp(-np.linspace(-16, 16, bins - 1))), [1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Roc:
+    """How signal and background pass a rising threshold, from their scores in the same bins.
+
+    The arrays have one element a threshold. Objects that were not scored count, but pass none.
+    """
+
+    signal: Histogram
+    background: Histogram
+
+    @classmethod
+    def of(
+        cls,
+        signal: ArrayLike,
+        background: ArrayLike,
+        signal_weights: ArrayLike | None = None,
+        background_weights: ArrayLike | None = None,
+    ) -> "Roc":
+        """The exact curve, with a threshold at every score."""
+        edges = np.union1d(_doubles(signal), _doubles(background))
+        edges = edges[~np.isnan(edges)]
+        return cls(
+            Histogram.of(signal, edges, signal_weights), Histogram.of(background, edges, background_weights)
+        )
+
+    @cached_property
+    def thresholds(self) -> Doubles:
+        """Each bin edge, then infinity, which nothing passes."""
+        return np.append(self.signal.edges, np.inf)
+
+    @cached_property
+    def efficiency(self) -> Estimate:
+        """The share of signal that passes."""
+        return self._passing(self.signal)
+
+    @cached_property
+    def mistag(self) -> Estimate:
+        """The share of background that passes."""
+        return self._passing(self.background)
+
+    @cached_property
+    def purity(self) -> Estimate:
+        """The share of signal in what passes, with the two mixed as their weights say."""
+        signal, everything = self.signal.above(), (self.signal + self.background).above()
+        return fraction(*(np.append(sums[1:], 0) for sums in (*signal, *everything)))
+
+    @_quietly
+    def auc(self) -> Estimate:
+        """The chance that signal outscores background, ties counting half, with DeLong's error."""
+        s, b = self.signal, self.background
+        beats = (np.cumsum(b.sumw) - b.sumw / 2) / b.total
+        beaten = 1 - (np.cumsum(s.sumw) - s.sumw / 2) / s.total
+        area = (s.sumw * beats).sum() / s.total
+        variance = sum(
+            (h.sumw2 * (share - area) ** 2).sum() / h.total**2 for h, share in ((s, beats), (b, beaten))
+        )
+        return Estimate(area, np.sqrt(variance))
+
+    def mistag_at(self, efficiency: ArrayLike) -> Estimate:
+        """The share of background that passes at a signal efficiency; NaN if that cannot be reached."""
+        return _read_off(self.mistag, self.efficiency, efficiency)
+
+    def rejection_at(self, efficiency: ArrayLike) -> Estimate:
+        """One over `mistag_at`."""
+        return self.mistag_at(efficiency).inverse()
+
+    def purity_at(self, efficiency: ArrayLike) -> Estimate:
+        """The purity at a signal efficiency."""
+        return _read_off(self.purity, self.efficiency, efficiency)
+
+    def efficiency_at(self, mistag: ArrayLike) -> Estimate:
+        """The signal efficiency at which this share of background passes."""
+        return _read_off(self.efficiency, self.mistag, mistag, loosest=True)
+
+    def threshold_at(self, efficiency: ArrayLike) -> Doubles:
+        """The highest threshold that keeps at least this share of signal; NaN if none does."""
+        index = np.searchsorted(_rising(self.efficiency.value[::-1]), _doubles(efficiency) - 1e-12)
+        return _doubles(np.append(self.thresholds[::-1], np.nan)[index])[()]
+
+    @staticmethod
+    def _passing(scores: Histogram) -> Estimate:
+        sumw, sumw2 = scores.above()
+        return fraction(np.append(sumw[1:], 0), np.append(sumw2[1:], 0), sumw[0], sumw2[0])
+
+
+@_quietly
+def _read_off(wanted: Estimate, known: Estimate, at: ArrayLike, loosest: bool = False) -> Estimate:
+    """Interpolate along the curve. Where `known` is level, take its tightest or its loosest point."""
+    x, target = _rising(known.value[::-1]), _doubles(at)
+    if len(x) < 2 or np.isnan(x).any():
+        return Estimate(*np.full((2, *target.shape), np.nan))
+    upper = np.clip(np.searchsorted(x, target, "right" if loosest else "left"), 1, len(x) - 1)
+    width = x[upper] - x[upper - 1]
+    along = np.where(width > 0, np.minimum((target - x[upper - 1]) / width, 1), float(loosest))
+    along = np.where(target > x[-1] + 1e-12, np.nan, along)
+
+    def between(y: Doubles) -> Doubles:
+        low, high = y[upper - 1], y[upper]
+        low = np.where(np.isnan(low), high, low)  # the purity of nothing
+        return _doubles(low + along * (high - low))
+
+    return Estimate(between(wanted.value[::-1]), between(wanted.error[::-1]))
+
+
+def matthews(truth: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """The Matthews correlation of two sets of booleans; 0 if either is all alike."""
+    cells = 2 * np.asarray(truth, bool) + np.asarray(predicted, bool)
+    tn, fp, fn, tp = np.bincount(cells, _weights(weights, cells), 4).tolist()
+    spread = (tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)
+    return float((tp * tn - fp * fn) / spread**0.5) if spread > 0 else 0.0
