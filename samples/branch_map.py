@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from os import PathLike
 
 from nn_core.errors import InputError
+from nn_core.names import simplified
 from samples import units
-from samples.fields import Field, simplified
+from samples.fields import Field
 
 
 @dataclass(frozen=True)

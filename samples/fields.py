@@ -1,6 +1,5 @@
 """What a system wants from a file, and how that is matched to the names that people give branches."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,8 +32,3 @@ class Field:
     typical: tuple[float, float] | None = None
     required: bool = True
     dtype: type[np.generic] | None = np.float32
-
-
-def simplified(name: str) -> str:
-    """A branch name without what varies by habit: letter case, separators and array sizes."""
-    return re.sub(r"\[\w*\]|[._/\s]", "", name).casefold()

@@ -12,9 +12,10 @@ import awkward as ak
 import numpy as np
 
 from nn_core.errors import InputError
+from nn_core.names import simplified
 from samples.branch_map import BranchMap
 from samples.column import Column
-from samples.fields import Field, simplified
+from samples.fields import Field
 from samples.sources import FileSpecs, expand, is_url, split_tree, stamp
 from samples.trees import Tree
 from samples.units import check_units
@@ -94,9 +95,9 @@ class Chunk:
         close = difflib.get_close_matches(simplified(names[0]), present, n=3, cutoff=0.5)
         shown = [present[name] for name in close] or self.names[:6]
         return InputError(
-            f"{self.source.path}: tree {self.source.tree!r} lacks {listed}. Its {len(present)} branches include"
-            f" {', '.join(shown)}. If yours are named differently, give --branches a YAML file with"
-            f" lines such as '{names[0]}: your_branch'."
+            f"{self.source.path}: tree {self.source.tree!r} lacks {listed}. Its {len(present)} branches"
+            f" include {', '.join(shown)}. If yours are named differently, give --branches a YAML file"
+            f" with lines such as '{names[0]}: your_branch'."
         )
 
     def _key(self, field: Field) -> str | None:

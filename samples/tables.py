@@ -83,6 +83,7 @@ class CsvTable:
         optional: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.path = Path(path)
+        self._commented = self._line_ended = False
         self._header_line, self.separator, header = self._find_header(required)
         header[0] = header[0].lstrip("# ")
         while header and not header[-1].strip():
@@ -149,6 +150,11 @@ class CsvTable:
     def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Some programs drop a row's last empty cells, and others add some."""
         width = len(self.columns)
+        if len(cells) < width and not self._line_ended:
+            raise InputError(
+                f"{self.path}, line {line}: ends after {len(cells)} of {width} cells. The file seems cut"
+                " short; if it is whole, end the line."
+            )
         if any(map(str.strip, cells[width:])):
             raise InputError(
                 f"{self.path}, line {line}: {len(cells)} cells under a header of {width}."
@@ -180,6 +186,7 @@ class CsvTable:
         def bounded(line: str) -> str:
             if len(line) > MAX_LINE:
                 raise InputError(f"{self.path}: has a line longer than the limit of {MAX_LINE >> 20} MB.")
+            self._line_ended = line.endswith(("\n", "\r"))
             return line
 
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))

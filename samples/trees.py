@@ -12,9 +12,9 @@ import awkward as ak
 import uproot
 
 from nn_core.errors import InputError
+from nn_core.names import simplified
 from samples.baskets import Baskets
 from samples.column import Column
-from samples.fields import simplified
 from samples.sources import open_directory, reading
 
 _KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")

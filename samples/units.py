@@ -4,10 +4,10 @@ import math
 import re
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.errors import InputError
+from nn_core.units import unusual_median
 from samples.fields import Field
 
 # Each unit's dimension, and its size in MeV or mm.
@@ -22,7 +22,6 @@ UNITS = {
     "m": ("length", 1e3),
 }
 _SPELLINGS = {name.casefold(): name for name in UNITS} | {"\N{GREEK SMALL LETTER MU}m": "um", "micron": "um"}
-_SAMPLE = 1024
 
 
 def powers(unit: str) -> dict[str, int] | None:
@@ -85,24 +84,12 @@ def check_units(path: str, field: Field, branch: str, values: NDArray[Any], scal
 
     `scale` is the conversion that has been applied to them; the message is about the file's own values.
     """
-    if field.typical is None:
+    if field.typical is None or (median := unusual_median(values, field.typical, field.unit)) is None:
         return
-    flat = values.reshape(-1)
-    sizes = np.abs(flat[:: max(1, len(flat) // _SAMPLE)].astype(np.float64))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-    low, high = field.typical
-    outside = max(np.count_nonzero(sizes < low), np.count_nonzero(sizes > high))
-    if 2 * outside <= len(sizes):
-        return
-    median = float(np.median(sizes))
-    # A handful of objects may be unusual by chance, so a few are refused only if they are all far out.
-    significant = 2 * outside - len(sizes) > 3.5 * math.sqrt(len(sizes))
-    margin = 2 if len(sizes) >= 3 or field.unit.endswith("eV") else 10
-    if significant or (outside == len(sizes) and not low / margin <= median <= high * margin):
-        if scale != 1 and low <= median / scale <= high:
-            raise InputError(
-                f"{path}: {branch} has a median size of {median / scale:.3g}, so it seems to be in"
-                f" {field.unit} already, not in the unit that --branches gives it. Mend that, or add the"
-                f" line '{field.name}: {{unit: {field.unit}}}'."
-            )
-        raise wrong_units(path, field, median / scale, branch)
+    if scale != 1 and field.typical[0] <= median / scale <= field.typical[1]:
+        raise InputError(
+            f"{path}: {branch} has a median size of {median / scale:.3g}, so it seems to be in"
+            f" {field.unit} already, not in the unit that --branches gives it. Mend that, or add the"
+            f" line '{field.name}: {{unit: {field.unit}}}'."
+        )
+    raise wrong_units(path, field, median / scale, branch)

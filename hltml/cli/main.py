@@ -17,9 +17,9 @@ from hltml.cli.options import Folder
 from hltml.extras import naming_missing_extras
 
 GROUPS = {
-    "tau": "Identify hadronic taus: train, score, evaluate, study trigger chains.",
-    "flav": "Tag b and c jets: train, score, evaluate, compare two detector chains.",
-    "cert": "Certify lumisections from DQM histograms, and combine lumi JSON files.",
+    "tau": "Identify hadronic taus, and study trigger chains.",
+    "flav": "Tag b and c jets, and compare detector chains.",
+    "cert": "Certify lumisections from DQM histograms.",
     "model": "Describe, check and convert model files.",
     "simulate": "Make samples to try each system on.",
 }

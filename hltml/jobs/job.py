@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 Scores = TypeVar("Scores", bound=Mapping[str, NDArray[Any]])
 log = logging.getLogger(__name__)
 _FAULTS_SHOWN = 20
+_FEW_FILES = 4  # not worth starting workers for
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,25 @@ class Job:
         if kind is None and self._finished is not None:
             self._finished.clear()
 
+    def open(self, inspect: Callable[[str], Result], files: FileSpecs) -> list[Result]:
+        """Call `inspect` on every file before any work starts, and name all those that it refuses."""
+        specs = expand(files)
+        self._protect(specs)
+        attempt = partial(_attempt, inspect)
+        found: list[Result | InputError] = []
+        if len(specs) <= _FEW_FILES and self._execution.scheduler is None:
+            found += map(attempt, specs)
+        else:
+            with progress("opening files", len(specs)) as advance:
+                for result in self._run(attempt, specs):
+                    found.append(result)
+                    advance()
+        if faults := [str(fault) for fault in found if isinstance(fault, InputError)]:
+            heading = [f"{len(faults)} of the {len(specs)} files cannot be read:"] if faults[1:] else []
+            more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if faults[_FAULTS_SHOWN:] else []
+            raise InputError("\n  ".join(heading + faults[:_FAULTS_SHOWN] + more))
+        return [result for result in found if not isinstance(result, InputError)]
+
     def chunks(
         self,
         files: FileSpecs,
@@ -81,23 +101,10 @@ class Job:
         branches: BranchMap | None = None,
         entries: int = 50_000,
     ) -> "list[Chunk]":
-        """Open every file before any work starts, and name all those that cannot be read."""
-        specs = expand(files)
-        self._protect(specs)
-        inspect = partial(_inspect, trees=tuple(trees), branches=branches or BranchMap())
-        found = []
-        with ExitStack() as stack:
-            few = len(specs) <= 4 and self._execution.scheduler is None
-            advance = None if few else stack.enter_context(progress("opening files", len(specs)))
-            for source in executors.here(inspect, specs) if few else self._run(inspect, specs):
-                found.append(source)
-                if advance:
-                    advance()
-        if faults := [str(fault) for fault in found if isinstance(fault, InputError)]:
-            heading = [f"{len(faults)} of the {len(specs)} files cannot be read:"] if faults[1:] else []
-            more = [f"and {len(faults) - _FAULTS_SHOWN} more"] if faults[_FAULTS_SHOWN:] else []
-            raise InputError("\n  ".join(heading + faults[:_FAULTS_SHOWN] + more))
-        sources = [source for source in found if not isinstance(source, InputError)]
+        """Open ROOT files, and cut them into chunks that do not depend on where they will run."""
+        from samples.reader import find_source
+
+        sources = self.open(partial(find_source, trees=tuple(trees), branches=branches or BranchMap()), files)
         _refuse_repeats(sources)
         return [chunk for source in sources for chunk in source.chunks(entries)]
 
@@ -183,11 +190,9 @@ class Job:
             protect_inputs(self._output, inputs)
 
 
-def _inspect(spec: str, trees: Sequence[str], branches: BranchMap) -> "Source | InputError":
-    from samples.reader import find_source
-
+def _attempt(inspect: Callable[[str], Result], spec: str) -> Result | InputError:
     try:
-        return find_source(spec, trees, branches)
+        return inspect(spec)
     except InputError as error:
         return error
 

@@ -198,6 +198,9 @@ def _finish(
     """Label the plot, and scale it to the values rather than to their errors, with room for the legend."""
     drawn = np.concatenate([np.empty(0), *map(np.ravel, values)])
     positive = drawn[np.isfinite(drawn) & (drawn > 0)]
+    if not np.isfinite(drawn).any():
+        ax.set_ylim(0, 1)
+        ax.text(0.5, 0.5, "no entries", color="0.4", ha="center", transform=ax.transAxes)
     headroom = 0.1 + 0.1 * min(len(entries), 5)
     if log and len(positive):
         low, high = positive.min() / 1.6, positive.max() * 1.3
