@@ -1,0 +1,1 @@
+"""Tau candidates: from ntuples, from Delphes, and from our own simulation."""
