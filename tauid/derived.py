@@ -17,7 +17,7 @@ class Recipe:
     combine: Callable[..., Values] = lambda values: values
 
 
-def _delta_phi(phi: Values, axis: Values) -> Values:
+def delta_phi(phi: Values, axis: Values) -> Values:
     delta = phi - axis
     turn = np.float32(2 * np.pi)
     return np.asarray(delta - turn * np.rint(delta / turn))
@@ -26,7 +26,7 @@ def _delta_phi(phi: Values, axis: Values) -> Values:
 def _angles(group: str) -> dict[str, tuple[Recipe, ...]]:
     return {
         f"{group}.dEta": (Recipe((f"{group}.eta", "TauJets.eta"), np.subtract),),
-        f"{group}.dPhi": (Recipe((f"{group}.phi", "TauJets.phi"), _delta_phi),),
+        f"{group}.dPhi": (Recipe((f"{group}.phi", "TauJets.phi"), delta_phi),),
     }
 
 

@@ -5,6 +5,7 @@ are welcome too; they have no unit and only the spellings that follow from their
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Literal
 
 SCALARS, TRACKS, CLUSTERS = "TauJets", "TauTracks", "TauClusters"
@@ -23,6 +24,14 @@ ProngClass = Literal["0p", "1p", "mp"]
 #: The prong classes, in the order of ``min(nTracks, 2)``.
 CLASSES: tuple[ProngClass, ...] = ("0p", "1p", "mp")
 TITLES = {"0p": "0-prong", "1p": "1-prong", "mp": "multi-prong"}
+
+
+class Decider(IntEnum):
+    """The values of the output ``identifier``."""
+
+    UNSCORED = 0
+    NETWORK = 1
+    BDT = 2
 
 
 @dataclass(frozen=True)

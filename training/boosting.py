@@ -76,7 +76,9 @@ def _usable(rows: Rows, name: str) -> Rows:
     rows = rows[np.isfinite(rows.values).all(axis=1) & np.isfinite(rows.weight)]
     total = rows.weight.sum(dtype=np.float64)
     if not total > 0:
-        raise InputError(f"the {name} sample has {len(rows.label)} usable rows, with no positive total weight")
+        raise InputError(
+            f"the {name} sample has {len(rows.label)} usable rows, with no positive total weight"
+        )
     weight = rows.weight * (len(rows.label) / total)
     return Rows(rows.values, rows.label.astype(np.float32), weight.astype(np.float32))
 

@@ -1,0 +1,141 @@
+"""``hltml tau evaluate``: how well a model does on signal and background that it has not seen."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import Field
+
+from hltml.jobs import Execution, Job
+from hltml.report import Report
+from hltml.settings import load_settings
+from hltml.tau import report as sections
+from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths
+from hltml.tau.performance import ClassPerformance, measure
+from hltml.tau.tally import Counter, Key, Tally, added
+from nn_core import InputError
+from samples.bundled import model_path
+from samples.sources import FileSpec, FileSpecs
+from samples.tau import ntuple
+from samples.tau.labelled import Sample, Selection, fingerprint
+from tauid.identifier import Identifier
+from tauid.layout import CLASSES, TITLES, ProngClass
+from tauid.settings import Strict
+from training.reweighting import Direction, balance
+
+log = logging.getLogger(__name__)
+
+_WEIGHTING = {
+    "background": "In each class the jets are reweighted to the pT spectrum of the taus.",
+    "signal": "In each class the taus are reweighted to the pT spectrum of the jets.",
+    "none": "Taus and jets keep their own pT spectra.",
+}
+
+
+class EvaluationSettings(Strict):
+    """The settings of ``hltml tau evaluate``."""
+
+    selection: Selection = Field(default=Selection(), description="what is not given is as in training")
+    reweight: Direction = Field(default="background", description="the sample that takes the other's pT")
+    working_point: Literal["very_loose", "loose", "medium", "tight"] = Field(
+        default="medium", description="the one that is plotted; metrics.json has all four"
+    )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The histograms, the figures of each class that has both taus and jets, and remarks for the reader."""
+
+    tally: Tally
+    classes: dict[ProngClass, ClassPerformance]
+    notes: list[str]
+
+
+def evaluate(
+    signal: FileSpecs,
+    background: FileSpecs,
+    model: FileSpec,
+    output: FileSpec,
+    *,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> dict[ProngClass, ClassPerformance]:
+    """Write a report on the network and the BDT, and return the figures of each class.
+
+    Of a file that the model was trained on, only the events that training held out are used.
+
+    Parameters
+    ----------
+    signal, background : each ``path.root``, ``path.root:tree``, a glob or a URL
+    model : an ONNX file from `train`, or ``"demo"``
+    output : the folder for ``report.html``, ``metrics.json`` and the plots
+    config, overrides : a YAML file of `EvaluationSettings`, and single ones such as ``"reweight=none"``
+    branches : a YAML file of branch names and units
+    jobs, scheduler : the local cores to use, or the address of a Dask scheduler
+    """
+    settings = load_settings(EvaluationSettings, config, overrides)
+    identifier, inputs = load_identifier(model), [model_path(model, DEMO_MODEL), config, branches]
+    with Job(output, Execution(jobs, scheduler), inputs) as job:
+        samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, identifier.variables))
+        report = Report(output, "Tau identification", [*inputs, *paths(samples)])
+        evaluation = study(job, samples, identifier, settings)
+        with report:
+            write(report, evaluation, identifier, settings)
+    return evaluation.classes
+
+
+def study(
+    job: Job, samples: Sequence[Sample], identifier: Identifier, settings: EvaluationSettings
+) -> Evaluation:
+    """Read the samples twice: for their pT spectra, and then to score them."""
+    card = identifier.card
+    selection = Selection(**card.selection | settings.selection.model_dump(exclude_unset=True))
+    firsts = [sample.chunk for sample in samples if sample.chunk.start == 0]
+    names = job.map(fingerprint, firsts, "recognising training files")
+    seen = tuple(chunk.source for chunk, name in zip(firsts, names, strict=True) if name in card.trained_on)
+    counter = Counter(identifier, selection, seen)
+    spectra = added(job.map(counter.spectra, samples, "reading the pT spectra"))
+    factors, filled = {}, []
+    for prongs in CLASSES:
+        taus, jets = (spectra[Key(prongs, signal, "spectrum")] for signal in (True, False))
+        factors[prongs, True], factors[prongs, False] = balance(taus, jets, settings.reweight)
+        filled += [prongs] if taus.total > 0 and jets.total > 0 else []
+
+    notes = [
+        f"There are no {TITLES[p]} taus, or no such jets, to evaluate on." for p in CLASSES if p not in filled
+    ]
+    if seen:
+        notes.append(
+            f"The model was trained on {len(seen)} of these files. Of those, only the {card.split['test']:.0%} of "
+            "events that it held out (split.test) are used."
+        )
+    if not filled:
+        raise InputError(
+            " ".join(["no prong class has both taus and jets to evaluate on.", *notes[len(CLASSES) :]])
+        )
+    for note in notes:
+        log.warning(note)
+    tally = added(job.map(replace(counter, factors=factors).performance, samples, "scoring"))
+    classes = {p: measure(tally, p, counter.identifiers, card.efficiencies[p]) for p in filled}
+    return Evaluation(tally, classes, notes)
+
+
+def write(
+    report: Report, evaluation: Evaluation, identifier: Identifier, settings: EvaluationSettings
+) -> None:
+    """Add the evaluation to a report."""
+    names = sections.identifier_names(identifier.card.architecture)
+    method = f"Event weights are applied, and errors are statistical. {_WEIGHTING[settings.reweight]}"
+    report.section("Working points", " ".join([method, *evaluation.notes]))
+    sections.summarise(report, evaluation.classes, names)
+    for prongs, measured in evaluation.classes.items():
+        sections.describe(report, evaluation.tally, prongs, measured, names, settings.working_point)
+    report.metrics |= {
+        "reweight": settings.reweight,
+        "notes": evaluation.notes,
+        "classes": evaluation.classes,
+    }

@@ -1,0 +1,32 @@
+"""What the tau commands all start with: the model, and the chunks of signal and background files."""
+
+from collections.abc import Iterable
+
+from hltml.jobs import Job
+from nn_core import InputError
+from samples.branch_map import BranchMap
+from samples.bundled import model_path
+from samples.sources import FileSpec, FileSpecs
+from samples.tau.labelled import Sample
+from samples.tau.ntuple import TREES
+from tauid.identifier import Choice, Identifier
+
+DEMO_MODEL = "tau_model.onnx"
+
+
+def load_identifier(model: FileSpec, identifier: Choice = "network") -> Identifier:
+    """Read ``--model``: a file, or ``demo`` for the bundled one."""
+    return Identifier.load(model_path(model, DEMO_MODEL), identifier)
+
+
+def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches: BranchMap) -> list[Sample]:
+    """The chunks of the signal files, then those of the background files."""
+    taus, jets = (job.chunks(files, TREES, branches) for files in (signal, background))
+    if both := {chunk.source for chunk in taus} & {chunk.source for chunk in jets}:
+        raise InputError(f"{both.pop().path} is given as signal and as background; it can be only one.")
+    return [Sample(chunk, True) for chunk in taus] + [Sample(chunk, False) for chunk in jets]
+
+
+def paths(samples: Iterable[Sample]) -> list[str]:
+    """The files that the chunks come from."""
+    return list(dict.fromkeys(sample.chunk.source.path for sample in samples))

@@ -1,0 +1,116 @@
+"""The tables and plots of a tau evaluation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hltml.report import Report, plots
+from hltml.report.plots import Tex
+from hltml.tau.performance import ClassPerformance, roc
+from hltml.tau.tally import Key, Tally
+from tauid.identifier import Choice
+from tauid.layout import TITLES, ProngClass
+
+_NETWORKS = {"rnn": "RNN", "deepset": "Deep set"}
+_AXES = {
+    "pt": (Tex(r"$p_\mathrm{T}$ [GeV]"), "pT"),
+    "eta": (Tex(r"$\eta$"), "eta"),
+    "mu": (Tex(r"$\mu$"), "pile-up"),
+}
+_EFFICIENCIES = np.linspace(0.3, 0.995, 140)
+# Where the rejection rests on fewer than about ten jets, a curve shows only their positions.
+_WORST_RELATIVE_ERROR = 0.35
+
+
+def identifier_names(architecture: str) -> dict[Choice, str]:
+    """How each identifier is labelled."""
+    return {"network": _NETWORKS.get(architecture, "Network"), "bdt": "BDT"}
+
+
+def summarise(
+    report: Report, classes: Mapping[ProngClass, ClassPerformance], names: Mapping[Choice, str]
+) -> None:
+    """Add the table of all working points, and that of who decided."""
+    identifiers = list(next(iter(classes.values())).points)
+    header = ["Class", "Working point", "Target [%]"]
+    for choice in identifiers:
+        header += [f"{names[choice]} efficiency [%]", f"{names[choice]} rejection"]
+    rows = []
+    for prongs, measured in classes.items():
+        for name, point in measured.points["bdt"].items():
+            row: list[object] = [TITLES[prongs], name.replace("_", " "), round(100 * point.target, 3)]
+            for points in measured.points.values():
+                row += [points[name].efficiency * 100, points[name].rejection]
+            rows.append([*row, measured.gain[name]] if measured.gain else row)
+    caption = "Rejection is one over the fraction of jets that pass."
+    if "network" in identifiers:
+        header.append("Gain")
+        caption += (
+            " The gain is the ratio of the two rejections, each taken at exactly the target efficiency."
+        )
+    report.table(header, rows, caption)
+    report.table(
+        ["Class", "Sample", "Decided by the network", "Decided by the BDT", "Unscored"],
+        [
+            [TITLES[prongs], kind, counts["network"], counts["bdt"], counts["unscored"]]
+            for prongs, measured in classes.items()
+            for kind, counts in measured.candidates.items()
+        ],
+        "Unweighted counts. The network's figures include what it left to the BDT; unscored candidates fail.",
+    )
+
+
+def rejection_curves(tally: Tally, prongs: ProngClass, names: Mapping[Choice, str]) -> Figure:
+    """Rejection against efficiency, with the ratio to the BDT."""
+    series = {}
+    for choice, name in names.items():
+        rejection = roc(tally, prongs, choice).rejection_at(_EFFICIENCIES)
+        known = rejection.error < _WORST_RELATIVE_ERROR * rejection.value
+        series[name] = (_EFFICIENCIES[known], rejection[known])
+    ratio_to = names["bdt"] if len(names) > 1 else None
+    return plots.curves(
+        series, "Tau efficiency", "Jet rejection", title=TITLES[prongs], log=True, ratio_to=ratio_to
+    )
+
+
+def describe(
+    report: Report,
+    tally: Tally,
+    prongs: ProngClass,
+    measured: ClassPerformance,
+    names: Mapping[Choice, str],
+    working_point: str,
+) -> None:
+    """Add the section of one class, showing `working_point` against each variable."""
+    title, names = TITLES[prongs], {choice: names[choice] for choice in measured.points}
+    areas = " and ".join(f"{area} for the {names[choice]}" for choice, area in measured.auc.items())
+    report.section(f"{title.capitalize()} candidates", f"The area under the ROC curve is {areas}.")
+    report.figure(f"{prongs}_roc", rejection_curves(tally, prongs, names), "Cutting on the flat score.")
+    for choice, name in names.items():
+        shapes = {kind: tally[Key(prongs, kind == "Taus", "score", choice)] for kind in ("Taus", "Jets")}
+        figure = plots.shapes(shapes, f"{name} score", title=title, log=True)
+        report.figure(f"{prongs}_score_{choice}", figure, f"The {name} score, before flattening.")
+
+    points = {name: measured.points[choice][working_point] for choice, name in names.items()}
+    title = f"{title}, {working_point.replace('_', ' ')}"
+    any_point = points[names["bdt"]]
+    for quantity, ylabel in (("efficiency", "Tau efficiency"), ("rejection", "Jet rejection")):
+        for variable, trend in any_point.against.items():
+            trends = {name: point.against[variable] for name, point in points.items()}
+            label, words = _AXES[variable]
+            figure = plots.binned(
+                {name: getattr(each, quantity) for name, each in trends.items()},
+                trend.edges,
+                label,
+                ylabel,
+                title=title,
+                log=quantity == "rejection",
+                logx=variable == "pt",
+                targets=[any_point.target] if quantity == "efficiency" else [],
+            )
+            caption = f"{ylabel} against {words}."
+            if quantity == "efficiency":
+                fits = (f"{name} {each.chi2:.0f}/{each.degrees_of_freedom}" for name, each in trends.items())
+                caption += f" χ²/ndf of a constant: {', '.join(fits)}."
+            report.figure(f"{prongs}_{quantity}_{variable}", figure, caption)

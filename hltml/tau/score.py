@@ -1,0 +1,76 @@
+"""``hltml tau score``: from ntuples to a tree of scores and decisions."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hltml.jobs import Execution, Job
+from hltml.tau.inputs import DEMO_MODEL, load_identifier
+from nn_core import InputError
+from samples.bundled import model_path
+from samples.reader import Chunk
+from samples.sources import FileSpec, FileSpecs
+from samples.tau import ntuple
+from tauid.identifier import Choice, Identifier, Scores
+from tauid.layout import Decider
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Decided:
+    """How many candidates each identifier decided on."""
+
+    network: int
+    bdt: int
+    unscored: int
+
+
+def score(
+    files: FileSpecs,
+    model: FileSpec,
+    output: FileSpec,
+    *,
+    identifier: Choice = "network",
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Decided:
+    """Score every candidate, and write the tree ``taus`` in input order.
+
+    Parameters
+    ----------
+    files : each ``path.root``, ``path.root:tree``, a glob or a URL
+    model : an ONNX file from `train`, or ``"demo"``
+    output : a ``.root`` or ``.parquet`` file
+    identifier : with ``bdt`` the BDT decides on every candidate, and tracks and clusters are not read
+    branches : a YAML file of branch names and units
+    jobs, scheduler : the local cores to use, or the address of a Dask scheduler
+    """
+    scorer = load_identifier(model, identifier)
+    counts = np.zeros(len(Decider), np.int64)
+
+    def count(table: Scores) -> None:
+        counts[:] += np.bincount(table["identifier"], minlength=len(Decider))
+
+    with Job(output, Execution(jobs, scheduler), [model_path(model, DEMO_MODEL), branches]) as job:
+        chunks = job.chunks(files, ntuple.TREES, ntuple.branch_map(branches, scorer.variables))
+        total = job.write_scores(partial(_score_chunk, scorer), chunks, "taus", count)
+    decided = Decided(*counts[[Decider.NETWORK, Decider.BDT, Decider.UNSCORED]].tolist())
+    log.info(
+        f"{total:,} candidates: {decided.network:,} decided by a network, {decided.bdt:,} by the BDT, "
+        f"{decided.unscored:,} unscored."
+    )
+    return decided
+
+
+def _score_chunk(scorer: Identifier, chunk: Chunk) -> Scores:
+    try:
+        candidates = ntuple.read_chunk(chunk, scorer.variables)
+    except InputError as error:
+        if ntuple.missing(chunk, scorer.variables) and not ntuple.missing(chunk, scorer.card.bdt_variables):
+            raise InputError(f"{error} The file does have all that --identifier bdt needs.") from None
+        raise
+    return {"entry": chunk.start + candidates.entry, **scorer.scores(candidates)}

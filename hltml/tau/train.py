@@ -1,0 +1,87 @@
+"""``hltml tau train``: from signal and background ntuples to one ONNX file."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import nn_core
+from hltml.jobs import Execution, Job
+from hltml.jobs.epochs import epoch_meter
+from hltml.settings import load_settings
+from hltml.tau.inputs import labelled_chunks, paths
+from nn_core import InputError
+from nn_core.atomic import whole
+from samples.sources import FileSpec, FileSpecs, protect_inputs
+from samples.tau import ntuple
+from samples.tau.labelled import Sample
+from tauid.identifier import Identifier
+from tauid.layout import CLASSES, EVENT, name_of
+from training.tau.recipe import Recipe
+from training.tau.sample import Preparation, cached
+from training.tau.settings import TauSettings
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    signal: FileSpecs,
+    background: FileSpecs,
+    output: FileSpec,
+    *,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Identifier:
+    """Train the networks and the BDTs, set their working points, and save them all as one ONNX file.
+
+    If it is interrupted, the same call goes on from the last finished epoch.
+
+    Parameters
+    ----------
+    signal, background : each ``path.root``, ``path.root:tree``, a glob or a URL
+    output : the model file. The cache of candidates and the checkpoints lie beside it during training.
+    config, overrides : a YAML file of `TauSettings`, and single ones such as ``"training.epochs=10"``
+    branches : a YAML file of branch names and units
+    jobs, scheduler : where the files are read: on local cores, or on a Dask scheduler
+    """
+    settings = load_settings(TauSettings, config, overrides)
+    preparation, target = Preparation(settings), Path(output)
+    checkpoints = {prongs: target.with_name(f"{target.name}.{prongs}.checkpoint") for prongs in CLASSES}
+    with Job(None, Execution(jobs, scheduler)) as job:
+        samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, preparation.variables))
+        protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])
+        _check_branches(samples, preparation.variables)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with cached(preparation, job.map(preparation, samples, "reading"), target.parent) as sample:
+            recipe = Recipe(
+                sample, settings, checkpoints, partial(epoch_meter, epochs=settings.training.epochs)
+            )
+            model = recipe.train()
+            with whole(target) as temporary:
+                nn_core.save(model, temporary)
+                saved = nn_core.load(temporary)
+                difference = recipe.check(saved)
+    for checkpoint in checkpoints.values():
+        checkpoint.unlink(missing_ok=True)
+    log.info("Wrote %s.%s", target, f" It agrees with torch to {difference:.1e}." if recipe.networks else "")
+    return Identifier(saved)
+
+
+def _check_branches(samples: Sequence[Sample], variables: list[str]) -> None:
+    """Look at one file of each kind before any is read, and say which setting does without a variable."""
+    for chunk in (samples[0].chunk, samples[-1].chunk):
+        if ntuple.is_delphes(chunk):
+            continue
+        if lacking := ntuple.missing(chunk, variables):
+            names = ",".join(dict.fromkeys(map(name_of, lacking)))
+            advice = f"To train without: --set 'variables.without=[{names}]'."
+            if len(lacking) > len(variables) // 3:
+                advice = "To train only the BDT, which needs no tracks or clusters: --set network.kind=none."
+            raise InputError(f"{chunk.missing([ntuple.field(name) for name in lacking])} {advice}")
+        if ntuple.missing(chunk, [EVENT]):
+            log.warning(
+                "%s has no %s, so each entry counts as an event of its own.", chunk.source.path, EVENT
+            )

@@ -1,0 +1,156 @@
+"""Tau candidates as flat columns: the one form that files and awkward arrays are both brought into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core import InputError, Ragged
+from nn_core.arrays import stack
+from nn_core.ops import Input
+from nn_core.ragged import offsets_of
+from tauid.derived import Recipe
+from tauid.layout import CLUSTERS, INPUT_NAMES, LEADING, PRONGS, PT, SCALARS, group_of, name_of
+
+Offsets = NDArray[np.int64]
+
+
+class Branch(Protocol):
+    """Numbers inside any depth of lists."""
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """Shape (n,), or (n, k) for arrays of fixed size. Missing values are masked."""
+
+    @property
+    def offsets(self) -> tuple[Offsets, ...]:
+        """For each level of lists, outermost first."""
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Some variables of n candidates.
+
+    Attributes
+    ----------
+    columns : by variable, such as ``TauTracks.d0``, a value for each candidate or for each constituent
+    offsets : for ``TauTracks`` and ``TauClusters``, where each candidate's constituents start; shape (n + 1,)
+    nesting : the offsets of the lists that the candidates came in; empty if there was one to an entry
+    """
+
+    columns: Mapping[str, NDArray[Any]]
+    offsets: Mapping[str, Offsets]
+    nesting: tuple[Offsets, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.columns[PT])
+
+    @property
+    def entry(self) -> NDArray[np.int64]:
+        """The entry that each candidate came from."""
+        return _owners(self.nesting, 0) if self.nesting else np.arange(len(self))
+
+    @property
+    def prong_class(self) -> NDArray[np.int64]:
+        """The index of each candidate's class in `tauid.layout.CLASSES`; -1 if nTracks is no count."""
+        return np.sum([self.columns[PRONGS] >= least for least in range(3)], axis=0, dtype=np.int64) - 1
+
+    def inputs(self, nodes: Mapping[str, Input]) -> dict[str, NDArray[np.float32] | Ragged]:
+        """The arrays that a model takes. Scalars that were not read are NaN, and such sequences empty."""
+        arrays: dict[str, NDArray[np.float32] | Ragged] = {}
+        for group, name in INPUT_NAMES.items():
+            if name not in nodes:
+                continue
+            offsets = self.offsets.get(group, np.zeros(len(self) + 1, np.int64))
+            absent = np.broadcast_to(np.float32(np.nan), len(self) if group == SCALARS else offsets[-1])
+            held = self.columns if group == SCALARS or group in self.offsets else {}
+            rows = stack([held.get(f"{group}.{column}", absent) for column in nodes[name].variables])
+            arrays[name] = rows if group == SCALARS else Ragged(rows, offsets)
+        return arrays
+
+    def awkward(self) -> ak.Array:
+        """A record for each candidate, with its ``tracks`` and ``clusters`` as lists of records."""
+        groups: dict[str, dict[str, Any]] = {group: {} for group in (SCALARS, *self.offsets)}
+        for variable, values in self.columns.items():
+            groups[group_of(variable)][name_of(variable)] = values
+        for group, offsets in self.offsets.items():
+            groups[SCALARS][INPUT_NAMES[group]] = ak.unflatten(ak.zip(groups[group]), np.diff(offsets))
+        return ak.zip(groups[SCALARS], depth_limit=1)
+
+    def require_constituents(self, least: int) -> None:
+        """Refuse `least` or more candidates of which none has usable tracks, or none usable clusters.
+
+        That is a fault of whoever wrote them, and the BDT taking over would hide it.
+        """
+        for group, offsets in self.offsets.items():
+            expected = len(self) if group == CLUSTERS else np.count_nonzero(self.columns[PRONGS] > 0)
+            if expected < least:
+                continue
+            remedy = "Mend the ntuple, or choose the BDT (--identifier bdt), which does without."
+            if offsets[-1] == 0:
+                what = f"all {len(self)} candidates have an empty list of {INPUT_NAMES[group]}"
+                raise InputError(f"{what} ({LEADING[group]}). {remedy}")
+            for variable, values in self.columns.items():
+                if group_of(variable) == group and np.isnan(values[0]) and np.isnan(values).all():
+                    raise InputError(f"{variable} is NaN for all {len(self)} candidates. {remedy}")
+
+
+def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> Candidates:
+    """Work out variables from the branches that hold their ingredients.
+
+    The entries may be candidates or events. ``TauJets.pt`` tells which, so it must be among the branches.
+    """
+    nesting = _levels(branches[PT])
+    flat: dict[str, NDArray[Any]] = {}
+    offsets: dict[str, Offsets] = {}
+    for variable, branch in branches.items():
+        group, levels, values = group_of(variable), _levels(branch), branch.values.reshape(-1)
+        shared = group == SCALARS and len(levels) < len(nesting)  # such as mu, once for the event
+        if not shared and len(levels) != len(nesting) + (group != SCALARS):
+            expected = "one number" if group == SCALARS else "a list of numbers"
+            raise InputError(f"{variable} should hold {expected} for each value of {PT}, and does not.")
+        first = next(name for name in branches if group_of(name) == group)
+        if not all(map(np.array_equal, levels, nesting)):
+            raise InputError(f"{variable} and {PT} differ in their number of candidates.")
+        if group != SCALARS and not np.array_equal(offsets.setdefault(group, levels[-1]), levels[-1]):
+            raise InputError(f"{variable} and {first} differ in their number of {INPUT_NAMES[group]}.")
+        values = np.ma.filled(values, np.nan if values.dtype.kind == "f" else 0)
+        flat[variable] = values[_owners(nesting, len(levels))] if shared else values
+
+    def ingredient(name: str, group: str) -> NDArray[Any]:
+        return flat[name] if group_of(name) == group else np.repeat(flat[name], np.diff(offsets[group]))
+
+    with np.errstate(all="ignore"):  # a broken value gives NaN, which costs that candidate alone
+        columns = {
+            variable: recipe.combine(*(ingredient(name, group_of(variable)) for name in recipe.ingredients))
+            for variable, recipe in recipes.items()
+        }
+    for group in offsets:
+        members = [branch.values for name, branch in branches.items() if group_of(name) == group]
+        if members[0].ndim > 1 and LEADING[group] in columns:  # arrays of fixed size end in padding
+            present = columns[LEADING[group]] > 0
+        elif all(map(np.ma.is_masked, members)):
+            present = ~np.all([np.ma.getmaskarray(values).reshape(-1) for values in members], axis=0)
+        else:
+            continue
+        offsets[group] = offsets_of(present)[offsets[group]]
+        columns |= {name: values[present] for name, values in columns.items() if group_of(name) == group}
+    return Candidates(columns, offsets, nesting)
+
+
+def _levels(branch: Branch) -> tuple[Offsets, ...]:
+    """The offsets of each level of lists, those of fixed size included."""
+    shape = branch.values.shape
+    fixed = (np.arange(np.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape)))
+    return (*branch.offsets, *fixed)
+
+
+def _owners(nesting: tuple[Offsets, ...], level: int) -> NDArray[np.int64]:
+    """For each innermost item, the index of the list at `level` that holds it."""
+    owners = np.arange(len(nesting[level]) - 1)
+    for offsets in nesting[level:]:
+        owners = np.repeat(owners, np.diff(offsets))
+    return owners

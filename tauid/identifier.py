@@ -1,0 +1,102 @@
+"""The whole job, from candidates to decisions, in one object."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal, get_args
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+import nn_core
+from nn_core import InputError, LoadError, Model
+from tauid import working_points
+from tauid.candidates import Candidates
+from tauid.card import Card
+from tauid.layout import INPUT_NAMES
+from tauid.records import from_awkward
+
+Choice = Literal["network", "bdt"]
+Scores = dict[str, NDArray[Any]]
+
+# So many candidates do not all lack their clusters by chance, however they were selected.
+_SURELY_SOME = 100
+
+
+@dataclass(frozen=True)
+class Identifier:
+    """Scores tau candidates. It pickles, and threads may share it.
+
+    Parameters
+    ----------
+    model : made by ``hltml tau train``
+    identifier : with ``bdt`` the BDT decides on every candidate, and tracks and clusters are not read
+    """
+
+    model: Model
+    identifier: Choice = "network"
+
+    def __post_init__(self) -> None:
+        if self.identifier not in get_args(Choice):
+            raise InputError(f"the identifier is {self.identifier!r}; expected 'network' or 'bdt'")
+        Card.of(self.model)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], identifier: Choice = "network") -> "Identifier":
+        """Read an ONNX file that ``hltml tau train`` wrote."""
+        model = nn_core.load(path)
+        try:
+            return cls(model, identifier)
+        except LoadError as error:
+            raise LoadError(f"{path}: {error}") from None
+
+    @property
+    def card(self) -> Card:
+        """The model's architecture, classes and working points."""
+        return Card.of(self.model)
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """What is needed of each candidate, by ATLAS's branch names."""
+        if self.identifier == "bdt" or not self.card.networks:
+            return self.card.bdt_variables
+        inputs = {group: self.model.inputs[name] for group, name in INPUT_NAMES.items()}
+        return [f"{group}.{name}" for group, node in inputs.items() for name in node.variables]
+
+    def __call__(self, candidates: ak.Array) -> ak.Array:
+        """Score an awkward array of candidates, or of events that hold lists of them.
+
+        Parameters
+        ----------
+        candidates : records in MeV and mm. The fields are named as in an ntuple (``TauJets.pt``,
+            ``TauTracks.d0``, or any other known spelling), or nested (``pt``, ``tracks.d0``).
+
+        Returns
+        -------
+        A record for each candidate, in the same lists, with the fields of `scores`.
+        """
+        columns = from_awkward(ak.Array(candidates), self.variables)
+        columns.require_constituents(_SURELY_SOME)
+        result = ak.zip(self.scores(columns))
+        for offsets in reversed(columns.nesting):
+            result = ak.unflatten(result, np.diff(offsets))
+        return result
+
+    def scores(self, candidates: Candidates) -> Scores:
+        """Score flat columns.
+
+        Returns
+        -------
+        Arrays of shape (n,): ``score`` and ``flat_score`` (NaN if unscored), ``identifier`` (1 network, 2 BDT,
+        0 unscored), ``pass_very_loose``, ``pass_loose``, ``pass_medium`` and ``pass_tight``.
+        """
+        # Without tracks and clusters the graph falls back on the BDT.
+        given = candidates if self.identifier == "network" else Candidates(candidates.columns, {})
+        results = self.model(given.inputs(self.model.inputs))
+        return {
+            "score": results["score"][:, 0],
+            "flat_score": results["flat_score"][:, 0],
+            "identifier": results["identifier"][:, 0].astype(np.int32),
+            **{f"pass_{name}": results["pass"][:, k] > 0 for k, name in enumerate(working_points.NAMES)},
+        }

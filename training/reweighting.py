@@ -1,0 +1,63 @@
+"""Weights that give one sample the pT spectrum of another, so that a classifier cannot learn the spectrum."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from nn_core.metrics import Histogram
+
+#: Which sample is reweighted, to the spectrum of the other.
+Direction = Literal["background", "signal", "none"]
+
+_PT_EDGES = np.geomspace(1e3, 1e7, 321)  # MeV, in steps of 3%
+
+
+def spectrum(pt: ArrayLike, weight: ArrayLike) -> Histogram:
+    """The finely binned spectrum of pT in MeV. Those of several chunks add up."""
+    return Histogram.of(pt, _PT_EDGES, weight)
+
+
+@dataclass(frozen=True)
+class Reweighting:
+    """A factor for each bin of a variable. The first and last bins are open-ended."""
+
+    edges: NDArray[np.float64]
+    factors: NDArray[np.float64]
+
+    def __call__(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Return the factor by which to multiply the weight of each value."""
+        return self.factors[np.searchsorted(self.edges, values, side="right")]
+
+
+def match(source: Histogram, target: Histogram, least: float = 50) -> Reweighting:
+    """Find the factors that give `source` the shape and the total weight of `target`.
+
+    Bins are merged until each is worth `least` unweighted entries of both samples. Without that, a few
+    entries in a tail would carry most of the weight, and negative weights could turn a factor negative.
+    """
+    sums, squares = np.array([source.sumw, target.sumw]), np.array([source.sumw2, target.sumw2])
+
+    def filled(span: slice) -> bool:
+        return bool((sums[:, span].sum(axis=1) > np.sqrt(least * squares[:, span].sum(axis=1))).all())
+
+    starts = [0]
+    for stop in range(1, sums.shape[1]):
+        if filled(slice(starts[-1], stop)) and filled(slice(stop, None)):
+            starts.append(stop)
+    have, want = np.add.reduceat(sums, starts, axis=1)
+    factors = np.divide(want, have, out=np.ones(len(starts)), where=(have > 0) & (want > 0))
+    return Reweighting(source.edges[np.array(starts[1:], np.intp) - 1], factors)
+
+
+def balance(
+    signal: Histogram, background: Histogram, direction: Direction
+) -> tuple[Reweighting, Reweighting]:
+    """The factors for signal and for background. Their totals are made equal even for the direction none."""
+    unchanged = Reweighting(np.empty(0), np.ones(1))
+    if direction == "signal":
+        return match(signal, background), unchanged
+    return unchanged, match(background, signal) if direction == "background" else match(
+        background, signal, 1e30
+    )

@@ -1,0 +1,197 @@
+"""Train the forests and the networks, flatten their scores, and join them into one model."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core import InputError, Model, ops
+from tauid import flattening, graph
+from tauid.card import Card
+from tauid.features import Features, select
+from tauid.graph import Classifier
+from tauid.layout import CLASSES, SCALARS, TITLES, ProngClass
+from tauid.networks import network
+from training.boosting import Rows, boost
+from training.loop import fit
+from training.network import check_against_torch
+from training.provenance import provenance
+from training.settings import Progress
+from training.splits import Part
+from training.tau.sample import ClassSample, TauSample
+from training.tau.settings import TauSettings
+
+log = logging.getLogger(__name__)
+
+#: Given the name of a network, the block in which it trains, and what to tell of its progress.
+Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
+
+_FORESTS: dict[ProngClass, tuple[ProngClass, ...]] = {"1p": ("1p", "0p"), "mp": ("mp",)}
+# Of signal and of background each, in the validation part; fewer can neither stop a training nor fix a cut.
+_LEAST_TO_VALIDATE = 10
+_ROWS_FOR_SCALING, _ROWS_FOR_FLATTENING, _ROWS_FOR_CHECKING = 200_000, 300_000, 2000
+
+
+@dataclass
+class Recipe:
+    """One training. `checkpoints` names the file for each network, and `meter` shows its progress."""
+
+    sample: TauSample
+    settings: TauSettings
+    checkpoints: dict[ProngClass, Path]
+    meter: Meter
+    bdts: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
+    networks: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
+    summary: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._scalar = self.sample.inputs[SCALARS]
+        self._efficiencies = {prongs: list(self.settings.working_points.of(prongs)) for prongs in CLASSES}
+        self._levels = flattening.flat_levels(np.ravel(list(self._efficiencies.values())))
+
+    def train(self) -> Model:
+        for forest, served in _FORESTS.items():
+            self._train_forest(forest, served)
+        if not self.bdts:
+            raise InputError(
+                "there are too few candidates to train on: no prong class has both signal and background, "
+                f"with {_LEAST_TO_VALIDATE} of each in the validation events. Check the selection, the truth "
+                "matching and the event numbers, or give more files."
+            )
+        for prongs in CLASSES if self.settings.network.kind != "none" else ():
+            self._train_network(prongs)
+        settings = self.settings
+        card = Card(
+            settings.network.kind,
+            list(self.networks),
+            list(settings.variables.for_bdt()),
+            self._efficiencies,
+            self.sample.files,
+            settings.split.model_dump(),
+            settings.selection.model_dump(),
+        )
+        return Model(
+            graph.identifier_outputs(
+                self._scalar, self.networks, self.bdts, self._levels, settings.working_points
+            ),
+            card.metadata()
+            | {"training": self.summary, "provenance": provenance(settings, settings.training.seed)},
+            tuple(self.sample.inputs.values()),
+        )
+
+    def check(self, saved: Model) -> float:
+        """Return the largest difference between the saved file's scores and torch's; raise if it matters."""
+        worst = 0.0
+        for prongs, trained in self.networks.items():
+            sample = self.sample.of(prongs)
+            inputs = sample.take(
+                _thinned(sample.rows(sample.for_network, Part.VALIDATION), _ROWS_FOR_CHECKING)
+            )
+            score = ops.Activate(trained.logit, ops.SIGMOID)
+            worst = max(worst, check_against_torch(saved(inputs)["score"], score, inputs))
+        return worst
+
+    def _train_forest(self, forest: ProngClass, served: tuple[ProngClass, ...]) -> None:
+        names = self.settings.variables.of_forest(forest)
+        source = select(self._scalar, names)
+        samples = {prongs: self.sample.of(prongs) for prongs in served}
+        train, validation = (_rows(samples.values(), source, part) for part in (Part.TRAIN, Part.VALIDATION))
+        if min(_fewer(rows.label, rows.weight) for rows in (train, validation)) < _LEAST_TO_VALIDATE:
+            titles = " and ".join(TITLES[prongs] for prongs in served)
+            log.warning("Too few %s candidates even for a BDT: this model will leave them unscored.", titles)
+            return
+        log.info("Tuning the %s BDT on %s candidates.", TITLES[forest], f"{len(train.label):,}")
+        boosted = boost(train, validation, self.settings.bdt, self.settings.training.seed)
+        self.summary[f"bdt_{forest}"] = {
+            "candidates": len(train.label),
+            "trees": boosted.trees,
+            "depth": boosted.depth,
+            "leaf_weight": boosted.leaf_weight,
+            "validation_loss": boosted.validation_loss,
+        }
+        logit, usable = boosted.forest(source), graph.bdt_usable(self._scalar, names)
+        cuts = {prongs: self._cuts(logit, sample, sample.for_bdt) for prongs, sample in samples.items()}
+        for prongs, own in cuts.items():
+            if table := own or next(filter(None, cuts.values()), None):
+                self.bdts[prongs] = Classifier(logit, usable, table)
+            if table and not own:
+                log.warning(
+                    "Too few %s taus for working points: they share the other's cuts.", TITLES[prongs]
+                )
+
+    def _train_network(self, prongs: ProngClass) -> None:
+        sample, title = self.sample.of(prongs), TITLES[prongs]
+        train, validation = sample.examples(Part.TRAIN), sample.examples(Part.VALIDATION)
+        to_train, to_validate = (
+            _fewer(sample.signal[e.chosen], sample.weight[e.chosen]) for e in (train, validation)
+        )
+        if to_train < self.settings.least_for_network or to_validate < _LEAST_TO_VALIDATE:
+            if prongs in self.bdts:
+                log.warning(
+                    "No %s network: the rarer of signal and background has %d usable candidates to train on "
+                    "(least_for_network is %d) and %d to validate on. The BDT will decide.",
+                    *(title, to_train, self.settings.least_for_network, to_validate),
+                )
+            return
+        unscaled = Features.of(self.sample.inputs, self.settings.variables, prongs)
+        features = unscaled.scaled(sample.take(_thinned(train.chosen, _ROWS_FOR_SCALING)))
+        untrained = network(features.nodes, self.settings.network)
+        with self.meter(f"{title} network") as show:
+            fitted = fit(
+                untrained, train, validation, "binary", self.settings.training, self.checkpoints[prongs], show
+            )
+        loss = fitted.history[fitted.best_epoch].validation_loss
+        self.summary[f"network_{prongs}"] = {
+            "candidates": len(train),
+            "epochs": len(fitted.history),
+            "best_epoch": fitted.best_epoch + 1,
+            "validation_loss": loss,
+        }
+        resumed = f", resumed after epoch {fitted.resumed}" if fitted.resumed else ""
+        log.info(
+            "The %s network has a validation loss of %.4f (%s candidates%s).",
+            title,
+            loss,
+            f"{len(train):,}",
+            resumed,
+        )
+        if cuts := self._cuts(fitted.graph, sample, sample.for_network):
+            self.networks[prongs] = Classifier(
+                fitted.graph, graph.network_usable(self._scalar, unscaled, prongs), cuts
+            )
+
+    def _cuts(self, logit: ops.Node, sample: ClassSample, usable: NDArray[np.bool_]) -> ops.Table | None:
+        """Flatten on the validation taus, if there are enough."""
+        rows = _thinned(sample.rows(usable & sample.signal, Part.VALIDATION), _ROWS_FOR_FLATTENING)
+        weight = sample.weight[rows].astype(np.float64)
+        if len(rows) < _LEAST_TO_VALIDATE or not weight.sum() > 0:
+            return None
+        model = Model({"logit": logit})
+        logits = model({name: sample.inputs[name][rows] for name in model.inputs})["logit"][:, 0].astype(
+            np.float64
+        )
+        return flattening.fit_cuts(
+            flattening.position(self._scalar), sample.scalar[rows], logits, weight, self._levels
+        )
+
+
+def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Rows:
+    chosen = [(sample, sample.rows(sample.for_bdt, part)) for sample in samples]
+    return Rows(
+        np.concatenate([sample.scalar[np.ix_(rows, source.columns)] for sample, rows in chosen]),
+        np.concatenate([sample.signal[rows] for sample, rows in chosen]),
+        np.concatenate([sample.weight[rows] for sample, rows in chosen]),
+    )
+
+
+def _fewer(signal: NDArray[np.bool_], weight: NDArray[np.float32]) -> int:
+    """The size of the rarer of signal and background; 0 if the weights of either cancel."""
+    return min(int(rows.sum()) if weight[rows].sum() > 0 else 0 for rows in (signal, ~signal))
+
+
+def _thinned(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
+    return rows[:: max(1, -(-len(rows) // most))]

@@ -1,0 +1,24 @@
+"""The settings of ``hltml tau train``. Nothing here imports torch or XGBoost."""
+
+from pydantic import Field
+
+from samples.tau.labelled import Selection
+from tauid.settings import Architecture, Strict, Variables, WorkingPoints
+from training.boosting_settings import Boosting
+from training.reweighting import Direction
+from training.settings import TrainingSettings
+from training.splits import Split
+
+
+class TauSettings(Strict):
+    """Everything that a trained identifier depends on, apart from the samples."""
+
+    variables: Variables = Variables()
+    network: Architecture = Architecture()
+    training: TrainingSettings = TrainingSettings(epochs=20, batch_size=512)
+    bdt: Boosting = Boosting()
+    working_points: WorkingPoints = WorkingPoints()
+    selection: Selection = Selection()
+    split: Split = Split()
+    reweight: Direction = Field(default="background", description="the sample that takes the other's pT")
+    least_for_network: int = Field(default=200, ge=1, description="training candidates, of either kind")
