@@ -1,0 +1,87 @@
+"""The track tagger: one network over all of a jet's tracks and its vertex inputs."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from flavtag.results import INPUTS, TAGS
+from flavtag.settings import Strict
+from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity, columns
+from nn_core import Model, Output, ops
+
+CLASSES = ("b", "c", "light")
+
+
+class Architecture(Strict):
+    """The sizes of the track tagger."""
+
+    max_tracks: int = Field(32, ge=1, le=500, description="the most displaced tracks of a jet are used")
+    embedding: int = Field(64, ge=1, le=1024, description="the first layer over each track")
+    width: int = Field(32, ge=1, le=1024, description="of a track's state")
+    blocks: int = Field(2, ge=0, le=16, description="of self-attention; with 0 the network is a deep set")
+    heads: int = Field(2, ge=1)
+    pooled: int = Field(64, ge=1, le=1024, description="the layer that is summed over tracks")
+    head: tuple[int, ...] = Field((96, 48), description="the layers after the sum")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        if not all(0 < size <= 1024 for size in self.head):
+            raise ValueError("each layer of the head needs 1 to 1024 neurons")
+        return self
+
+
+def _variables(quantities: tuple[Quantity, ...]) -> tuple[ops.Variable, ...]:
+    return tuple(ops.Variable(quantity.name, quantity.unit) for quantity in quantities)
+
+
+def _dense(x: ops.Node, width: int, activation: ops.Activation = ops.LINEAR) -> ops.Node:
+    return ops.Dense(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
+
+
+def _normalised(x: ops.Node) -> ops.Node:
+    return ops.LayerNorm(x, np.ones(x.width, np.float32), np.zeros(x.width, np.float32))
+
+
+def _block(x: ops.Node, heads: int) -> ops.Node:
+    """A transformer block, normalised before each of its two residual branches."""
+    attended = ops.Attention(_dense(_normalised(x), 3 * x.width), heads)
+    x = ops.Arithmetic("add", x, _dense(attended, x.width))
+    return ops.Arithmetic("add", x, _dense(_dense(_normalised(x), 2 * x.width, ops.RELU), x.width))
+
+
+def blank_network(architecture: Architecture) -> ops.Node:
+    """The logits of `CLASSES`, from the inputs ``jet`` and ``tracks``, ready to be trained."""
+    jet = ops.Input("jet", _variables(JET_QUANTITIES))
+    tracks = ops.Input(
+        "tracks", _variables(TRACK_QUANTITIES), True, architecture.max_tracks, "significance_3d"
+    )
+    x = _dense(ops.Transform(tracks, columns(TRACK_QUANTITIES)), architecture.embedding, ops.RELU)
+    x = _dense(x, architecture.width, ops.LINEAR if architecture.blocks else ops.RELU)
+    for _ in range(architecture.blocks):
+        x = _block(x, architecture.heads)
+    x = ops.Pool(_dense(_normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum")
+    # A sum over some ten tracks would otherwise drown the jet's own inputs.
+    x = ops.Transform(x, tuple(ops.Column(column, scale=0.2) for column in range(x.width)))
+    x = ops.Concat((ops.Transform(jet, columns(JET_QUANTITIES)), x))
+    for width in architecture.head:
+        x = _dense(x, width, ops.RELU)
+    return _dense(x, len(CLASSES))
+
+
+def track_tagger(logits: ops.Node) -> Model:
+    """The model with the outputs ``probabilities``, of `CLASSES`, and ``tags``.
+
+    The b and c tags are those probabilities, and the bc tag is that of c if the jet is known to be b or c.
+    """
+    jet = next(node for node in ops.ordered([logits]) if isinstance(node, ops.Input) and not node.sequence)
+    # 0 with a vertex, and NaN without: a jet that cannot be tagged gets NaN throughout.
+    taggable = ops.Transform(jet, (ops.Column(INPUTS.index("NumVertices"), high=1),))
+    blot = ops.Arithmetic("divide", ops.Constant.of(0), taggable)
+    logits = ops.Arithmetic("add", logits, blot)
+    probabilities = ops.Softmax(logits)
+    c_of_heavy = ops.Select(ops.Softmax(ops.Select(logits, (0, 1))), (1,))
+    tags = ops.Concat((ops.Select(probabilities, (0, 1)), c_of_heavy))
+    return Model({"tags": Output(tags, TAGS), "probabilities": Output(probabilities, CLASSES)})

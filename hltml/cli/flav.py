@@ -1,0 +1,71 @@
+"""``hltml flav``."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from hltml.cli.options import Branches, Config, Files, Jobs, Output, Overrides, Scheduler
+
+app = typer.Typer()
+
+TaggerName = Annotated[
+    str,
+    typer.Option(
+        "--model",
+        metavar="MODEL",
+        help="A model file, a folder of the nine LCFI nets, or a bundled model: 'demo' or 'demo-lcfi'.",
+    ),
+]
+
+
+class Kind(StrEnum):
+    tracks = "tracks"
+    lcfi = "lcfi"
+
+
+@app.command()
+def train(
+    files: Files,
+    output: Output,
+    tagger: Annotated[
+        Kind, typer.Option(help="One network over all tracks, or LCFIVertex's nine nets.")
+    ] = Kind.tracks,
+    config: Config = None,
+    overrides: Overrides = None,
+    branches: Branches = None,
+    device: Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train a tagger and save it as one ONNX file. Run it again to resume."""
+    from hltml.flav.train import train
+
+    flags = [
+        f"training.{key}={value}" for key, value in (("device", device), ("seed", seed)) if value is not None
+    ]
+    train(
+        files, output, tagger="lcfi" if tagger is Kind.lcfi else "tracks",
+        config=config, overrides=[*(overrides or ()), *flags], branches=branches, jobs=jobs, scheduler=scheduler,
+    )  # fmt: skip
+
+
+@app.command()
+def score(
+    files: Files,
+    model: TaggerName,
+    output: Output,
+    config: Config = None,
+    overrides: Overrides = None,
+    branches: Branches = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write each jet's tags to a .root or .parquet file."""
+    from hltml.flav.score import score
+
+    score(
+        files, model, output,
+        config=config, overrides=overrides, branches=branches, jobs=jobs, scheduler=scheduler,
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Training the nine LCFI nets and the track tagger."""

@@ -1,0 +1,137 @@
+"""Train either tagger on labelled jets."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from flavtag import nets, network
+from flavtag.results import INPUTS
+from flavtag.tagger import NetworkInputs, with_chain
+from nn_core import InputError, Model, Output, Ragged, ops
+from nn_core.rewrite import rewritten
+from training.examples import Examples
+from training.flavour.sample import JetSample
+from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
+from training.loop import fit
+from training.losses import Loss
+from training.network import check_against_torch
+from training.provenance import provenance
+from training.settings import Progress
+
+Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
+
+_B, _C, _LIGHT = range(3)
+_CHECKED_JETS = 2000
+
+
+@dataclass
+class Recipe:
+    """One training.
+
+    Attributes
+    ----------
+    checkpoint : the start of the name of each network's checkpoint file
+    meter : given a label, shows a network's progress
+    """
+
+    sample: JetSample
+    settings: FlavourSettings
+    checkpoint: Path
+    meter: Meter
+    checkpoints: list[Path] = field(default_factory=list)
+    _losses: dict[str, float] = field(default_factory=dict)
+
+    def train(self) -> Model:
+        """The model, with the chain's settings, the inputs' ranges and its provenance."""
+        counts = dict(
+            zip(network.CLASSES, np.bincount(self.sample.classes, minlength=3).tolist(), strict=True)
+        )
+        if not all(counts.values()):
+            found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+            raise InputError(f"training needs b, c and light jets, and the files have {found}.")
+        if isinstance(self.settings, TrackSettings):
+            model = self._track_tagger(self.settings)
+        else:
+            assert isinstance(self.settings, NetSettings)
+            model = nets.nine_nets(self._net)
+        metadata = {
+            "provenance": provenance(self.settings, self.settings.training.seed),
+            "training": {"jets": counts, "validation_loss": self._losses},
+        }
+        return with_chain(self._with_ranges(model), self.settings.chain, metadata)
+
+    def check(self, saved: Model) -> float:
+        """The worst difference between the saved model and torch, on some of the jets."""
+        inputs = self._first(np.ones(len(self.sample.classes), np.bool_))
+        if "probabilities" in saved.outputs:
+            return check_against_torch(
+                saved(inputs)["probabilities"], saved.outputs["probabilities"].node, inputs
+            )
+        worst, trained = 0.0, nets.nets(saved)
+        for category in nets.CATEGORIES:
+            inputs = self._first(self._category() == category)
+            for flavour, tag in zip(nets.FLAVOURS, saved(inputs)["tags"].T, strict=True):
+                worst = max(
+                    worst, check_against_torch(tag, trained[nets.net_name(flavour, category)][1], inputs)
+                )
+        return worst
+
+    def _first(self, chosen: np.ndarray) -> NetworkInputs:
+        rows = np.flatnonzero(chosen)[:_CHECKED_JETS]
+        return {name: column[rows] for name, column in self.sample.inputs.items()}
+
+    def _category(self) -> np.ndarray:
+        return np.minimum(np.asarray(self.sample.inputs["jet"])[:, INPUTS.index("NumVertices")], 3)
+
+    def _fit(self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss) -> ops.Node:
+        if not all(map(len, examples)):
+            raise InputError(
+                f"{name} has {len(examples[0])} jets to train on and {len(examples[1])} to validate on; "
+                "give more events."
+            )
+        self.checkpoints.append(self.checkpoint.with_name(f"{self.checkpoint.name}.{name}.checkpoint"))
+        with self.meter(name) as show:
+            result = fit(graph, *examples, loss, self.settings.training, self.checkpoints[-1], show)
+        self._losses[name] = result.history[result.best_epoch].validation_loss
+        return result.graph
+
+    def _track_tagger(self, settings: TrackSettings) -> Model:
+        examples = self.sample.examples(self.sample.classes, np.ones(len(self.sample.classes), np.bool_))
+        graph = network.blank_network(settings.network)
+        return network.track_tagger(self._fit("tracks", graph, examples, "multiclass"))
+
+    def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:
+        """One of the nine. It learns from standardised slots, which then become part of its first layer."""
+        assert isinstance(self.settings, NetSettings)
+        classes = self.sample.classes
+        chosen = (self._category() == category) & ((classes != _LIGHT) | (flavour != "bc"))
+        examples = self.sample.examples(classes == (_B if flavour == "b" else _C), chosen)
+        values = Model({"slots": slots})(self._first(chosen))["slots"].astype(np.float64)
+        mean, spread = (values.mean(axis=0), values.std(axis=0) + 0.01) if len(values) else np.ones((2, 8))
+        recipes = (
+            ops.Column(slot, offset=-mean[slot], scale=1 / spread[slot]) for slot in range(slots.width)
+        )
+        blank = nets.blank_net(ops.Transform(slots, tuple(recipes)), self.settings.hidden)
+        net = self._fit(nets.net_name(flavour, category), blank, examples, "binary")
+        (hidden,) = net.sources
+        assert isinstance(hidden, ops.Dense)
+        weights = hidden.weights / spread[:, None]
+        folded = replace(hidden, x=slots, weights=weights, bias=hidden.bias - mean @ weights)
+        return rewritten([net], {hidden: folded})[net]
+
+    def _with_ranges(self, model: Model) -> Model:
+        changes: dict[ops.Node, ops.Node] = {}
+        for name, node in model.inputs.items():
+            column = self.sample.inputs[name]
+            values = column.values if isinstance(column, Ragged) else column
+            ranges = zip(node.columns, values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True)
+            changes[node] = replace(
+                node, columns=tuple(replace(c, low=low, high=high) for c, low, high in ranges)
+            )
+        new = rewritten([output.node for output in model.outputs.values()], changes)
+        return Model(
+            {name: Output(new[output.node], output.labels) for name, output in model.outputs.items()}
+        )

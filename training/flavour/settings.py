@@ -1,0 +1,36 @@
+"""The settings of ``hltml flav train``. Nothing here imports torch."""
+
+from pydantic import Field
+
+from flavtag.network import Architecture
+from flavtag.settings import ChainSettings, Strict
+from samples.jets.settings import InputSettings
+from training.settings import TrainingSettings
+from training.splits import Split
+
+
+class FlavourSettings(Strict):
+    """What both taggers have in common. ``chain.resolution`` is fitted to the data unless it is given."""
+
+    input: InputSettings = InputSettings()
+    chain: ChainSettings = ChainSettings()
+    split: Split = Split(validation=0.08, test=0)
+    max_cos_theta: float = Field(1.0, gt=0, le=1, description="only more central jets are trained on")
+    training: TrainingSettings = TrainingSettings()
+
+
+class TrackSettings(FlavourSettings):
+    """For ``--tagger tracks``."""
+
+    network: Architecture = Architecture()
+    training: TrainingSettings = TrainingSettings(epochs=20, weight_decay=0.3, learning_rate=3e-3)
+
+
+class NetSettings(FlavourSettings):
+    """For ``--tagger lcfi``."""
+
+    hidden: int = Field(14, ge=1, le=1024, description="neurons in each net's hidden layer")
+    max_cos_theta: float = Field(0.866, gt=0, le=1)
+    training: TrainingSettings = TrainingSettings(
+        epochs=60, learning_rate=0.03, weight_decay=0.0, patience=60
+    )
