@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from nn_core.ragged import offsets_of
+
 # A sequence shares an attention bucket with longer ones while it fills this fraction of their length.
 BUCKET_FILL = 0.7
 
@@ -31,6 +33,8 @@ class Packing:
     ----------
     sizes : list of int
         The number of rows of each step.
+    starts : integer array, shape (steps + 1,)
+        The first row of each step, and then the number of rows.
     owner, step : integer arrays, shape (rows,)
         The object that each row belongs to, and the row's place in that object's sequence.
     """
@@ -41,9 +45,9 @@ class Packing:
         self._order = np.argsort(-lengths, kind="stable")
         sizes = len(lengths) - np.cumsum(np.bincount(lengths))[:-1]
         self.sizes: list[int] = sizes.tolist()
-        self._starts = np.cumsum(sizes) - sizes
+        self.starts = offsets_of(sizes)
         self.step = np.repeat(np.arange(len(sizes)), sizes)
-        self._rank = np.arange(len(self.step)) - self._starts[self.step]
+        self._rank = np.arange(len(self.step)) - self.starts[self.step]
         self.owner = self._order[self._rank]
 
     def repeat(self, x: Tensor) -> Tensor:
@@ -63,14 +67,8 @@ class Packing:
 
     def last(self, x: Tensor) -> Tensor:
         filled = self._order[: np.count_nonzero(self.lengths)]
-        rows = self._starts[self.lengths[filled] - 1] + np.arange(len(filled))
+        rows = self.starts[self.lengths[filled] - 1] + np.arange(len(filled))
         return self._zeros(x).index_copy(0, self._tensor(filled), x.index_select(0, self._tensor(rows)))
-
-    @cached_property
-    def previous(self) -> Tensor:
-        """For each row after the first step, the row of the step before."""
-        later = self.step > 0
-        return self._tensor(self._starts[self.step[later] - 1] + self._rank[later])
 
     @cached_property
     def buckets(self) -> Buckets:
