@@ -1,0 +1,83 @@
+"""The two loops that certification needs beside the core."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.jit import inline, kernel
+
+Floats = NDArray[np.float32]
+
+INVALID = -1.0
+"""The entry count of a histogram with a negative or non-finite bin."""
+
+
+@inline
+def _moments(projection: NDArray[np.float64], out: Floats) -> float:
+    """Write mean, RMS and skew in units of bins; return the entries."""
+    middle = 0.5 * (len(projection) - 1)
+    total = first = second = third = 0.0
+    for i in range(len(projection)):
+        x = i - middle
+        total += projection[i]
+        first += projection[i] * x
+        second += projection[i] * x * x
+        third += projection[i] * x * x * x
+    mean = first / total
+    # Entries are spread evenly within their bin, so that one filled bin has a width too.
+    variance = second / total - mean * mean + 1 / 12
+    out[0] = mean + middle + 0.5
+    out[1] = np.sqrt(variance)
+    out[2] = (third / total - 3 * mean * second / total + 2 * mean**3) / (variance * np.sqrt(variance))
+    return total
+
+
+@kernel
+def reduce_rows(
+    counts: Floats, x_bins: int, entries: Floats, moments: Floats, digest: NDArray[np.uint32]
+) -> None:
+    """Each row's entries, its moments along x and y, shape (n, 6), and a checksum of its bins."""
+    along_x, along_y = np.empty(x_bins), np.empty(counts.shape[1] // x_bins)
+    for row in range(len(counts)):
+        along_x[:] = 0.0
+        checksum, lowest = np.uint64(0), np.float32(0.0)
+        for y in range(len(along_y)):
+            line, total = counts[row, y * x_bins : (y + 1) * x_bins], 0.0
+            for x in range(x_bins):
+                along_x[x] += line[x]
+                total += line[x]
+                lowest = min(lowest, line[x])
+                bits = np.float32(line[x] + np.float32(0.0)).view(np.uint32)  # -0 and 0 are one count.
+                checksum = (checksum + np.uint64(bits)) * np.uint64(0x9E3779B97F4A7C15)
+            along_y[y] = total
+        _moments(along_y, moments[row, 3:])
+        total = _moments(along_x, moments[row, :3])
+        entries[row] = total if lowest >= 0 and total < 1e38 else INVALID
+        digest[row] = checksum >> np.uint64(32)
+
+
+@kernel
+def running_median(series: Floats, reach: int) -> Floats:
+    """Along each row, the median of a value and the `reach` nearest on either side. NaN is passed over."""
+    out = np.full(series.shape, np.nan, np.float32)
+    present, window = np.empty(series.shape[1], np.int64), np.empty(2 * reach + 2, np.float32)
+    for row in range(len(series)):
+        values, count, size = series[row], 0, 0
+        for i in range(len(values)):
+            if not np.isnan(values[i]):
+                present[count] = i
+                count += 1
+        for centre in range(-reach, count):
+            if centre > reach:
+                leaving, size = values[present[centre - reach - 1]], size - 1
+                for i in range(size):
+                    window[i] = window[i] if window[i] < leaving else window[i + 1]
+            if centre + reach < count:
+                entering, below = values[present[centre + reach]], np.float32(-np.inf)
+                window[size] = np.inf
+                size += 1
+                # An insertion without branches: the sorted order of noise cannot be predicted.
+                for i in range(size):
+                    window[i], below = max(below, min(window[i], entering)), window[i]
+            if centre >= 0:
+                out[row, present[centre]] = 0.5 * (window[(size - 1) // 2] + window[size // 2])
+    return out

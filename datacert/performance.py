@@ -1,0 +1,111 @@
+"""How well verdicts agree with labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacert.conditions import Doubles
+from datacert.lumiset import LumiSet
+from datacert.runs import BLOCKS, Integers, eras
+from datacert.verdicts import Cause, Status, Verdicts
+from nn_core.metrics import Estimate, Roc
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The `golden` lumisections are good. The `bad` ones are bad or, if there is no such list, all others are."""
+
+    golden: LumiSet
+    bad: LumiSet | None = None
+
+    def of(self, table: NDArray[np.void]) -> tuple[Mask, Mask]:
+        """Which rows of `Verdicts.lumisections` are good, and which bad. With the DCS bits off they are neither."""
+        on, golden = table["cause"] != Cause.DCS_OFF, self.golden.contains(table["run"], table["lumi"])
+        bad = ~golden if self.bad is None else self.bad.contains(table["run"], table["lumi"])
+        return on & golden & ~bad, on & bad
+
+    def bad_runs(self, verdicts: Verdicts) -> Doubles:
+        """For each run, 1 if most of its labelled lumisections are bad, else 0; NaN if none is labelled."""
+        numbers = verdicts.runs["run"]
+        if verdicts.names:
+            row = np.searchsorted(numbers, verdicts.lumisections["run"])
+            good, bad = (np.bincount(row, chosen, len(numbers)) for chosen in self.of(verdicts.lumisections))
+        else:
+            good = np.isin(numbers, self.golden.runs)
+            bad = ~good if self.bad is None else np.isin(numbers, self.bad.runs) & ~good
+        return np.where(good + bad > 0, bad > good, np.nan)
+
+
+def over_runs(statistic: Callable[..., float], run: Integers, *columns: NDArray[Any]) -> Estimate:
+    """``statistic(*columns)``, with a jackknife error over blocks of runs.
+
+    A fault lasts for many lumisections, so an error that took them as independent would be far too small.
+    """
+    block = eras(run, BLOCKS)
+    partial = np.array(
+        [statistic(*(column[block != index] for column in columns)) for index in np.unique(block)]
+    )
+    partial = partial[np.isfinite(partial)]
+    error = np.sqrt((len(partial) - 1) * partial.var()) if len(partial) > 1 else np.nan
+    return Estimate(statistic(*columns), float(error))
+
+
+def roc(score: NDArray[np.floating], bad: Mask) -> Roc:
+    """Bad data is the signal. What has no score is never golden, so it ranks worst."""
+    ranked = np.nan_to_num(score.astype(np.float64), nan=1e38, posinf=1e38)
+    return Roc.of(ranked[bad], ranked[~bad])
+
+
+def auc(score: NDArray[np.floating], bad: Mask) -> float:
+    """The area under `roc`; NaN without both classes."""
+    return float(roc(score, bad).auc().value) if bad.any() and not bad.all() else np.nan
+
+
+def share(chosen: Mask, weight: Doubles) -> float:
+    """The weighted share of the chosen rows; NaN if there is no weight."""
+    return float(weight[chosen].sum() / weight.sum()) if weight.sum() > 0 else np.nan
+
+
+def weights(table: NDArray[np.void]) -> Doubles:
+    """Each lumisection's recorded luminosity or, if none is known, 1."""
+    return np.nan_to_num(table["recorded"]) if np.isfinite(table["recorded"]).any() else np.ones(len(table))
+
+
+@dataclass(frozen=True)
+class Performance:
+    """Over the labelled lumisections with their DCS bits on. Shares are of luminosity, where that is known."""
+
+    good: int
+    bad: int
+    auc: Estimate
+    pca_auc: Estimate
+    auc_above_pca: Estimate
+    good_lost: Estimate
+    """Flagged or unscored."""
+    bad_found: Estimate
+    left_to_check: Estimate
+
+    @classmethod
+    def of(cls, table: NDArray[np.void], labels: Labels) -> "Performance":
+        """From `Verdicts.lumisections`."""
+        good, bad = labels.of(table)
+        table, bad = table[good | bad], bad[good | bad]
+        run, score, pca, weight = table["run"], table["score"], table["pca"], weights(table)
+        rejected = table["status"] != Status.GOOD
+        return cls(
+            good=int(good.sum()),
+            bad=int(bad.sum()),
+            auc=over_runs(auc, run, score, bad),
+            pca_auc=over_runs(auc, run, pca, bad),
+            auc_above_pca=over_runs(
+                lambda ours, simple, y: auc(ours, y) - auc(simple, y), run, score, pca, bad
+            ),
+            good_lost=over_runs(share, run, rejected, weight * ~bad),
+            bad_found=over_runs(share, run, rejected, weight * bad),
+            left_to_check=over_runs(share, run, rejected, weight),
+        )

@@ -1,0 +1,1 @@
+"""The certification commands, as functions."""

@@ -1,0 +1,112 @@
+"""``hltml cert evaluate``: verdicts against labels, on runs that the model has not seen."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from datacert.certifier import Certifier
+from datacert.performance import Labels
+from datacert.spec import Spec
+from datacert.verdicts import Verdicts
+from hltml.cert import sections, validation
+from hltml.cert.outcome import Outcome
+from hltml.cert.reading import Inputs
+from hltml.cert.review import protect_decisions
+from hltml.cert.run import DEMO_MODEL, write_verdicts
+from hltml.cert.settings import EvaluateSettings
+from hltml.cert.store import RunStore
+from hltml.jobs import Execution, Job
+from hltml.report import Report
+from nn_core.errors import InputError
+from samples.bundled import model_path
+from samples.dqm.lumi_json import read_lumi_json
+from samples.sources import FileSpec, FileSpecs, expand
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(
+    files: FileSpecs,
+    output: FileSpec,
+    *,
+    golden: FileSpec,
+    model: FileSpec | None = None,
+    folds: int | None = None,
+    bad: FileSpec | None = None,
+    dcs: FileSpec | None = None,
+    lumi: FileSpec | None = None,
+    settings: EvaluateSettings | None = None,
+    execution: Execution | None = None,
+) -> dict[str, Any]:
+    """Write a report with the ROC curves, the losses and the classifier table, and return its metrics.
+
+    Parameters
+    ----------
+    model : a saved model. The runs that it was trained on count in no figure.
+    folds : instead, train this many models with `settings`, and judge each run by one that did not see it
+    bad : the lumi JSON of the bad data; what is in neither JSON is then unlabelled
+    """
+    if (model is None) == (folds is None):
+        raise InputError("give either --model, or --folds to cross-validate by run.")
+    settings, specs = settings or EvaluateSettings(), expand(files)
+    labels = Labels(read_lumi_json(golden), None if bad is None else read_lumi_json(bad))
+    path = None if model is None else model_path(model, DEMO_MODEL)
+    certifier, sources = (
+        None if path is None else Certifier.load(path),
+        [*specs, path, golden, bad, dcs, lumi],
+    )
+    protect_decisions(Path(output))
+    report = Report(output, "Data certification against labels", sources)
+    with Job(output, execution, sources) as job:
+        outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
+        if certifier is None:
+            spec, parts = _cross_validate(outcome, labels, folds or 2, settings)
+        else:
+            spec, parts = certifier.spec, [outcome.certify(certifier)]
+        verdicts = parts[0].joined(parts[1:])
+        seen = () if certifier is None else spec.runs
+        if np.isin(verdicts.runs["run"], seen).all():
+            raise InputError("the model was trained on all of these runs. Give it others, or use --folds.")
+        exhibits = outcome.exhibits()
+        with report:
+            write_verdicts(report, verdicts)
+            validation.against_labels(report, parts, labels, seen)
+            sections.summary(report, verdicts)
+            sections.lumisections(report, outcome, exhibits, labels)
+            bad_runs = labels.bad_runs(verdicts)
+            # Each fold has a PCA plane of its own, so in cross-validation one of them is drawn.
+            shown = np.isin(verdicts.runs["run"], parts[0].runs["run"])
+            sections.screening(report, spec, verdicts.runs[shown], bad_runs[shown])
+    log.info("%s Wrote %s.", validation.headline(report.metrics), output)
+    return report.metrics
+
+
+def _cross_validate(
+    outcome: Outcome, labels: Labels, folds: int, settings: EvaluateSettings
+) -> tuple[Spec, list[Verdicts]]:
+    from hltml.cert.train import gather, train_with_progress
+    from training.cert.folds import stratified
+
+    conditions = outcome.inputs.conditions
+    golden = labels.golden if labels.bad is None else labels.golden - labels.bad
+    with RunStore(outcome.output) as store:
+        material = gather(outcome.job, outcome.inputs, store, golden, settings)
+        # The model of all runs gives the classifier table, which is cross-validated within itself.
+        spec = train_with_progress(material, settings, "training on all runs").spec
+        good_share = {run: float(run in golden.runs) for run in spec.runs} if not spec.names else {}
+        for run in material.runs():
+            on = conditions.powered(run.number, run.lumi)
+            good_share[run.number] = golden.contains(run.number, run.lumi[on]).sum() / max(on.sum(), 1)
+        numbers = np.array(list(good_share))
+        fold = stratified(numbers, np.array(list(good_share.values())) < 0.5, folds, settings.blocks or len(numbers))
+        parts = []
+        for index in np.unique(fold):
+            held = tuple(numbers[fold == index].tolist())
+            label = f"training without fold {index + 1} of {fold.max() + 1}"
+            parts.append(
+                outcome.certify(train_with_progress(replace(material, held_out=held), settings, label), held)
+            )
+    return spec, parts

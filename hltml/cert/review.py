@@ -1,0 +1,73 @@
+"""The list of ranges for an expert, and ``hltml cert review``, which applies their decisions."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from datacert.lumiset import LumiSet
+from datacert.verdicts import Range
+from nn_core.errors import InputError
+from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
+from samples.sources import FileSpec, protect_inputs
+from samples.tables import CsvTable, Rows, write_csv
+
+log = logging.getLogger(__name__)
+
+REVIEW = "review.csv"
+HEADER = ("run", "first", "last", "status", "score", "reason", "decision")
+
+
+def write_review(path: Path, ranges: Iterable[Range]) -> None:
+    """Write the list with its last column empty."""
+    write_csv(
+        path,
+        HEADER,
+        ((r.run, r.first, r.last, str(r.status), round(r.score, 3), r.reason, "") for r in ranges),
+    )
+
+
+def protect_decisions(folder: Path) -> None:
+    """Refuse to replace a review list that someone has begun to fill in."""
+    if (path := folder / REVIEW).is_file():
+        try:
+            decided = any(_read(path).text("decision"))
+        except InputError:
+            decided = True
+        if decided:
+            raise InputError(f"{path} has been edited, and would be replaced. Move it, or choose another -o.")
+
+
+def review(
+    decisions: FileSpec, output: FileSpec, *, golden: FileSpec, dcs: FileSpec | None = None
+) -> LumiSet:
+    """Add the ranges marked ``good`` to `golden`, remove those marked ``bad``, and write the result.
+
+    A range with no decision stays as it is. Rows may be split, reordered or added. With `dcs`, no decision
+    can certify a lumisection whose DCS bits are off.
+    """
+    protect_inputs(output, [path for path in (decisions, golden, dcs) if path is not None])
+    rows = _read(decisions)
+    spans = zip(*(rows.integers(name).tolist() for name in HEADER[:3]), strict=True)
+    chosen: dict[str, list[tuple[int, int, int]]] = {"good": [], "bad": [], "": []}
+    for row, (span, decision) in enumerate(zip(spans, rows.text("decision"), strict=True)):
+        if decision.casefold() not in chosen:
+            raise rows.fault(row, f"the decision is {decision!r:.40}; expected good, bad or nothing.")
+        try:
+            LumiSet.of_ranges([span])
+        except InputError as error:
+            raise rows.fault(row, str(error)) from None
+        chosen[decision.casefold()].append(span)
+    good, bad = LumiSet.of_ranges(chosen["good"]), LumiSet.of_ranges(chosen["bad"])
+    for run, first, last in (good & bad).ranges():
+        raise InputError(
+            f"{decisions}: run {run}, lumisections {first} to {last} are marked both good and bad."
+        )
+    final = (read_lumi_json(golden) | (good if dcs is None else good & read_lumi_json(dcs))) - bad
+    write_lumi_json(output, final)
+    counts = (len(ranges) for ranges in chosen.values())
+    log.info("%d ranges accepted, %d rejected, %d undecided. Wrote %s.", *counts, output)
+    return final
+
+
+def _read(path: FileSpec) -> Rows:
+    return CsvTable(path, dict.fromkeys((*HEADER[:3], "decision"), ())).read()

@@ -1,0 +1,142 @@
+"""The sections of a certification report that need no labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacert.conditions import Doubles
+from datacert.performance import Labels, share, weights
+from datacert.spec import Spec
+from datacert.verdicts import Cause, Status, Verdicts
+from hltml.cert import plots
+from hltml.cert.outcome import Exhibit, Outcome, concern
+from hltml.report import Report
+from nn_core.metrics import Estimate
+
+RANGES_SHOWN = 20
+RUNS_A_FIGURE = 12
+
+
+def headline(verdicts: Verdicts) -> str:
+    """One line for the log, and for the top of the page."""
+    runs = f"{len(verdicts.runs):,} runs, of which {verdicts.runs['grey'].sum():,} are GREY."
+    if not verdicts.names:
+        return runs
+    good, unscored, bad = np.bincount(verdicts.lumisections["status"], minlength=len(Status))
+    off = np.sum(verdicts.lumisections["cause"] == Cause.DCS_OFF)
+    return (
+        f"{runs} Lumisections: {good:,} good, {bad - off:,} bad, {unscored:,} unscored, {off:,} with DCS off."
+    )
+
+
+def summary(report: Report, verdicts: Verdicts) -> None:
+    """The counts by reason and by flag, and the top of the review list."""
+    table, ranges = verdicts.lumisections, verdicts.review()
+    report.section("Verdict", headline(verdicts))
+    report.metrics["runs"] = {"all": len(verdicts.runs), "grey": verdicts.runs["grey"].sum()}
+    if len(table):
+        weight, on = weights(table), table["cause"] != Cause.DCS_OFF
+        left = report.metrics["left_to_check"] = share(table["status"] != Status.GOOD, weight * on)
+        unit = "recorded luminosity" if np.isfinite(table["recorded"]).any() else "lumisections"
+        if on.any():
+            report.text(
+                f"{left:.2%} of the {unit} with DCS on is left for a person to check, in {len(ranges):,} ranges."
+            )
+        report.metrics["lumisections"] = {str(status): np.sum(table["status"] == status) for status in Status}
+        reasons = {Cause(code): table["cause"] == code for code in np.unique(table["cause"])}
+        report.metrics["reasons"] = {str(cause): rows.sum() for cause, rows in reasons.items() if cause}
+        report.table(
+            ("Status", "Reason", "Lumisections", f"% of {unit}"),
+            [
+                (
+                    str(Status(table["status"][rows][0])),
+                    str(cause),
+                    rows.sum(),
+                    round(100 * share(rows, weight), 2),
+                )
+                for cause, rows in reasons.items()
+            ],
+        )
+        if len(verdicts.flag_names) > 1:
+            counts = [np.bincount(flag[on], minlength=len(Status)) for flag in verdicts.flags.T]
+            rows = [(name, *count) for name, count in zip(verdicts.flag_names, counts, strict=True)]
+            report.table(
+                ("Flag", *map(str, Status)), rows, "With DCS on. The global flag is the AND of these."
+            )
+    if ranges:
+        report.table(
+            ("Run", "First", "Last", "Status", "Score", "Reason"),
+            [
+                (
+                    str(r.run),
+                    r.first,
+                    r.last,
+                    str(r.status),
+                    "" if np.isnan(r.score) else round(r.score, 2),
+                    r.reason,
+                )
+                for r in ranges[:RANGES_SHOWN]
+            ],
+            f"The worst {min(len(ranges), RANGES_SHOWN)} of the {len(ranges):,} ranges in review.csv.",
+        )
+
+
+def lumisections(
+    report: Report, outcome: Outcome, exhibits: Sequence[Exhibit], labels: Labels | None = None
+) -> None:
+    """Step 2: the score along each run, the maps, and the flagged histograms."""
+    tables = sorted(
+        (part.lumisections for part in outcome.parts if len(part.lumisections)), key=concern, reverse=True
+    )
+    if not tables:
+        return
+    shown = tables[: outcome.settings.report.runs]
+    which = "Every run" if len(shown) == len(tables) else f"The worst {len(shown)} of {len(tables):,} runs"
+    report.section("Step 2: lumisections", f"{which}, worst first. A score above 1 is bad.")
+    for page, start in enumerate(range(0, len(shown), RUNS_A_FIGURE), 1):
+        report.figure(f"scores-{page}", plots.scores(shown[start : start + RUNS_A_FIGURE], labels))
+    for judged in outcome.maps:
+        run = judged.verdicts.runs["run"][0]
+        report.figure(
+            f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal. Grey is unscored."
+        )
+    if exhibits:
+        report.section(
+            "Flagged histograms",
+            "The worst lumisection of each of the worst ranges, and what its autoencoder made of it.",
+        )
+    for exhibit in exhibits:
+        report.figure(
+            f"histogram-{exhibit.flagged.run}-{exhibit.flagged.lumi}",
+            plots.exhibit(exhibit),
+            exhibit.histogram.name,
+        )
+
+
+def screening(report: Report, spec: Spec, runs: NDArray[np.void], bad: Doubles | None = None) -> None:
+    """Step 1: the PCA plane of the runs, and the comparison of classifiers."""
+    screen = spec.screen
+    report.section(
+        "Step 1: runs", f"The model's step 1 uses {screen.method.upper()}. runs.csv has its verdicts."
+    )
+    report.metrics["classifier"], report.metrics["classifiers"] = (
+        screen.method,
+        [t.model_dump() for t in screen.trials],
+    )
+    report.figure(
+        "runs", plots.plane(runs, bad), "The first two principal components of the good training runs."
+    )
+    if screen.trials:
+        families = dict.fromkeys(trial.classifier for trial in screen.trials)
+        report.table(
+            ("Classifier", "Untuned", "Untuned, class weights", "Tuned", "Tuned, class weights"),
+            [
+                (
+                    name.upper(),
+                    *(Estimate(t.matthews, t.error) for t in screen.trials if t.classifier == name),
+                )
+                for name in families
+            ],
+            f"Matthews correlation on the {len(spec.runs):,} training runs, cross-validated by run. The best is deployed.",
+        )

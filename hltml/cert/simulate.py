@@ -1,0 +1,68 @@
+"""``hltml simulate dqm``."""
+
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from datacert.lumiset import LumiSet
+from hltml.jobs import Execution, Job
+from samples.dqm.lumi_json import write_lumi_json
+from samples.dqm.simulation import SimulatedRun, SimulationSettings, simulate_run
+from samples.dqm.writer import write_parquet
+from samples.sources import FileSpec
+from samples.tables import write_csv
+
+log = logging.getLogger(__name__)
+
+BRILCALC = ("#run:fill", "ls", "beamstatus", "delivered(/ub)", "recorded(/ub)", "avgpu")
+
+
+def simulate(
+    output: FileSpec,
+    *,
+    settings: SimulationSettings | None = None,
+    seed: int = 1,
+    execution: Execution | None = None,
+) -> Path:
+    """Write a folder with histograms.parquet, dcs.json, luminosity.csv, and the truth: golden.json and faults.csv."""
+    settings, folder = settings or SimulationSettings(), Path(output)
+    indices = range(settings.first, settings.first + settings.runs)
+    runs: list[SimulatedRun] = []
+    histograms = folder / "histograms.parquet"
+    with Job(histograms, execution) as job, write_parquet(histograms) as append:
+        for run in job.map(partial(simulate_run, settings=settings, seed=seed), indices, "simulating"):
+            append(run.histograms)
+            runs.append(replace(run, histograms=()))
+        # The histograms appear last, and those of an earlier sample never stand beside this truth.
+        histograms.unlink(missing_ok=True)
+        _write_truth(folder, runs)
+    log.info(
+        "Wrote %s lumisections of %d runs to %s.",
+        f"{sum(len(run.lumi) for run in runs):,}",
+        len(runs),
+        folder,
+    )
+    return folder
+
+
+def _write_truth(folder: Path, runs: list[SimulatedRun]) -> None:
+    number = np.concatenate([np.full(len(run.lumi), run.number) for run in runs])
+    lumi, good, powered, delivered, recorded, pileup = (
+        np.concatenate([getattr(run, name) for run in runs])
+        for name in ("lumi", "good", "powered", "delivered", "recorded", "pileup")
+    )
+    write_lumi_json(folder / "golden.json", LumiSet.of_lumisections(number[good], lumi[good]))
+    write_lumi_json(folder / "dcs.json", LumiSet.of_lumisections(number[powered], lumi[powered]))
+    write_csv(
+        folder / "luminosity.csv",
+        BRILCALC,
+        (
+            (f"{run}:0", f"{ls}:{ls}", "STABLE BEAMS", round(lit), round(kept), round(mu, 2))
+            for run, ls, lit, kept, mu in zip(number, lumi, delivered, recorded, pileup.tolist(), strict=True)
+        ),
+    )
+    faults = ((f.run, f.first, f.last, f.kind, f.where, f.strength) for run in runs for f in run.faults)
+    write_csv(folder / "faults.csv", ("run", "first", "last", "kind", "where", "strength"), faults)

@@ -1,0 +1,82 @@
+"""``hltml cert train``."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+import nn_core
+from datacert.certifier import Certifier
+from datacert.lumiset import LumiSet
+from hltml.cert.reading import Inputs, fetch, survey_into
+from hltml.cert.store import RunStore
+from hltml.jobs import Execution, Job, progress
+from samples.dqm.lumi_json import read_lumi_json
+from samples.sources import FileSpec, FileSpecs, expand
+from training.cert.recipe import Material, choose_sample, merged, train_on
+from training.cert.settings import CertSettings
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    files: FileSpecs,
+    output: FileSpec,
+    *,
+    golden: FileSpec | None = None,
+    dcs: FileSpec | None = None,
+    lumi: FileSpec | None = None,
+    settings: CertSettings | None = None,
+    execution: Execution | None = None,
+) -> Certifier:
+    """Train both steps, calibrate their thresholds on held-out runs, and write one ONNX file.
+
+    Parameters
+    ----------
+    files : histograms in any supported form, tables of per-run values, or both
+    golden : the lumi JSON of the good data. Without it, a run table's own labels are used or, failing
+        those, all data with the DCS bits on is taken to be good.
+    dcs : the lumi JSON of the DCS bits
+    lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
+    """
+    settings, specs = settings or CertSettings(), expand(files)
+    labels = None if golden is None else read_lumi_json(golden)
+    with Job(output, execution, [*specs, golden, dcs, lumi]) as job, RunStore(Path(output)) as store:
+        inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
+        certifier = train_with_progress(gather(job, inputs, store, labels, settings), settings, "training")
+        nn_core.save(certifier.model, output)
+    spec = certifier.spec
+    log.info(
+        "Trained on %d runs and %d histogram(s); step 1 uses %s.",
+        len(spec.runs),
+        len(spec.names),
+        spec.screen.method,
+    )
+    log.info("Wrote %s.", output)
+    return certifier
+
+
+def gather(
+    job: Job, inputs: Inputs, store: RunStore, golden: LumiSet | None, settings: CertSettings
+) -> Material:
+    """Two passes: one reduces everything, and one fetches the bins of a sample of good lumisections."""
+    if golden is None and inputs.conditions.table is not None:
+        golden = inputs.conditions.table.golden
+    examples = survey_into(store, job, inputs)
+    names, bins = [item.name for item in examples], [item.binning.size for item in examples]
+    keys = choose_sample(store.runs(names, inputs.origins), bins, golden, inputs.conditions, settings)
+    sample = merged([*(item[np.arange(0)] for item in examples), *fetch(job, inputs.pieces, keys)])
+    # The model's columns follow the names, so that the order of the files does not matter.
+    order = [names.index(item.name) for item in sample]
+    return Material(
+        lambda: (run.columns(order) for run in store.runs(names, inputs.origins)),
+        sample,
+        golden,
+        inputs.conditions,
+    )
+
+
+def train_with_progress(material: Material, settings: CertSettings, label: str) -> Certifier:
+    """`train_on`, with a progress bar."""
+    with progress(label, len(material.sample)) as advance:
+        return train_on(material, settings, advance)

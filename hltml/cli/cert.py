@@ -1,0 +1,165 @@
+"""``hltml cert``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hltml.cli.options import Config, Folder, Jobs, ModelName, Output, Overrides, Scheduler
+
+app = typer.Typer()
+
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...", help="Histograms as CSV, parquet or DQMIO, or a table of runs. Globs work."
+    ),
+]
+Dcs = Annotated[Path | None, typer.Option("--dcs", metavar="JSON", help="Where the DCS bits are on.")]
+Lumi = Annotated[
+    Path | None, typer.Option("--lumi", metavar="CSV", help="The output of brilcalc lumi --byls.")
+]
+_GOLDEN = typer.Option("--golden", metavar="JSON", help="The good lumisections.")
+
+
+class Operation(StrEnum):
+    AND = "and"
+    OR = "or"
+    SUB = "sub"
+    DIFF = "diff"
+
+
+@app.command()
+def train(
+    files: Files,
+    output: Output,
+    golden: Annotated[Path | None, _GOLDEN] = None,
+    dcs: Dcs = None,
+    lumi: Lumi = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train on good data, and freeze the thresholds. Without --golden, all data counts as good."""
+    from hltml.cert.train import train
+    from hltml.jobs import Execution
+    from hltml.settings import load_settings
+    from training.cert.settings import CertSettings
+
+    settings = load_settings(CertSettings, config, overrides)
+    train(
+        files,
+        output,
+        golden=golden,
+        dcs=dcs,
+        lumi=lumi,
+        settings=settings,
+        execution=Execution(jobs, scheduler),
+    )
+
+
+@app.command()
+def run(
+    files: Files,
+    model: ModelName,
+    output: Folder,
+    dcs: Dcs = None,
+    lumi: Lumi = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Certify: write golden.json, a verdict for each lumisection, a list to review and a report."""
+    from hltml.cert.run import run
+    from hltml.cert.settings import RunSettings
+    from hltml.jobs import Execution
+    from hltml.settings import load_settings
+
+    settings = load_settings(RunSettings, config, overrides)
+    run(
+        files,
+        output,
+        model=model,
+        dcs=dcs,
+        lumi=lumi,
+        settings=settings,
+        execution=Execution(jobs, scheduler),
+    )
+
+
+@app.command()
+def evaluate(
+    files: Files,
+    golden: Annotated[Path, _GOLDEN],
+    output: Folder,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="A model file, or 'demo' for the bundled one."),
+    ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, max=100, metavar="K", help="Instead of --model: cross-validate by run."),
+    ] = None,
+    bad: Annotated[
+        Path | None,
+        typer.Option(metavar="JSON", help="The bad lumisections; by default, all that are not golden."),
+    ] = None,
+    dcs: Dcs = None,
+    lumi: Lumi = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compare verdicts with labels, on runs that were not trained on."""
+    from hltml.cert.evaluate import evaluate
+    from hltml.cert.settings import EvaluateSettings
+    from hltml.jobs import Execution
+    from hltml.settings import load_settings
+
+    settings, execution = load_settings(EvaluateSettings, config, overrides), Execution(jobs, scheduler)
+    evaluate(
+        files, output, golden=golden, model=model, folds=folds, bad=bad, dcs=dcs, lumi=lumi,
+        settings=settings, execution=execution,
+    )  # fmt: skip
+
+
+@app.command()
+def review(
+    decisions: Annotated[
+        Path, typer.Argument(metavar="REVIEW.csv", help="With good or bad under 'decision'.")
+    ],
+    golden: Annotated[Path, typer.Option("--golden", metavar="JSON", help="The one that `cert run` wrote.")],
+    output: Output,
+    dcs: Dcs = None,
+) -> None:
+    """Apply an expert's decisions on the review list, giving the final JSON."""
+    from hltml.cert.review import review
+
+    review(decisions, output, golden=golden, dcs=dcs)
+
+
+@app.command()
+def json(
+    operation: Annotated[Operation, typer.Argument(metavar="and|or|sub|diff", help="sub is A minus B.")],
+    first: Annotated[Path, typer.Argument(metavar="A")],
+    second: Annotated[Path, typer.Argument(metavar="B")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default the result is printed.")
+    ] = None,
+) -> None:
+    """Combine two lumi JSON files. diff prints both differences, and writes their union."""
+    from hltml.cert.combine import combine
+
+    result = combine(operation.value, first, second, output)
+    if operation is Operation.DIFF:
+        for one, other in ((first, second), (second, first)):
+            only = combine("sub", one, other)
+            typer.echo(
+                f"Only in {one}: {len(only):,} lumisections in {len(only.runs):,} runs\n{only.to_json()}"
+            )
+    elif output is None:
+        typer.echo(result.to_json(), nl=False)

@@ -1,0 +1,30 @@
+"""``hltml simulate dqm``."""
+
+from typing import Annotated
+
+import typer
+
+from hltml.cli.options import Config, Folder, Jobs, Overrides, Scheduler, Seed
+
+
+def dqm(
+    output: Folder,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many runs; 40 by default.")
+    ] = None,
+    seed: Seed = 1,
+    config: Config = None,
+    overrides: Overrides = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Simulate per-lumisection histograms of four datasets, with drift and faults, and their golden JSON."""
+    from hltml.cert.simulate import simulate
+    from hltml.jobs import Execution
+    from hltml.settings import load_settings
+    from samples.dqm.simulation import SimulationSettings
+
+    settings = load_settings(
+        SimulationSettings, config, [*(overrides or ()), *([f"runs={runs}"] if runs else ())]
+    )
+    simulate(output, settings=settings, seed=seed, execution=Execution(jobs, scheduler))

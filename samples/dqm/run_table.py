@@ -1,0 +1,94 @@
+"""Tables with a row of summary values for each run, for step 1."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from datacert.conditions import Doubles, RunTable
+from datacert.lumiset import LumiSet
+from datacert.runs import Integers
+from nn_core.errors import InputError
+from samples.dqm.arrow import known_columns
+from samples.dqm.settings import InputSettings
+from samples.tables import CsvTable
+
+PER_LUMISECTION = ("lumi", "histo", "data", "hname")
+"""Columns that a table of runs does not have."""
+LABELS = ("in_golden", "golden", "json", "good", "is_good", "label")
+"""Columns that say whether a run is good. They are never taken as summary values."""
+_BOOKKEEPING = re.compile(r"|unnamed: ?\d+|index|__index_level_\d+__|run(_?number)?|fromrun|fill(_?number)?")
+_TRUTH = {"1": 1.0, "1.0": 1.0, "1,0": 1.0, "true": 1.0, "good": 1.0, "yes": 1.0}
+_TRUTH |= {"0": 0.0, "0.0": 0.0, "0,0": 0.0, "false": 0.0, "bad": 0.0, "no": 0.0}
+
+
+def from_csv(table: CsvTable, settings: InputSettings) -> RunTable:
+    """Columns without a single number are passed over."""
+    rows, values = table.read(), {}
+    for name in dict.fromkeys(table.columns):
+        if _is_value(name, settings):
+            try:
+                values[name] = rows.numbers(name)
+            except InputError:
+                if any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in rows.text(name)):
+                    raise
+    label = next((rows.text(name) for name in table.columns if _plain(name) in LABELS), None)
+    return _table(rows.integers("run"), values, label)
+
+
+def from_arrow(table: pa.Table, settings: InputSettings) -> RunTable:
+    """Columns that do not hold numbers are passed over."""
+    numeric = [f.name for f in table.schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)]
+    values = {
+        name: table[name].cast(pa.float64(), safe=False).to_numpy()
+        for name in numeric
+        if _is_value(name, settings)
+    }
+    label = next(
+        (list(map(str, table[name].to_pylist())) for name in table.column_names if _plain(name) in LABELS),
+        None,
+    )
+    run = table[known_columns(table.column_names)["run"]].cast(pa.int64())
+    if run.null_count:
+        raise InputError("a run number is missing.")
+    return _table(run.to_numpy(), values, label)
+
+
+def stacked(tables: Sequence[RunTable]) -> RunTable:
+    """The runs of several tables. A column that one of them lacks is missing for its runs."""
+    names = tuple(dict.fromkeys(name for table in tables for name in table.names))
+    parts = []
+    for table in tables:
+        parts.append(np.full((len(table.run), len(names)), np.nan))
+        parts[-1][:, [names.index(name) for name in table.names]] = table.values
+    labelled = [table.golden for table in tables if table.golden is not None]
+    golden = (
+        LumiSet.whole_runs(run for part in labelled for run in part.runs)
+        if len(labelled) == len(tables)
+        else None
+    )
+    return RunTable(np.concatenate([table.run for table in tables]), names, np.vstack(parts), golden)
+
+
+def _plain(name: str) -> str:
+    return name.strip().casefold().replace(" ", "_")
+
+
+def _is_value(name: str, settings: InputSettings) -> bool:
+    own = (
+        _plain(name) in LABELS
+        or _BOOKKEEPING.fullmatch(name.strip().casefold())
+        or _BOOKKEEPING.fullmatch(_plain(name))
+    )
+    return not own and settings.wants(name)
+
+
+def _table(run: Integers, values: Mapping[str, Doubles], label: Sequence[str] | None) -> RunTable:
+    if not values or not len(run):
+        raise InputError("it has a run column, but neither histograms nor summary values.")
+    LumiSet.whole_runs(run)  # Refuses impossible run numbers.
+    truth = [_TRUTH.get(cell.casefold()) for cell in label or ()]
+    # Unknown labels stay unknown: a column with gaps labels nothing.
+    golden = LumiSet.whole_runs(run[np.array(truth, bool)]) if truth and None not in truth else None
+    return RunTable(run, tuple(values), np.column_stack(list(values.values())), golden)

@@ -1,0 +1,63 @@
+"""Training one histogram's autoencoder.
+
+It starts as an exact PCA, since ``relu(z) - relu(-z) = z``, and learns curvature from there. Started at
+random, or bent to a handful of runs, it fits those runs and misses the next one that has drifted further.
+"""
+
+import numpy as np
+
+from datacert.autoencoder import Layer, hidden_width, network, numbered_input
+from datacert.kernels import Floats
+from nn_core import ops
+from training.cert.components import Components
+from training.cert.settings import AutoencoderSettings
+from training.examples import Examples
+
+
+def train_autoencoder(counts: Floats, runs: int, settings: AutoencoderSettings, seed: int) -> list[Layer]:
+    """The layers for `datacert.autoencoder`, from good histograms, shape (n, bins), of so many runs."""
+    entries = counts.sum(axis=1, keepdims=True)
+    roots = np.sqrt(counts / entries)
+    found = Components.of(roots)
+    # The largest variance that counting noise alone gives to a component (Marchenko and Pastur).
+    noise = np.mean(0.25 / entries) * (1 + np.sqrt(roots.shape[1] / len(roots))) ** 2
+    hidden = hidden_width(roots.shape[1])
+    code = min(found.needed(settings.explained, noise), hidden // 4)
+    layers = _as_pca(found, code, hidden, np.random.default_rng(seed))
+
+    # In these units the code is of order one. They are folded into the outer layers afterwards.
+    scale = np.sqrt(max(found.variance[:code].sum(), noise))
+    if runs >= settings.min_runs:
+        layers = _refined(layers, ((roots - found.mean) / scale).astype(np.float32), settings, seed)
+    (first, first_bias), (last, last_bias) = layers[0], layers[-1]
+    first_bias = first_bias - found.mean @ first / scale
+    return [(first / scale, first_bias), *layers[1:-1], (last * scale, last_bias * scale + found.mean)]
+
+
+def _as_pca(found: Components, code: int, hidden: int, rng: np.random.Generator) -> list[Layer]:
+    """The spare neurons get random inputs and no outputs."""
+    axes, unit = found.directions[:, :code], np.eye(code)
+    bins, spare = len(axes), hidden - 2 * code
+    kinks = np.concatenate([np.zeros(2 * code), rng.normal(0, 0.7, spare)])
+    return [
+        (np.hstack([axes, -axes, rng.normal(0, bins**-0.5, (bins, spare))]), np.zeros(hidden)),
+        (np.vstack([unit, -unit, np.zeros((spare, code))]), np.zeros(code)),
+        (np.hstack([unit, -unit, rng.normal(0, 1, (code, spare))]), kinks),
+        (np.vstack([axes.T, -axes.T, np.zeros((spare, bins))]), np.zeros(bins)),
+    ]
+
+
+def _refined(layers: list[Layer], values: Floats, settings: AutoencoderSettings, seed: int) -> list[Layer]:
+    from training.loop import fit
+
+    # Adam moves every weight equally far, and the weights of a wide layer are small.
+    rate = settings.loop.learning_rate * min(1, 10 / np.sqrt(values.shape[1]))
+    loop = settings.loop.model_copy(update={"seed": seed, "learning_rate": float(rate)})
+    graph = network(numbered_input("x", values.shape[1]), layers)
+    # Held-out runs measure the result. The loop's own validation only watches for divergence.
+    watched = Examples({"x": values[::8]}, values[::8])
+    trained = fit(
+        graph, Examples({"x": values}, values), watched, "squared_error", loop, initialise=False
+    ).graph
+    dense = [node for node in ops.ordered([trained]) if isinstance(node, ops.Dense)]
+    return [(node.weights.astype(np.float64), node.bias.astype(np.float64)) for node in dense]

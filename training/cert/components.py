@@ -1,0 +1,73 @@
+"""Principal components, and the graphs that are built from them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from datacert.autoencoder import squared, total
+from datacert.conditions import Doubles
+from datacert.kernels import Floats
+from nn_core import Model, ops
+
+EXPLAINED = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """The mean, the variances in falling order, and their directions, shape (columns, components)."""
+
+    mean: Doubles
+    variance: Doubles
+    directions: Doubles
+
+    @classmethod
+    def of(cls, values: Doubles | Floats) -> Self:
+        mean = values.mean(axis=0, dtype=np.float64)
+        centred = values - mean
+        # A map may have far more bins than there are rows; the smaller product has the same spectrum.
+        wide = centred.shape[1] > len(centred)
+        variance, vectors = np.linalg.eigh(
+            (centred @ centred.T if wide else centred.T @ centred) / len(centred)
+        )
+        variance, vectors = np.maximum(variance[::-1], 0), vectors[:, ::-1][:, :64]
+        if wide:
+            vectors = np.linalg.qr(centred.T @ vectors)[0]
+        # LAPACK's signs are arbitrary.
+        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])]
+        return cls(mean, variance, vectors * np.sign(largest))
+
+    def needed(self, share: float, noise: float = 0.0) -> int:
+        """How many components hold this share of the variance that stands above `noise`."""
+        held = np.cumsum(np.maximum(self.variance - noise, 0))
+        return min(int(np.searchsorted(held, share * held[-1])) + 1, self.directions.shape[1])
+
+
+def evaluate(node: ops.Node, values: Doubles | Floats) -> Floats:
+    """Run a graph with one input on the core."""
+    return np.asarray(Model({"y": node})(values)["y"])
+
+
+def linear(x: ops.Node, centre: Doubles, weights: Doubles) -> ops.Node:
+    """``(x - centre) @ weights``. The subtraction comes first, since float32 would lose a small spread."""
+    centred = ops.Arithmetic("subtract", x, ops.Constant(centre))
+    return ops.Dense(centred, weights.astype(np.float32), np.zeros(weights.shape[1], np.float32))
+
+
+def pca(x: ops.Node, values: Doubles | Floats) -> tuple[ops.Node, ops.Node]:
+    """Probabilistic PCA of standardised good rows: the mean squared pull of a row, and its first two components."""
+    centre, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
+    spread = np.maximum(spread, 1e-4 * np.abs(centre) + 1e-12)
+    found = Components.of((values - centre) / spread)
+    # With few rows, the last components are fitted noise.
+    kept = min(found.needed(EXPLAINED), max(len(values) // 4, 1))
+    rest = max(found.variance[kept:].sum() / max(x.width - kept, 1), 1e-3)
+    directions = np.pad(found.directions, ((0, 0), (0, 2)))
+
+    z = ops.Arithmetic("divide", ops.Arithmetic("subtract", x, ops.Constant(centre)), ops.Constant(spread))
+    along = ops.Dense(z, directions[:, :kept].astype(np.float32), np.zeros(kept))
+    discount = 1 - np.sqrt(rest / np.maximum(found.variance[:kept], rest))
+    explained = ops.Dense(along, (directions[:, :kept] * discount).T.astype(np.float32), np.zeros(x.width))
+    distance = total(squared(ops.Arithmetic("subtract", z, explained)))
+    score = ops.Arithmetic("divide", distance, ops.Constant.of(rest * x.width))
+    return score, ops.Dense(z, directions[:, :2].astype(np.float32), np.zeros(2))

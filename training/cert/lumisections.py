@@ -1,0 +1,157 @@
+"""Step 2: one autoencoder and one novelty map a histogram, with limits from runs that they never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacert.autoencoder import autoencoder, numbered_input
+from datacert.conditions import Doubles
+from datacert.features import PILEUP, feature_names, quantities
+from datacert.histograms import Histograms
+from datacert.kernels import Floats
+from datacert.lumiset import Keys, positions
+from datacert.runs import Integers, eras
+from datacert.scores import flag_scores, signals
+from datacert.spec import Monitored, Spec
+from nn_core import InputError, Output, ops
+from nn_core.metrics import weighted_quantile
+from training.cert.autoencoder import train_autoencoder
+from training.cert.components import evaluate, pca
+from training.cert.novelty import novelty
+from training.cert.settings import CertSettings
+
+LIMIT_QUANTILE = 0.99
+MIN_LUMISECTIONS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Good lumisections with rising `keys`, and their rows of `datacert.features.Observation`."""
+
+    keys: Keys
+    weight: Doubles
+    entries: Floats
+    usable: NDArray[np.bool_]
+    features: Floats
+    rate_jump: Floats
+    shape_jump: Floats
+
+    @property
+    def run(self) -> Integers:
+        """The run of each row."""
+        return self.keys >> 32
+
+
+@dataclass(frozen=True, eq=False)
+class _Watcher:
+    """One histogram's part of the model, and its four signals on held-out runs, shape (4, n)."""
+
+    histogram: Monitored
+    error: ops.Node
+    reconstruction: ops.Node
+    novelty: ops.Node
+    held_out: Floats
+
+
+def train_step2(
+    spec: Spec,
+    sample: Sample,
+    counts: Sequence[Histograms],
+    settings: CertSettings,
+    advance: Callable[[], object],
+) -> tuple[Spec, dict[str, Output]]:
+    """Return the spec with its limits and thresholds filled in, and the outputs of the graph."""
+    complete = sample.usable.all(axis=1)
+    if (runs := len(np.unique(sample.run[complete]))) < 2 or complete.sum() < MIN_LUMISECTIONS:
+        raise InputError(
+            f"found {complete.sum()} good lumisections with every histogram filled, in {runs} run(s). Thresholds"
+            f" come from held-out runs, so training needs at least {MIN_LUMISECTIONS}, in 2 runs or more. Add good"
+            " runs, check --golden and --dcs, or leave out the histograms that come and go with input.exclude."
+        )
+    moments = ops.Input("moments", tuple(map(ops.Variable, feature_names(spec))))
+    watchers = []
+    for column, histograms in enumerate(counts):
+        watchers.append(_watch(spec, column, moments, sample, histograms, settings))
+        advance()
+    spec = spec.model_copy(update={"histograms": tuple(watcher.histogram for watcher in watchers)})
+
+    raw = np.stack([watcher.held_out for watcher in watchers], axis=-1)[:, complete]
+    scores = flag_scores(spec, signals(spec, sample.entries[complete], raw).max(axis=0)).max(axis=1)
+    features, fold = sample.features[complete], eras(sample.run[complete], settings.folds)
+    simple = np.empty(len(features))
+    for held in (fold == index for index in np.unique(fold)):
+        simple[held] = evaluate(pca(moments, features[~held])[0], features[held])[:, 0]
+    thresholds = {
+        name: max(float(weighted_quantile(values, 1 - settings.loss, sample.weight[complete])), 1e-6)
+        for name, values in (("threshold", scores), ("pca_threshold", simple))
+    }
+
+    outputs = {}
+    for column, watcher in enumerate(watchers):
+        outputs[f"h{column}_error"] = Output(watcher.error)
+        outputs[f"h{column}_reconstruction"] = Output(watcher.reconstruction)
+    outputs["novelty"] = Output(ops.Concat(tuple(watcher.novelty for watcher in watchers)), spec.names)
+    outputs["pca"] = Output(pca(moments, features)[0])
+    return spec.model_copy(update=thresholds), outputs
+
+
+def _state_columns(spec: Spec, column: int) -> tuple[int, ...]:
+    """The histogram's rate, means and RMS, then any pile-up terms. Skew is too noisy in one lumisection."""
+    sizes = [len(quantities(histogram)) for histogram in spec.histograms]
+    own = [
+        sum(sizes[:column]) + i
+        for i, name in enumerate(quantities(spec.histograms[column]))
+        if "skew" not in name
+    ]
+    return (*own, *range(sum(sizes), sum(sizes) + len(PILEUP) * spec.luminosity))
+
+
+def _watch(
+    spec: Spec,
+    column: int,
+    moments: ops.Input,
+    sample: Sample,
+    histograms: Histograms,
+    settings: CertSettings,
+) -> _Watcher:
+    histogram, rows = spec.histograms[column], np.flatnonzero(sample.usable[:, column])
+    keys, first = np.unique(histograms.keys, return_index=True)
+    counts = histograms.counts[first[positions(sample.keys[rows], keys)]]
+    run, entries = sample.run[rows], sample.entries[rows, column]
+    bins = numbered_input(f"h{column}", histogram.binning.size)
+
+    columns = _state_columns(spec, column)
+    state = sample.features[np.ix_(rows, columns)].astype(np.float64)
+    relative = 1 / np.sqrt(np.median(entries))
+    widths = np.exp(np.median(state[:, 2 : 1 + 2 * len(histogram.binning.axes) : 2], axis=0))
+    errors = relative * np.array([1, *(error for rms in widths for error in (rms, 0.5**0.5))])
+
+    def trained(chosen: NDArray[np.bool_], x: ops.Node) -> tuple[ops.Node, ops.Node, ops.Node]:
+        # Every fold decides on the total number of runs, so that all are models of the same kind.
+        layers = train_autoencoder(counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed)
+        return *autoencoder(bins, layers, spec.score), novelty(x, state[chosen], errors, settings.seed)
+
+    raw = np.full((4, len(sample.keys)), np.nan, np.float32)
+    raw[2], raw[3] = sample.rate_jump[:, column], sample.shape_jump[:, column]
+    fold = eras(run, settings.folds)
+    for held in (fold == index for index in np.unique(fold)):
+        error, _, distance = trained(~held, numbered_input("state", len(columns)))
+        raw[0, rows[held]] = evaluate(error, counts[held])[:, 0]
+        raw[1, rows[held]] = evaluate(distance, state[held])[:, 0]
+    calibrated = _calibrated(histogram, counts, raw[:, rows].astype(np.float64), spec)
+    return _Watcher(calibrated, *trained(np.ones(len(rows), bool), ops.Select(moments, columns)), raw)
+
+
+def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec) -> Monitored:
+    entries = counts.sum(axis=1, dtype=np.float64)
+    typical = np.median(entries)
+    # The root of a Poisson count varies by 1/4 once a bin is well filled, and by the count itself before.
+    expected = (counts / entries[:, None]).mean(axis=0) * typical
+    noise = float(np.minimum(expected, 0.25).sum()) if spec.score == "signals" else 0.0
+    drift = max(float(np.median(raw[0] - noise / entries)), 1e-6 if noise else 1e-20)
+    raw[0] /= noise / entries + drift
+    # No limit is tighter than counting noise, however steady the training runs happened to be.
+    limits = np.maximum(np.quantile(raw, LIMIT_QUANTILE, axis=1), [1, 1, 2 / np.sqrt(typical), 2])
+    return histogram.model_copy(update={"noise": noise, "drift": drift, "limits": tuple(limits.tolist())})
