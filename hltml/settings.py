@@ -32,6 +32,14 @@ def load_settings(
         Such as ``"loop.epochs=20"``. Dots nest keys, and the value is YAML.
     """
     values = read_yaml(config) if config is not None else {}
+    for key in [key for key in values if "." in key]:  # written as --set spells it
+        given: object = values
+        for part in key.split("."):
+            given = given.get(part) if isinstance(given, dict) else None
+        if given is not None:
+            raise InputError(f"{config}: {key} is given twice.")
+        value = values.pop(key)
+        values = _assign(values, key.split("."), value)
     for override in overrides or ():
         key, equals, text = override.partition("=")
         if not equals:

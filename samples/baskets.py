@@ -17,17 +17,18 @@ import numpy as np
 import uproot
 import xxhash
 from numpy.typing import NDArray
+from uproot.containers import AsVector
 
 from nn_core.errors import InputError
-from nn_core.jit import kernel
 from samples.column import Column
+from samples.unpacking import Bytes, unpack_lists, unpack_nested
 
 MAX_BYTES = 1 << 30
 _KEY = struct.Struct(">ihiIh")  # fNbytes, version, fObjlen, fDatime, fKeylen
 _BASKET = struct.Struct(">iix")  # fNevBuf, fLast, flag: the last bytes of the key
 _BLOCK_HEADER = 9
+_VECTOR_HEADER = 6  # a byte count and a version, before the length
 
-Bytes = NDArray[np.uint8]
 # A basket's payload, and where each entry starts in it (None if all are of one size).
 Basket = tuple[Bytes, NDArray[np.int64] | None]
 
@@ -35,9 +36,10 @@ Basket = tuple[Bytes, NDArray[np.int64] | None]
 class Baskets:
     """Reads ranges of entries from one branch."""
 
-    def __init__(self, branch: uproot.TBranch, dtype: np.dtype[Any], header: int | None) -> None:
+    def __init__(self, branch: uproot.TBranch, dtype: np.dtype[Any], depth: int, header: int) -> None:
         self._branch = branch
         self._dtype = dtype
+        self._depth = depth
         self._header = header
         self._starts = np.asarray(branch.entry_offsets)
         # The next chunk usually starts inside the basket in which this one ends.
@@ -46,14 +48,20 @@ class Baskets:
     @classmethod
     def of(cls, branch: uproot.TBranch) -> "Baskets | None":
         """A reader for the branch, or None if it is of a kind to leave to uproot."""
-        content, header = branch.interpretation, None
-        if type(content) is uproot.AsJagged:
-            content, header = content.content, content.header_bytes
-        plain = type(content) is uproot.AsDtype and content.from_dtype.base.kind in "biuf"
+        kind = branch.interpretation
+        depth = header = 0
+        if type(kind) is uproot.AsJagged:
+            kind, depth, header = kind.content, 1, kind.header_bytes
+        dtype = kind.from_dtype if type(kind) is uproot.AsDtype else None
+        if type(kind) is uproot.AsObjects and type(outer := kind.model) is AsVector and outer.header:
+            inner = outer.values
+            if type(inner) is AsVector and not inner.header and isinstance(inner.values, np.dtype):
+                dtype, depth, header = inner.values, 2, _VECTOR_HEADER
         features = branch.member("fIOFeatures", none_if_missing=True)
-        if not plain or branch.embedded_baskets or (features is not None and features.member("fIOBits")):
+        implied_offsets = features is not None and features.member("fIOBits")
+        if dtype is None or dtype.base.kind not in "biuf" or implied_offsets or branch.embedded_baskets:
             return None
-        return cls(branch, content.from_dtype, header)
+        return cls(branch, dtype, depth, header)
 
     def read(self, start: int, stop: int) -> Column:
         """The entries from `start` up to `stop`, in the machine's byte order."""
@@ -63,25 +71,31 @@ class Baskets:
         numbers = range(first, int(np.searchsorted(self._starts, stop)) if stop > start else first)
         size = self._dtype.itemsize
         pieces = [np.empty(0, np.uint8)]
-        offsets = np.zeros(stop - start + 1 if self._header is not None else 1, np.int64)
+        offsets = np.zeros(stop - start + 1 if self._depth else 1, np.int64)
+        inner_counts = [np.zeros(1, np.int64)]
         for number, (data, bounds) in zip(numbers, self._baskets(numbers, stop), strict=True):
             origin, end = self._starts[number : number + 2].tolist()
             low, high = max(start, origin) - origin, min(stop, end) - origin
-            if self._header is None:
-                if len(data) != (end - origin) * size:
-                    raise ValueError("a basket does not hold the entries that it should")
-                pieces.append(data[low * size : high * size])
-                continue
-            if bounds is None or len(bounds) != end - origin + 1:
+            if self._depth == 0:
+                piece, sound = data[low * size : high * size], len(data) == (end - origin) * size
+            elif bounds is None or len(bounds) != end - origin + 1:
                 raise ValueError("a basket lacks its table of entries")
-            filled = offsets[origin + low - start : origin + high - start + 1]
-            piece = _unpack(data, bounds[low : high + 1], self._header, size, filled)
-            if len(piece) != (filled[-1] - filled[0]) * size:
-                raise ValueError("a basket's table of entries is inconsistent")
+            else:
+                filled = offsets[origin + low - start : origin + high - start + 1]
+                if self._depth == 1:
+                    piece, sound = unpack_lists(data, bounds[low : high + 1], self._header, size, filled)
+                else:
+                    piece, counts, sound = unpack_nested(
+                        data, bounds[low : high + 1], self._header, size, filled
+                    )
+                    inner_counts.append(counts)
+            if not sound:
+                raise ValueError("a basket does not hold the entries that it should")
             pieces.append(piece)
         stored = self._dtype.base
         values = np.concatenate([piece.view(stored) for piece in pieces], dtype=stored.newbyteorder("="))
-        return Column(values.reshape(-1, *self._dtype.shape), () if self._header is None else (offsets,))
+        levels = (offsets, np.concatenate(inner_counts).cumsum())
+        return Column(values.reshape(-1, *self._dtype.shape), levels[: self._depth])
 
     def _baskets(self, numbers: range, stop: int) -> Iterator[Basket]:
         kept, self._unfinished = self._unfinished, {}
@@ -106,7 +120,8 @@ def _basket(record: memoryview) -> Basket:
     stored, _, size, _, key_size = _KEY.unpack_from(record)
     entries, last = _BASKET.unpack_from(record, key_size - _BASKET.size)
     body = record[key_size:stored]
-    raw = np.frombuffer(body if len(body) == size else _inflated(body, size), np.uint8)
+    # Always writable, since a read-only array would need the kernels compiled a second time.
+    raw = np.array(body) if len(body) == size else _inflated(body, size)
     border = last - key_size
     if border == size:
         return raw, None
@@ -136,7 +151,7 @@ def _block(algorithm: bytes, data: memoryview, size: int) -> Bytes:
     if algorithm == b"ZL":
         return np.frombuffer(deflate.zlib_decompress(data, size), np.uint8)
     if algorithm == b"XZ":
-        return np.frombuffer(lzma.LZMADecompressor().decompress(data, size + 1), np.uint8)
+        return np.frombuffer(bytearray(lzma.LZMADecompressor().decompress(data, size + 1)), np.uint8)
     block = np.empty(size, np.uint8)
     if algorithm == b"ZS":
         return block[: cramjam.zstd.decompress_into(data, block)]
@@ -145,37 +160,3 @@ def _block(algorithm: bytes, data: memoryview, size: int) -> Bytes:
     if xxhash.xxh64(data[8:]).digest() != data[:8]:
         raise ValueError("a compressed block fails its checksum")
     return block[: cramjam.lz4.decompress_block_into(data[8:], block, size)]
-
-
-@kernel
-def _unpack(
-    data: Bytes, bounds: NDArray[np.int64], header: int, size: int, offsets: NDArray[np.int64]
-) -> Bytes:
-    """The entries' bytes without their headers. Continues `offsets` from its first element.
-
-    Bounds that make no sense leave the last offset at -1.
-    """
-    entries = len(bounds) - 1
-    sound = bounds[0] >= 0 and bounds[entries] <= len(data)
-    inverse = 1.0 / size
-    for entry in range(entries):
-        length = bounds[entry + 1] - bounds[entry] - header
-        count = int(length * inverse + 0.5)  # an integer division would be most of this loop
-        sound &= (length >= 0) & (count * size == length)
-        offsets[entry + 1] = offsets[entry] + count
-    if not sound:
-        offsets[entries] = -1
-        return data[:0]
-    if header == 0:
-        return data[bounds[0] : bounds[entries]]
-    packed = np.empty(bounds[entries] - bounds[0] - entries * header, np.uint8)
-    filled = np.uint64(0)
-    for entry in range(entries):
-        source, length = (
-            np.uint64(bounds[entry] + header),
-            np.uint64(bounds[entry + 1] - bounds[entry] - header),
-        )
-        for byte in range(length):
-            packed[filled + byte] = data[source + byte]
-        filled += length
-    return packed

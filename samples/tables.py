@@ -121,7 +121,6 @@ class CsvTable:
         return Rows(self, [cells for _, cells in numbered], [line for line, _ in numbered])
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        width, first = len(self.columns), _simplified(self.columns[0])
         with self._lines() as lines:
             body = islice(lines, self._header_line, None)
             reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
@@ -130,22 +129,24 @@ class CsvTable:
                     line = self._header_line + reader.line_num
                     if not any(map(str.strip, cells)):
                         continue
-                    if not cells[0].isdigit():
-                        # A comment has no separators to speak of; a name that starts with # has its row.
-                        if cells[0].startswith("#") and (self._commented or not any(cells[width - 1 :])):
-                            continue
-                        if _simplified(cells[0]) == first and [*map(_simplified, cells[:width])] == [
-                            *map(_simplified, self.columns)
-                        ]:
-                            continue
-                    if len(cells) != width:
-                        cells = self._fitted(cells, line)
-                    yield line, cells
+                    if cells[0].isdigit() or self._is_data(cells):
+                        yield line, cells if len(cells) == len(self.columns) else self._fitted(cells, line)
             except csv.Error as error:
                 line = self._header_line + reader.line_num
                 raise InputError(
                     f"{self.path}, line {line}: {error}. The file is cut short, or has a stray quote."
                 ) from error
+
+    def _is_data(self, cells: list[str]) -> bool:
+        """Whether this is neither a comment nor the header again, as joining files with cat leaves it."""
+        # A name that starts with # comes with the rest of its row.
+        if cells[0].startswith("#") and (
+            self._commented or len(cells) < len(self.columns) or not any(cells[1:])
+        ):
+            return False
+        return any(
+            _simplified(cell) != _simplified(name) for cell, name in zip(cells, self.columns, strict=False)
+        )
 
     def _fitted(self, cells: list[str], line: int) -> list[str]:
         """Some programs drop a row's last empty cells, and others add some."""

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from hltml.report import blocks, plots
-from hltml.report.staging import whole_folder
+from nn_core.atomic import whole_folder
 from nn_core.errors import InputError
 from samples.sources import FileSpec, protect_inputs, writing
 
