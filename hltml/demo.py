@@ -16,9 +16,9 @@ def demo(output: FileSpec = "demo") -> Path:
     """Leave each system's scores, model and report in a subfolder, and return the page that joins them."""
     with Report(output, "hltml demo") as report:
         report.text(
-            "Each system below scored a bundled sample with a bundled model. Samples and models all come from"
-            " hltml's own simulation, so these figures say nothing about a real detector. The scores, the ONNX"
-            " files and the plots are in the folders tau, flav and cert beside this page."
+            "Each system below scored a bundled sample with a bundled model. Samples and models all come"
+            " from hltml's own simulation, so these figures say nothing about a real detector. The scores,"
+            " the ONNX files and the plots are in the folders tau, flav and cert beside this page."
         )
         for system, activity in SYSTEMS.items():
             log.info("%s", activity)

@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -16,7 +15,7 @@ from nn_core.names import simplified
 from samples.branch_map import BranchMap
 from samples.column import Column
 from samples.fields import Field
-from samples.sources import FileSpecs, expand, is_url, split_tree, stamp
+from samples.sources import FileSpecs, absolute, expand, split_tree, stamp
 from samples.trees import Tree
 from samples.units import check_units
 
@@ -130,8 +129,7 @@ class Chunk:
 
 def find_source(spec: str, trees: Sequence[str] = (), branches: BranchMap = NO_MAP) -> Source:
     """Open one ``path[:tree]``. Without a tree's name, take the first of `trees` or the only one."""
-    path, name = split_tree(spec)
-    path = path if is_url(path) else str(Path(path).absolute())
+    path, name = split_tree(absolute(spec))
     before = stamp(path)
     tree = Tree(path, name, trees)
     source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", branches)

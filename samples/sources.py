@@ -34,6 +34,11 @@ def split_tree(spec: str) -> tuple[str, str | None]:
     return (match[1], match[2].strip()) if match and not Path(spec).exists() else (spec, None)
 
 
+def absolute(spec: str) -> str:
+    """The same file for a worker, whose working folder may be another."""
+    return spec if is_url(spec) else str(Path(spec).absolute())
+
+
 def stamp(path: FileSpec) -> str:
     """Text that changes when a local file, or any file in a folder, does. Empty if there is none."""
     local = Path(path)

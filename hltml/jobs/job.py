@@ -16,7 +16,7 @@ from hltml.jobs.meter import progress
 from hltml.jobs.resume import Finished, Torn, fingerprint
 from nn_core.errors import InputError
 from samples.branch_map import BranchMap
-from samples.sources import FileSpec, FileSpecs, expand, protect_inputs, stamp
+from samples.sources import FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
 
 if TYPE_CHECKING:
     import distributed
@@ -77,7 +77,7 @@ class Job:
 
     def open(self, inspect: Callable[[str], Result], files: FileSpecs) -> list[Result]:
         """Call `inspect` on every file before any work starts, and name all those that it refuses."""
-        specs = expand(files)
+        specs = [absolute(spec) for spec in expand(files)]
         self._protect(specs)
         attempt = partial(_attempt, inspect)
         found: list[Result | InputError] = []

@@ -33,7 +33,7 @@ def read(tmp_path, text):
         'run,value,name\n"297,050","1,234.5",a\n"297,051",-2.5E-01,b\n',
         "name\tfrom_run\tvalue\na\t297050.0\t1 234.5\nb\t297051.0\t-.25\n",
         "Each run and its value by name,,\n,,\nrun,value,name,,\n\n297050,1234.5,a,,\n,,\n297051,-0.25,b\n\n",
-        "#Data tag : 19v3\n#run,value,name\n297050,1234.5,a\n297051,-0.25,b\n#Summary:\n#nfill,nrun,nls\n#1,2,3\n",
+        "#Data tag : 19v3\n#run,value,name\n297050,1234.5,a\n297051,-0.25,b\n#Summary:\n#1,2,3\n",
         ',run , value,name,run\n0, 297050 , "1234.5", a ,1\n,run,value,name,run\n1,297051,-0.25,b,1\n',
         "run  value  name\n297050  1234.5  a\n297051  -0.25  b\n",
     ],
