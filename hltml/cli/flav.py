@@ -1,11 +1,12 @@
 """``hltml flav``."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hltml.cli.options import Branches, Config, Files, Jobs, Output, Overrides, Scheduler
+from hltml.cli.options import Branches, Config, Files, Folder, Jobs, Output, Overrides, Scheduler
 
 app = typer.Typer()
 
@@ -69,3 +70,63 @@ def score(
         files, model, output,
         config=config, overrides=overrides, branches=branches, jobs=jobs, scheduler=scheduler,
     )  # fmt: skip
+
+
+@app.command()
+def evaluate(
+    files: Files,
+    model: TaggerName,
+    output: Folder,
+    config: Config = None,
+    overrides: Overrides = None,
+    branches: Branches = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Report purity against efficiency, mis-tag rates, and the shapes of tags and inputs."""
+    from hltml.flav.evaluate import evaluate
+
+    evaluate(
+        files,
+        model,
+        output,
+        config=config,
+        overrides=overrides,
+        branches=branches,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    typer.echo(f"Open {output / 'report.html'}")
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="path.root, path.root:tree, a quoted glob or a URL.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The same events through another detector chain.")],
+    model: TaggerName,
+    output: Folder,
+    model_b: Annotated[str | None, typer.Option(metavar="MODEL", help="Another model for B.")] = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    branches: Branches = None,
+    branches_b: Annotated[Path | None, typer.Option(metavar="MAP.yaml", help="Another map for B.")] = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compare two samples of the same events stage by stage, and name the first stage that differs."""
+    from hltml.flav.compare import compare
+
+    found = compare(
+        a,
+        b,
+        model,
+        output,
+        model_b=model_b,
+        config=config,
+        overrides=overrides,
+        branches=branches,
+        branches_b=branches_b,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    typer.echo("\n".join([*found.summary(), f"Open {output / 'report.html'}"]))

@@ -20,8 +20,5 @@ def flav(
 ) -> None:
     """Simulate e+e- to quarks in an ILD-like tracker. With one seed, both chains see the same events."""
     from hltml.flav.simulate import simulate
-    from hltml.jobs import Execution
 
-    simulate(
-        output, chain=chain, energy=energy, events=events, seed=seed, execution=Execution(jobs, scheduler)
-    )
+    simulate(output, chain=chain, energy=energy, events=events, seed=seed, jobs=jobs, scheduler=scheduler)

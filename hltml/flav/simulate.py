@@ -11,7 +11,7 @@ from samples.jets import ntuple
 from samples.jets.simulation.events import CHAINS, Batch
 from samples.jets.simulation.events import simulate as simulate_batch
 from samples.sources import FileSpec
-from samples.writer import Compression, write_tree
+from samples.writer import write_tree
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ def simulate(
     energy: float = 91.2,
     events: int = 10_000,
     seed: int = 1,
-    compression: Compression = "zstd",
-    execution: Execution | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Path:
     """Simulate e+e- to quarks and write the jets with their tracks.
 
@@ -57,8 +57,8 @@ def simulate(
     ]
     origin = f"hltml simulate flav --chain {chain} --energy {energy:g} --events {events} --seed {seed}"
     with (
-        Job(output, execution) as job,
-        write_tree(output, ntuple.TREE, separator="_", compression=compression, inputs=[origin]) as tree,
+        Job(output, Execution(jobs, scheduler)) as job,
+        write_tree(output, ntuple.TREE, separator="_", inputs=[origin]) as tree,
     ):
         for start, batch in zip(starts, job.map(simulate_batch, batches, "simulating"), strict=True):
             tree.append(ntuple.branches(batch, seed * _EVENTS_PER_SEED + start + np.arange(len(batch))))

@@ -85,8 +85,8 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
     )
     if len(tracks) >= 100 and len(jets) >= 10 and not np.any(tracks.jet >= 0):
         raise InputError(
-            f"{chunk.source.path}: no {names.jets} is made of {names.tracks} objects. Choose the jets that were"
-            " clustered from tracks, or their tracks: --set input.jets=NAME, --set input.tracks=NAME"
+            f"{chunk.source.path}: no {names.jets} is made of {names.tracks} objects. Choose the jets that"
+            " were clustered from tracks, or their tracks: --set input.jets=NAME, --set input.tracks=NAME"
         )
     field = settings.field or implied_field(chunk, names.pt_and_omega)
     return Events(np.full(len(jets.offsets) - 1, field), jets, tracks)

@@ -102,7 +102,7 @@ class _Collections:
             there = location.values[state] == place
             state_of_track[track[there][::-1]] = state[there][::-1]
 
-        # A kinked particle has two tracks, of which the first is the inner. A neutral one with tracks is a V0.
+        # A kinked particle has two tracks, the inner one first. A neutral one with tracks is a V0.
         relation = Relation(self.particles, "tracks", 1, "tracks")
         particle, track = relation.follow(chunk, any_member, self.tracks)
         keep = (

@@ -5,9 +5,9 @@ import numpy as np
 
 from flavtag.events import Events, Integers
 from flavtag.layout import COVARIANCE, HELIX, HITS, from_awkward, to_awkward
-from nn_core.errors import InputError
 from samples.fields import Field
 from samples.jets.field import missing_field
+from samples.jets.naming import naming_file
 from samples.jets.sanity import JET_ENERGY, JET_MOMENTUM
 from samples.jets.settings import InputSettings
 from samples.reader import Chunk
@@ -38,12 +38,9 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
     columns = chunk.read(FIELDS)
     if settings.field is None and _FIELD.name not in columns:
         raise missing_field(chunk.source.path, f"there is no branch {_FIELD.name}")
-    try:
-        return from_awkward(
-            ak.Array({name: column.awkward() for name, column in columns.items()}), settings.field
-        )
-    except InputError as error:
-        raise InputError(f"{chunk.source.path}: {error}") from error
+    array = ak.Array({name: column.awkward() for name, column in columns.items()})
+    with naming_file(chunk):
+        return from_awkward(array, settings.field)
 
 
 def branches(events: Events, numbers: Integers) -> dict[str, Integers | ak.Array]:

@@ -22,7 +22,7 @@ _CM = "If all lengths are in cm, give --branches a YAML file with the line 'unit
 
 @dataclass(frozen=True)
 class _Ratio:
-    """A ratio whose median lies between `low` and `high` in any tracker. Fewer than `least` values prove nothing."""
+    """Its median lies between `low` and `high` in any tracker. Fewer than `least` values prove nothing."""
 
     text: str
     low: float
@@ -71,7 +71,7 @@ _SIGNIFICANCES = {
 
 
 def check_tracks(path: str, events: Events) -> None:
-    """Raise `InputError` if the first events' field, curvatures, impact parameters or errors cannot be right."""
+    """Refuse the events if their field, curvatures, impact parameters or errors cannot be right."""
     count = min(len(events), _EVENTS)
     tracks, jets = events.tracks, events.jets
     event = np.repeat(np.arange(count), np.diff(tracks.offsets[: count + 1]))

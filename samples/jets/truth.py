@@ -26,7 +26,7 @@ class Generated:
 
 
 def heaviest_quark(pdg: Integers) -> Integers:
-    """The code of each hadron's heaviest quark; 0 for partons, leptons, diquarks, nuclei and new particles."""
+    """The code of each hadron's heaviest quark; 0 for anything that is not an ordinary hadron."""
     code = np.abs(pdg)
     first, second, third = code // 1000 % 10, code // 100 % 10, code // 10 % 10
     hadron = (second > 0) & (third > 0) & (code < 1_000_000)
@@ -46,19 +46,23 @@ def match_flavour(jets: Jets, particles: Generated, max_angle: float = np.pi) ->
     quark = heaviest_quark(particles.pdg)
     heavy = np.flatnonzero(np.isin(quark, (B, C)) & (heaviest_quark(particles.parent_pdg) < C))
 
-    # Every pair of a hadron and a jet of its event.
-    event = particles.event[heavy]
+    jet, angle = nearest_jet(jets, particles.event[heavy], particles.momentum[heavy])
+    close = angle <= max_angle
+    flavour = np.full(len(jets), LIGHT, np.int32)
+    np.maximum.at(flavour, jet[close], quark[heavy][close])
+    return flavour
+
+
+def nearest_jet(jets: Jets, event: Integers, direction: Floats) -> tuple[Integers, Floats]:
+    """For each direction (n, 3), the nearest jet of its `event` and the angle to it; -1 and NaN for none."""
     counts = np.diff(jets.offsets)[event]
     first_pair = np.cumsum(counts) - counts
-    hadron = np.repeat(heavy, counts)
-    jet = np.arange(counts.sum()) + np.repeat(jets.offsets[event] - first_pair, counts)
-
-    flight, axis = particles.momentum[hadron], jets.momentum[jet, :3]
-    with np.errstate(invalid="ignore"):
-        angle = np.arctan2(np.linalg.norm(np.cross(flight, axis), axis=1), np.sum(flight * axis, axis=1))
-    nearest = np.lexsort((angle, hadron))[first_pair[counts > 0]]
-    nearest = nearest[angle[nearest] <= max_angle]
-
-    flavour = np.full(len(jets), LIGHT, np.int32)
-    np.maximum.at(flavour, jet[nearest], quark[hadron[nearest]])
-    return flavour
+    row = np.repeat(np.arange(len(event)), counts)
+    jet = np.arange(len(row)) + (jets.offsets[event] - first_pair)[row]
+    one, other = direction[row], jets.momentum[jet, :3]
+    with np.errstate(invalid="ignore", over="ignore"):
+        angle = np.arctan2(np.linalg.norm(np.cross(one, other), axis=1), np.sum(one * other, axis=1))
+    best = np.lexsort((angle, row))[first_pair[counts > 0]]
+    nearest, smallest = np.full(len(event), -1), np.full(len(event), np.nan)
+    nearest[counts > 0], smallest[counts > 0] = jet[best], angle[best]
+    return nearest, smallest

@@ -43,7 +43,7 @@ class Collisions:
 
 
 def collide(energy: float, count: int, seed: tuple[int, ...], random: np.random.Generator) -> Collisions:
-    """Make `count` events of e+e- to u, d, s, c or b quarks at `energy` GeV, with no initial-state radiation."""
+    """Make `count` events of e+e- to u, d, s, c or b quarks at `energy` GeV; the beams do not radiate."""
     from samples.pythia import Generator  # Here, because the chains themselves need no Pythia
 
     record = Generator((*_PROCESS, f"Beams:eCM = {energy}"), seed).events(count)
@@ -66,7 +66,7 @@ def _accepted(particles: Particles) -> Particles:
 
 
 def convert_photons(particles: Particles, random: np.random.Generator) -> Particles:
-    """Replace the photons that convert in the tracker by collinear pairs, which share the energy at random."""
+    """Replace the photons that convert in the tracker by collinear pairs, sharing the energy at random."""
     photons = np.flatnonzero(particles.pdg == PHOTON)
     places = np.full((len(photons), 3), np.nan)
     _conversion_points(particles[photons].states, random.exponential(9 / 7, len(photons)), places)

@@ -73,7 +73,7 @@ def radial_direction(helix: Helix, arc: float) -> tuple[float, float]:
 
 @piece
 def _arc_to(surface: int, helix: Helix) -> float:
-    """The arc length to a surface of unlimited extent: negative if it lies behind, infinite if out of reach."""
+    """The arc length to an unbounded surface: negative if it lies behind, infinite if out of reach."""
     if surface == N_SURFACES:
         return math.inf
     d0, _, omega, z0, tan_lambda = helix
@@ -123,7 +123,7 @@ def next_crossing(helix: Helix, after: float, cursor: Cursor) -> tuple[int, floa
 
 @piece
 def crossings(helix: Helix, surfaces: NDArray[np.int64], arcs: NDArray[np.float64]) -> int:
-    """Fill in the surfaces that an undisturbed helix crosses from its perigee, in order; give their number."""
+    """Fill in the surfaces that an undisturbed helix crosses from its perigee, in order; count them."""
     count = 0
     surface, arc, cursor = next_crossing(helix, 0.0, (0, FIRST_DISK))
     while surface >= 0:

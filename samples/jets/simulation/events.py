@@ -29,7 +29,7 @@ _LEPTON_IDENTIFICATION = {ELECTRON: (1.0, 0.90, 0.01), MUON: (3.0, 0.95, 0.01)}
 
 @dataclass(frozen=True)
 class Batch:
-    """Some events to simulate. They depend on `energy` (GeV), `seed`, `index` and `count`, but not on `chain`."""
+    """Some events to simulate, at an `energy` in GeV. The collisions do not depend on the `chain`."""
 
     chain: str
     energy: float

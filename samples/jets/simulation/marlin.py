@@ -130,7 +130,7 @@ def _choose_hit(
 def _filter(
     helix: Helix, own: Matrix, rivals: Matrix, luck: Matrix, used: NDArray[np.bool_], work: _Workspace
 ) -> bool:
-    """One pass inwards, linear about `helix`, into ``work.result``. With no `rivals`, only `own` hits are used."""
+    """One pass inwards, linear about `helix`, into ``work.result``. With no `rivals` it takes `own` hits."""
     work.information.fill(0.0)
     used.fill(False)
     count = 0

@@ -56,7 +56,7 @@ class Particles:
 
     @property
     def states(self) -> NDArray[np.float64]:
-        """x, y, z, phi, omega and tan(lambda) at birth, shape (particles, 6). Neutrals bend by next to nothing."""
+        """x, y, z, phi, omega and tan(lambda) at birth, shape (particles, 6). Neutrals barely bend."""
         px, py, pz, _ = self.momentum.T
         omega = np.where(self.charge != 0, self.charge * PT_TIMES_OMEGA / self.pt, 1e-9)
         return np.column_stack([self.vertex, np.arctan2(py, px), omega, pz / self.pt])

@@ -1,4 +1,4 @@
-"""The SGV-style chain: each track's covariance is computed from the geometry, and its helix smeared with it."""
+"""The SGV-style chain: a track's covariance is computed from the geometry, and its helix smeared with it."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from samples.jets.simulation.particles import Measured, Particles, launch
 
 
 def track(particles: Particles, random: np.random.Generator) -> Measured:
-    """Measure charged particles. No hit is ever made, lost or confused, so the errors are exactly Gaussian."""
+    """Measure charged particles. No hit is made, lost or confused, so the errors are exactly Gaussian."""
     tracks = Measured.blank(len(particles))
     _true_tracks(particles.states, tracks.found, tracks.helix, tracks.covariance, tracks.surfaces)
     factor = np.linalg.cholesky(tracks.covariance[tracks.found])

@@ -25,7 +25,7 @@ _HARD_THRESHOLD = 2.5
 
 
 def digitise(particles: Particles, random: np.random.Generator) -> NDArray[np.float64]:
-    """The hit of each charged particle on each surface in mm, shape (particles, surfaces, 3); NaN for none."""
+    """Each charged particle's hit on each surface in mm, shape (particles, surfaces, 3); NaN for none."""
     shape = (len(particles), N_SURFACES)
     hits = np.full((*shape, 3), np.nan)
     _step(particles.states, particles.mass, kicks(shape, random), random.normal(size=(*shape, 2)), hits)
@@ -46,7 +46,7 @@ def kicks(shape: tuple[int, ...], random: np.random.Generator) -> NDArray[np.flo
 
 @piece
 def _deflect(helix: Helix, arc: float, sideways: float, upwards: float) -> tuple[Helix, float]:
-    """The helix that leaves this point after a deflection, with the same momentum, and the point's arc on it."""
+    """The helix that leaves this point after an elastic deflection, and the point's arc length on it."""
     x, y, z = position(helix, arc)
     _, phi0, omega, _, slope = helix
     cos_dip = 1 / math.hypot(1.0, slope)

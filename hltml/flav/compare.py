@@ -1,0 +1,152 @@
+"""``hltml flav compare``: the system test of two detector chains on the same events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import nn_core
+from flavtag.chain import run_chain
+from flavtag.comparison import GROUPS
+from flavtag.events import Integers
+from flavtag.performance import Census, Selection
+from flavtag.results import Tagged
+from flavtag.tagger import NetworkInputs, Tagger, network_inputs
+from hltml.flav.compare_matching import Match, Probe, match_events
+from hltml.flav.compare_report import describe_identical_inputs, describe_stages, describe_verdict
+from hltml.flav.compare_verdict import Comparison, Side, Tolerances
+from hltml.flav.evaluate import EvaluateSettings, sample_name
+from hltml.flav.models import load_tagger, model_files
+from hltml.jobs import Execution, Job
+from hltml.report import Report
+from hltml.settings import load_settings
+from samples.branch_map import load_branch_map
+from samples.jets.naming import naming_file
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
+from samples.reader import Chunk
+from samples.sources import FileSpec, FileSpecs
+
+# The jets of this many events are kept one by one, and go through the slow reference.
+_PROBED_EVENTS = 2000
+
+
+class CompareSettings(EvaluateSettings):
+    """The settings of ``hltml flav compare``."""
+
+    input_b: InputSettings | None = None
+    """For the second sample, where it differs from `input`."""
+    match: Match = "auto"
+    tolerance: Tolerances = Tolerances()
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One side of a comparison, before tagging."""
+
+    name: str
+    chunks: list[Chunk]
+    tagger: Tagger
+
+
+@dataclass(frozen=True)
+class _Examine:
+    tagger: Tagger
+    other: Tagger
+    input: InputSettings
+    max_cos_theta: float
+
+    def __call__(self, item: tuple[Chunk, Integers]) -> tuple[Census, Probe]:
+        chunk, rank = item
+        events = read_events(chunk, self.input)
+        with naming_file(chunk):
+            bench = run_chain(events, self.tagger.settings)
+        inputs = network_inputs(bench, "tracks" in self.tagger.model.inputs)
+        tagged = Tagged(bench.reconstruction, self.tagger.tags(inputs))
+        group = np.where(rank < 0, -1, rank % GROUPS)
+        selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta)
+
+        jet_rank = rank[events.jets.event]
+        probed = np.flatnonzero((jet_rank >= 0) & (jet_rank < _PROBED_EVENTS))
+        reference = crossed = tagged.tags[probed]
+        if len(probed):
+            reference = nn_core.reference(self.tagger.model, _rows(inputs, probed))["tags"]
+            crossed = self.other.tags(
+                _rows(network_inputs(bench, "tracks" in self.other.model.inputs), probed)
+            )
+        probe = Probe(jet_rank[probed], events.jets.momentum[probed], tagged.tags[probed], reference, crossed)
+        return Census.of(events, tagged, selection), probe
+
+
+def _rows(inputs: NetworkInputs, rows: Integers) -> NetworkInputs:
+    return {name: values[rows] for name, values in inputs.items()}
+
+
+def _numbers(chunk: Chunk) -> np.typing.NDArray[np.int64] | None:
+    return read_bookkeeping(chunk).number
+
+
+def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSettings) -> Comparison:
+    """Match the events of two samples, and tag those that they share."""
+    numbers = [list(job.map(_numbers, sample.chunks, "matching events")) for sample in samples]
+    sizes = [[len(chunk) for chunk in sample.chunks] for sample in samples]
+    shared = match_events(numbers, [sum(size) for size in sizes], settings.match)
+    sides = []
+    for index, reading in enumerate((settings.input, settings.input_b or settings.input)):
+        sample = samples[index]
+        task = _Examine(sample.tagger, samples[1 - index].tagger, reading, settings.max_cos_theta)
+        ranks = np.split(shared.ranks[index], np.cumsum(sizes[index])[:-1])
+        results = job.map(task, zip(sample.chunks, ranks, strict=True), f"tagging {'AB'[index]}")
+        census, first = next(results)
+        probes = [first]
+        for more, probe in results:
+            census += more
+            probes.append(probe)
+        sides.append(Side(sample.name, census, Probe.joined(probes)))
+    return Comparison(sides[0], sides[1], shared, settings.tolerance)
+
+
+def compare(
+    a: FileSpecs,
+    b: FileSpecs,
+    model: FileSpec,
+    output: FileSpec,
+    *,
+    model_b: FileSpec | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    branches_b: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Comparison:
+    """Tag two samples of the same events, and write a report on where they differ into the folder `output`.
+
+    Parameters
+    ----------
+    a, b
+        Each is a file, a glob or a list of them, in any layout. Events that only one has are left out.
+    model_b, branches_b
+        For the second sample, where they differ from `model` and `branches`.
+    config, overrides
+        A YAML file of `CompareSettings`, and single ones such as ``"tolerance.purity=0.02"``.
+
+    Returns
+    -------
+    Comparison
+        Its ``first_difference`` is "tracks", "vertices", "inputs", "networks" or None.
+    """
+    settings = load_settings(CompareSettings, config, overrides)
+    inputs = [*model_files(model), *model_files(model_b or model), config, branches, branches_b]
+    report = Report(output, "Two detector chains", inputs=inputs)
+    with Job(output, Execution(jobs, scheduler), inputs=inputs) as job:
+        samples = []
+        for files, nets, names in ((a, model, branches), (b, model_b or model, branches_b or branches)):
+            tagger = load_tagger(nets, settings.chain)
+            chunks = job.chunks(files, TREES, load_branch_map(names, FIELDS), CHUNK_ENTRIES)
+            samples.append(Sample(sample_name(chunks), chunks, tagger))
+        comparison = run_comparison(job, samples, settings)
+        with report:
+            describe_verdict(report, comparison)
+            describe_stages(report, comparison)
+            describe_identical_inputs(report, comparison)
+    return comparison

@@ -1,0 +1,110 @@
+"""``hltml flav evaluate``: how well a model tags a sample with truth."""
+
+import logging
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from flavtag.performance import Census, Selection
+from flavtag.tagger import Tagger
+from hltml.flav.evaluate_report import describe_inputs, describe_performance
+from hltml.flav.models import TaggingSettings, load_tagger, model_files
+from hltml.jobs import Execution, Job
+from hltml.report import Report
+from hltml.settings import load_settings
+from nn_core.errors import InputError
+from samples.branch_map import load_branch_map
+from samples.jets.naming import naming_file
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, read_bookkeeping, read_events
+from samples.reader import Chunk
+from samples.sources import FileSpec, FileSpecs
+
+log = logging.getLogger(__name__)
+
+
+class EvaluateSettings(TaggingSettings):
+    """The settings of ``hltml flav evaluate``."""
+
+    max_cos_theta: float = Field(1.0, gt=0, le=1)
+    """Jets closer to the beams are left out."""
+
+
+@dataclass(frozen=True)
+class _Count:
+    tagger: Tagger
+    settings: EvaluateSettings
+
+    def __call__(self, chunk: Chunk) -> Census:
+        events = read_events(chunk, self.settings.input)
+        if events.jets.flavour is None:
+            raise InputError(
+                f"{chunk.source.path} has no true flavours (Jet_flavour, Jet.Flavor or generated"
+                " particles), and purities need them. To tag such a file, use `hltml flav score`."
+            )
+        with naming_file(chunk):
+            tagged = self.tagger.run(events)
+        weight = read_bookkeeping(chunk).weight
+        everything = np.zeros(len(events), np.int64)
+        return Census.of(events, tagged, Selection(weight, everything, 1, self.settings.max_cos_theta))
+
+
+def take_census(job: Job, chunks: list[Chunk], tagger: Tagger, settings: EvaluateSettings) -> Census:
+    """Tag the chunks and add them up."""
+    census: Census = reduce(operator.add, job.map(_Count(tagger, settings), chunks, "tagging"))
+    if len(census.labelled) < 2:
+        found = ", ".join(f"{count} {name}" for name, count in census.counts.items())
+        raise InputError(
+            f"purities need jets of at least two flavours, and the input has {found}. Add files of the"
+            " others; flavours are 5 for b, 4 for c and 1 for light jets."
+        )
+    return census
+
+
+def evaluate(
+    files: FileSpecs,
+    model: FileSpec,
+    output: FileSpec,
+    *,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Census:
+    """Write a report of purities, mis-tag rates and shapes into the folder `output`.
+
+    Parameters
+    ----------
+    model
+        A model file, a folder of the nine LCFI nets, ``"demo"`` or ``"demo-lcfi"``.
+    config, overrides
+        A YAML file of `EvaluateSettings`, and single ones such as ``"max_cos_theta=0.9"``.
+
+    Returns
+    -------
+    Census
+        The sums behind the report; ``.roc("btag")`` gives a curve.
+    """
+    settings = load_settings(EvaluateSettings, config, overrides)
+    tagger, inputs = load_tagger(model, settings.chain), [*model_files(model), config, branches]
+    report = Report(output, "Flavour tagging", inputs)
+    with Job(output, Execution(jobs, scheduler), inputs) as job:
+        chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
+        census = take_census(job, chunks, tagger, settings)
+        with report:
+            report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
+            describe_performance(report, census)
+            describe_inputs(report, census)
+    log.info("Evaluated %s jets; %s could not be tagged.", f"{census.jets.sum():,}", f"{census.untagged:,}")
+    return census
+
+
+def sample_name(chunks: list[Chunk]) -> str:
+    """A short name for the files that these chunks come from."""
+    first, *others = dict.fromkeys(chunk.source.path for chunk in chunks)
+    return Path(first).name + (f" and {len(others)} more" if others else "")
