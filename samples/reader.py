@@ -33,18 +33,26 @@ class Source:
         An absolute path or a URL, so that it means the same on a worker.
     version
         Differs once the file has been written again.
+    cluster
+        The entries after which all baskets end together; 0 if unknown.
     """
 
     path: str
     tree: str
     entries: int
     version: str
+    cluster: int = 0
     branches: BranchMap = NO_MAP
 
     def chunks(self, entries: int = CHUNK_ENTRIES) -> list["Chunk"]:
-        """Nearly equal ranges of at most `entries` entries. An empty tree gives one empty chunk."""
-        count = max(1, -(-self.entries // entries))
-        edges = [self.entries * index // count for index in range(count + 1)]
+        """Ranges of at most `entries` entries. An empty tree gives one empty chunk."""
+        # Cut where the baskets end, or two workers would each inflate those that they share.
+        span = self.cluster * max(entries // self.cluster, 1) if self.cluster else max(self.entries, 1)
+        edges = [0]
+        for start in range(0, max(self.entries, 1), span):
+            length = min(span, self.entries - start)
+            count = max(1, -(-length // entries))
+            edges += [start + length * (index + 1) // count for index in range(count)]
         return [Chunk(self, start, stop) for start, stop in pairwise(edges)]
 
 
@@ -132,7 +140,7 @@ def find_source(spec: str, trees: Sequence[str] = (), branches: BranchMap = NO_M
     path, name = split_tree(absolute(spec))
     before = stamp(path)
     tree = Tree(path, name, trees)
-    source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", branches)
+    source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", tree.cluster, branches)
     _recent.entry = (os.getpid(), source, tree)
     return source
 

@@ -4,9 +4,11 @@ Only plain columns are asked of uproot, by identity. On an RNTuple it ignores cu
 misspelt names without a word.
 """
 
+import struct
 import weakref
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 import awkward as ak
 import uproot
@@ -18,6 +20,9 @@ from samples.column import Column
 from samples.sources import open_directory, reading
 
 _KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+_VERSION = struct.Struct(">IH")
+_SIZES = struct.Struct(">q56xI32xq")  # fEntries, fNClusterRange, fAutoFlush
+MAX_ENTRIES = 10**10
 
 
 class Tree:
@@ -35,18 +40,32 @@ class Tree:
         directory = open_directory(path)
         weakref.finalize(self, directory.file.close)
         self.path = path
+        self._baskets: dict[str, Baskets | None] = {}
+        self._directory = directory
         with reading(path):
             self.name = _choose(path, directory, name, usual)
-            self._tree = directory[self.name]
-            self.entries = int(self._tree.num_entries)
             self.uuid = str(directory.file.hex_uuid)
-            self._is_ttree = isinstance(self._tree, uproot.TTree)
-            self._branches = dict(self._tree.iteritems(recursive=True))
-        self._baskets: dict[str, Baskets | None] = {}
-        self._by_spelling: dict[str, list[str]] = defaultdict(list)
+            key = directory.key(self.name)
+            self._is_ttree = key.fClassName != "ROOT::RNTuple"
+            self.entries, self.cluster = _sizes(key) or (int(self._tree.num_entries), 0)
+
+    @cached_property
+    def _tree(self) -> "uproot.TTree | uproot.behaviors.RNTuple.RNTuple":
+        with reading(self.path):
+            return self._directory[self.name]
+
+    @cached_property
+    def _branches(self) -> "dict[str, uproot.TBranch | uproot.models.RNTuple.RField]":
+        with reading(self.path):
+            return dict(self._tree.iteritems(recursive=True))
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[str]]:
+        keys = defaultdict(list)
         for key in self._branches:
             for spelling in {simplified(key), simplified(_own_name(key))}:
-                self._by_spelling[spelling].append(key)
+                keys[spelling].append(key)
+        return keys
 
     @property
     def names(self) -> list[str]:
@@ -93,6 +112,25 @@ class Tree:
             while len(array.fields) == 1:
                 array = array[array.fields[0]]
             return array
+
+
+def _sizes(key: uproot.reading.ReadOnlyKey) -> tuple[int, int] | None:
+    """A TTree's entries, and those between ROOT's flushes of all its baskets (0 if there is no such number).
+
+    They are at the start of its record. Parsing the branches too would take ten times as long, for each
+    of thousands of files, before any work could start.
+    """
+    if key.fClassName != "TTree":
+        return None
+    chunk, cursor = key.get_uncompressed_chunk_cursor()
+    if cursor.fields(chunk, _VERSION, {})[1] not in (19, 20):
+        return None
+    for _base in ("TNamed", "TAttLine", "TAttFill", "TAttMarker"):
+        cursor.skip_over(chunk, {})
+    entries, ranges, auto_flush = cursor.fields(chunk, _SIZES, {})
+    if not 0 <= entries <= MAX_ENTRIES:
+        raise ValueError(f"its tree claims {entries:,} entries, and the limit is {MAX_ENTRIES:,}")
+    return entries, 0 if ranges else max(auto_flush, 0)
 
 
 def _own_name(key: str) -> str:

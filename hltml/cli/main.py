@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -83,12 +84,17 @@ def _spread(command: object, arguments: Sequence[str]) -> list[str]:
         if word.startswith("-"):
             option = word if word in repeatable else None
         elif option and spread[-1] != option:
-            if not positional or (option == "--set" and "=" in word and "/" not in word.partition("=")[0]):
+            if not positional or (option == "--set" and re.match(r"[\w.]+=", word) and not _is_file(word)):
                 spread.append(option)
             else:
                 option = None
         spread.append(word)
     return spread
+
+
+def _is_file(word: str) -> bool:
+    """Such as ``run=5/part.parquet``, which is how partitioned tables are named."""
+    return re.search(r"\.(root|parquet|csv|json)(\.\d+)?(:|$)", word) is not None
 
 
 @contextmanager
@@ -144,6 +150,9 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing the scientific stack makes objects by the hundred thousand and next to no garbage.
     gc.set_threshold(200_000)
+    # Having freed one large block, glibc reuses memory for arrays up to that size. Otherwise it would
+    # return each chunk's arrays to the system, and fault their pages in again for the next.
+    bytes(31 << 20)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -45,6 +45,13 @@ def test_each_compression_reads(tree):
     assert read(f"{FILE}:{tree}", "scalar", 70) == EXPECTED["scalar"]
 
 
+@pytest.mark.parametrize(
+    ("entries", "stops"), [(150, [140, 280, 300]), (50, [35, 70, 105, 140, 175, 210, 245, 280, 300])]
+)
+def test_chunks_end_where_root_flushed_its_baskets(entries, stops):
+    assert [chunk.stop for chunk in find_chunks(f"{FILE}:zstd", entries=entries)] == stops
+
+
 def test_chunks_can_be_read_in_any_order_and_twice():
     chunks = find_chunks(f"{FILE}:zlib", entries=23)
     for index in (5, 4, 4, 12, 0, 1, 6):

@@ -7,6 +7,7 @@ void written_by_root() {
   for (auto [name, compression] : trees) {
     file.SetCompressionSettings(compression);
     TTree tree(name, "");
+    if (compression == 505) tree.SetAutoFlush(70);
     std::vector<float> floats;
     std::vector<double> doubles;
     std::vector<unsigned char> bytes;
