@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from pathlib import Path
 
 from nn_core.atomic import whole
 from nn_core.errors import LoadError
@@ -31,6 +32,14 @@ def load(path: PathLike) -> Model:
     """
     with naming(path):
         return _recognised(contents(path))
+
+
+def is_onnx(path: PathLike) -> bool:
+    """Whether another runtime could take this file as it is."""
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(1) == _ONNX
 
 
 def _recognised(data: bytes) -> Model:

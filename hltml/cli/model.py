@@ -1,0 +1,90 @@
+"""``hltml model``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from hltml.cli.options import Branches
+
+app = typer.Typer()
+
+Name = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="Our ONNX, lwtnn JSON, an LCFI net or a folder of the nine, TMVA XML, or a bundled model: "
+        "demo (tau), demo-flav, demo-lcfi or demo-cert.",
+    ),
+]
+
+
+@app.command()
+def info(model: Name) -> None:
+    """Show a model's inputs with their units, its layers, working points and provenance."""
+    from hltml.model.info import info
+
+    typer.echo(info(model))
+
+
+@app.command()
+def check(
+    model: Name,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE...]", help="Your own data: what the model scores, or a CSV of its variables."
+        ),
+    ] = None,
+    branches: Branches = None,
+    objects: Annotated[int, typer.Option(min=1, metavar="N", help="How many to take from each file.")] = 2000,
+    tolerance: Annotated[
+        float, typer.Option(min=0, metavar="X", help="The largest difference to accept.")
+    ] = 1e-4,
+) -> None:
+    """Run the core, onnxruntime and the float64 reference side by side. Exit with 1 if they disagree."""
+    from hltml.model.check import check
+
+    checked = check(model, files or (), branches=branches, objects=objects, tolerance=tolerance)
+    typer.echo(checked)
+    raise typer.Exit(0 if checked.agree else 1)
+
+
+@app.command()
+def convert(
+    model: Name,
+    destination: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DESTINATION", help="A .onnx, .json (lwtnn) or .xml (LCFI) file, or a folder."
+        ),
+    ],
+    to: Annotated[
+        Literal["onnx", "lwtnn", "lcfi"] | None, typer.Option(help="The format of a folder's files.")
+    ] = None,
+    profile: Annotated[
+        Literal["athena", "cmssw"] | None, typer.Option(help="Give the ONNX file this framework's signature.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The model's name in Athena. By default, the file's.")
+    ] = None,
+    signal: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE", help="True taus, to set the working points of a folder of lwtnn networks."
+        ),
+    ] = None,
+    raw_scores: Annotated[
+        bool,
+        typer.Option("--raw-scores", help="Join such a folder without working points: nothing will pass."),
+    ] = False,
+    working_points: Annotated[
+        Literal["trigger", "offline"], typer.Option(help="The efficiencies to set with --signal.")
+    ] = "trigger",
+    branches: Branches = None,
+) -> None:
+    """Write a model in another format. A folder of Athena's lwtnn tau networks becomes one identifier."""
+    from hltml.model.convert import Calibration, convert
+
+    calibration = Calibration(signal or None, working_points, branches) if signal or raw_scores else None
+    convert(model, destination, to=to, profile=profile, name=name, calibration=calibration)

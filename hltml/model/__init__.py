@@ -1,0 +1,1 @@
+"""The commands that work on any model file: info, check and convert."""

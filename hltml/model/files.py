@@ -1,0 +1,55 @@
+"""What a model's name may stand for on the command line."""
+
+import re
+from pathlib import Path
+
+import nn_core
+from nn_core import InputError, LoadError, Model
+from samples.bundled import bundled
+from samples.sources import FileSpec
+from tauid.layout import ProngClass
+
+BUNDLED = {
+    "demo": "tau_model.onnx",
+    "demo-flav": "flav_tracks.onnx",
+    "demo-lcfi": "flav_lcfi.onnx",
+    "demo-cert": "cert_model.onnx",
+}
+
+# As in rnnid_mc16d_config_3p.json, or deepset_config_mprong.json.
+_PRONGS = re.compile(r"(?<![0-9a-z])([0-3]|m|multi)[-_]?p(?:rong)?(?![a-z0-9])")
+_CLASSES: dict[str, ProngClass] = {"0": "0p", "1": "1p", "3": "mp", "m": "mp", "multi": "mp"}
+
+
+def path_of(name: FileSpec) -> Path:
+    return bundled(BUNDLED[name]) if isinstance(name, str) and name in BUNDLED else Path(name)
+
+
+def load(name: FileSpec) -> Model:
+    """A model file, a bundled model, or a folder of the nine LCFI nets."""
+    path = path_of(name)
+    if not path.is_dir():
+        return nn_core.load(path)
+    if tau_nets(path):
+        raise InputError(f"{path} holds lwtnn tau networks; join them first, with `hltml model convert`")
+    from flavtag.tagger import Tagger, with_chain
+
+    tagger = Tagger.load(path)
+    return with_chain(tagger.model, tagger.settings, {"source": {"format": "LCFIVertex"}})
+
+
+def tau_nets(folder: Path) -> dict[ProngClass, Path]:
+    """The JSON files of a folder whose names give a prong class."""
+    found: dict[ProngClass, Path] = {}
+    for path in sorted(folder.iterdir()):
+        name = path.name.lower()
+        if (
+            name.endswith((".json", ".json.gz"))
+            and not name.startswith(".")
+            and (named := _PRONGS.search(name))
+        ):
+            if named[1] not in _CLASSES:
+                raise LoadError(f"{path}: a 2-prong network is not supported; the classes are 0p, 1p and mp")
+            if (other := found.setdefault(_CLASSES[named[1]], path)) != path:
+                raise LoadError(f"{other} and {path} are for the same prong class; keep one in the folder")
+    return found

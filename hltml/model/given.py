@@ -1,0 +1,95 @@
+"""A model's inputs from the first objects of a user's file, read as the model's own system reads them."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from hltml.model.cases import Inputs, Maker, chosen
+from nn_core import InputError, Model
+from nn_core.arrays import gather
+from samples.branch_map import load_branch_map
+from samples.fields import Field
+from samples.reader import find_source
+from samples.sources import FileSpec
+
+
+def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
+    """``path`` is where the model came from."""
+    if "tau" in model.metadata:
+        inputs = _taus(model, file, most, branches)
+    elif "flavtag" in model.metadata:
+        inputs = _jets(path, file, most, branches)
+    elif "certification" in model.metadata:
+        inputs = _histograms(model, file, most)
+    else:
+        inputs = _columns(model, file, most, branches)
+    return chosen(inputs, slice(most))
+
+
+def _taus(model: Model, file: str, most: int, branches: FileSpec | None) -> Inputs:
+    from samples.tau import ntuple
+    from tauid.identifier import Identifier
+
+    variables = Identifier(model).variables
+    chunk = find_source(file, ntuple.TREES, ntuple.branch_map(branches, variables)).chunks()[0].head(most)
+    return ntuple.read_chunk(chunk, variables).inputs(model.inputs)
+
+
+def _jets(model: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
+    from flavtag import Tagger
+    from samples.jets.naming import naming_file
+    from samples.jets.reader import FIELDS, TREES, InputSettings, read_events
+
+    chunk = find_source(file, TREES, load_branch_map(branches, FIELDS)).chunks()[0].head(most)
+    events = read_events(chunk, InputSettings())
+    with naming_file(chunk):
+        return dict(Tagger.load(model).network_inputs(events))
+
+
+def _histograms(model: Model, file: str, most: int) -> Inputs:
+    """The autoencoders get the file's counts. The inputs that take whole runs to work out are made up."""
+    from datacert.certifier import Certifier
+    from samples.dqm.files import inspect
+    from samples.dqm.settings import InputSettings
+
+    certifier, pieces = Certifier(model), inspect(file, InputSettings())
+    found = {}
+    for piece in pieces if isinstance(pieces, list) else []:
+        for item in piece.read(lambda name: certifier.column(name) is not None):
+            if (column := certifier.column(item.name)) is not None and len(item):
+                certifier.spec.histograms[column].binning.require(item, "the model")
+                found.setdefault(f"h{column}", item.counts[:most])
+        if len(found) == len(certifier.spec.names):
+            break
+    if not found:
+        raise InputError(f"{file}: holds none of the histograms that the model watches")
+    count = max(map(len, found.values()))
+    return Maker(model)(count) | {
+        name: np.resize(rows, (count, rows.shape[1])) for name, rows in found.items()
+    }
+
+
+def _columns(model: Model, file: str, most: int, branches: FileSpec | None) -> Inputs:
+    """A ROOT tree or a CSV table with a column for each variable."""
+    nodes = list(model.inputs.values())
+    names = Counter(variable for node in nodes for variable in node.variables)
+    # A name that two inputs share is told apart as in "tracks.dEta".
+    wanted = {n.name: {v: f"{n.name}.{v}" if names[v] > 1 else v for v in n.variables} for n in nodes}
+    columns = [column for own in wanted.values() for column in own.values()]
+    if Path(file).suffix.lower() in (".csv", ".tsv", ".txt"):
+        from samples.tables import CsvTable
+
+        if sequences := [node.name for node in nodes if node.sequence]:
+            raise InputError(f"{file}: a table cannot hold the sequence {sequences[0]!r}; give a ROOT file")
+        if not (rows := next(CsvTable(file, dict.fromkeys(columns, ())).chunks(most), None)):
+            raise InputError(f"{file}: has no rows")
+        read = {column: rows.numbers(column) for column in columns}
+    else:
+        fields = [Field(column) for column in columns]
+        chunk = find_source(file, (), load_branch_map(branches, fields)).chunks()[0].head(most)
+        read = {column: values.awkward() for column, values in chunk.read(fields).items()}
+    data = {
+        name: {variable: read[column] for variable, column in own.items()} for name, own in wanted.items()
+    }
+    return dict(zip(model.inputs, gather(nodes, data, np.float32), strict=True))

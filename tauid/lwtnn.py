@@ -1,0 +1,189 @@
+"""The tau networks as Athena's RNN tool holds them: an lwtnn graph for each prong class.
+
+Athena applies the logarithms and clamps in C++, by the variable's name. The JSON holds only offsets and
+scales, and a high-level variable or a cluster moment keeps its raw name though it is transformed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nn_core import InputError, LoadError, Model, Output, ops
+from nn_core.formats.lwtnn.layers import scaled
+from nn_core.rewrite import rewritten
+from tauid import flattening, graph
+from tauid.card import Card
+from tauid.features import FEATURES, Features, model_inputs
+from tauid.layout import CLASSES, CLUSTERS, INPUT_NAMES, LEADING, SCALARS, TITLES, TRACKS, Decider, ProngClass
+from tauid.quantiles import Floats
+from tauid.settings import Variables, WorkingPoints
+
+OUTPUT, LABEL = "rnnid_output", "sig_prob"
+
+_RENAMED = {
+    SCALARS: {},
+    TRACKS: {"pt": "pt_log", "ptJetSeed": "pt_jetseed_log", "d0": "d0_abs_log", "z0sinThetaTJVA": "z0sinThetaTJVA_abs_log"},
+    CLUSTERS: {"et": "et_log", "ptJetSeed": "pt_jetseed_log"},
+}  # fmt: skip
+_AS_IT_IS = ops.Column(0)
+# Our own networks also clamp these to their physical range, which Athena does on one side or not at all.
+_ATHENAS_CLAMPS = {
+    "centFrac": ops.Column(0, high=1),
+    "absipSigLeadTrk": ops.Column(0, absolute=True, high=30),
+    "ptRatioEflowApprox": ops.Column(0, high=4),
+    **dict.fromkeys(("innerTrkAvgDist", "SumPtTrkFrac", "dRmax"), _AS_IT_IS),
+}
+#: By group and by our name, what Athena does to each variable that both know.
+_RECIPES = {
+    group: {name: replace(feature.column, scale=1.0) for name, feature in features.items()}
+    for group, features in FEATURES.items()
+}
+_RECIPES[TRACKS] |= dict.fromkeys(("nInnermostPixelHits", "nPixelHits", "nSCTHits"), _AS_IT_IS)
+_RECIPES[SCALARS] |= _ATHENAS_CLAMPS
+del _RECIPES[SCALARS]["ChPiEMEOverCaloEME"]
+
+
+def export(model: Model) -> dict[ProngClass, Model]:
+    """Each network of an identifier, on Athena's transformed inputs. The rest of the graph has no lwtnn form."""
+    card = Card.of(model)
+    if not card.networks:
+        raise InputError("the identifier has only BDTs, and lwtnn holds only networks")
+    scores = [
+        node.parts[0]
+        for node in model.nodes
+        if isinstance(node, ops.Concat)
+        and isinstance(node.parts[-1], ops.Constant)
+        and node.parts[-1].values.tolist() == [Decider.NETWORK]
+    ]
+    return dict(zip(card.networks, map(_exported, scores), strict=True))
+
+
+def _exported(score: ops.Node) -> Model:
+    changes: dict[ops.Node, ops.Node] = {}
+    inputs = {}
+    for node in ops.ordered([score]):
+        if isinstance(node, ops.Transform) and (held := _variables(node.x)):
+            group = next((g for g in LEADING if node.steps and node.steps.name == INPUT_NAMES[g]), SCALARS)
+            names = [held[column.source] for column in node.columns]
+            if unknown := [name for name in names if name not in _RECIPES[group]]:
+                raise InputError(f"Athena's RNN tool cannot compute {group}.{unknown[0]}; train without it")
+            columns = tuple(ops.Variable(_RENAMED[group].get(name, name)) for name in names)
+            inputs[group] = ops.Input(INPUT_NAMES[group], columns, group != SCALARS)
+            changes[node] = scaled(
+                inputs[group], [c.offset for c in node.columns], [c.scale for c in node.columns]
+            )
+    output = Output(rewritten([score], changes)[score], (LABEL,))
+    return Model({OUTPUT: output}, inputs=tuple(inputs[group] for group in INPUT_NAMES))
+
+
+def _variables(node: ops.Node) -> list[str]:
+    """The names of the columns of a node that only rearranges inputs; for any other, nothing."""
+    match node:
+        case ops.Input():
+            return node.variables
+        case ops.Repeat():
+            return _variables(node.x)
+        case ops.Select() if held := _variables(node.x):
+            return [held[column] for column in node.columns]
+        case ops.Concat() if all(parts := list(map(_variables, node.parts))):
+            return [name for part in parts for name in part]
+    return []
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Athena's networks behind the sorting, truncation and transforms that its C++ does.
+
+    Attributes
+    ----------
+    inputs : by group, the physical inputs of all the networks
+    logits, usable : by class, the network's logit, and the node that is 1 where its inputs are sound
+    """
+
+    inputs: Mapping[str, ops.Input]
+    logits: Mapping[ProngClass, ops.Node]
+    usable: Mapping[ProngClass, ops.Node]
+
+    @classmethod
+    def of(cls, nets: Mapping[ProngClass, Model], max_tracks: int = 10, max_clusters: int = 6) -> "Assembly":
+        """Join models that were read from lwtnn files. A class without one is left unscored."""
+        names = {prongs: _names(nets[prongs], TITLES[prongs]) for prongs in CLASSES if prongs in nets}
+        together = {g: tuple(dict.fromkeys(n for own in names.values() for n in own[g])) for g in LEADING}
+        variables = Variables(
+            tracks=together[TRACKS], clusters=together[CLUSTERS], max_tracks=max_tracks, max_clusters=max_clusters,
+            scalars={p: names[p][SCALARS] if p in names else ("pt",) for p in CLASSES},
+            bdt={"1p": ("pt",), "mp": ("pt",)},
+        )  # fmt: skip
+        inputs, logits, usable = model_inputs(variables), {}, {}
+        for prongs, own in names.items():
+            chosen = variables.model_copy(update={"tracks": own[TRACKS], "clusters": own[CLUSTERS]})
+            ours = Features.of(inputs, chosen, prongs).nodes
+            features = Features({group: _as_athena(ours[group], group, own[group]) for group in own}, own)
+            logit = _logit(nets[prongs], TITLES[prongs])
+            changes = {
+                nets[prongs].inputs[INPUT_NAMES[group]]: node for group, node in features.nodes.items()
+            }
+            logits[prongs] = rewritten([logit], changes)[logit]
+            usable[prongs] = graph.network_usable(inputs[SCALARS], features, prongs)
+        return cls(inputs, logits, usable)
+
+    def identifier(
+        self, cuts: Mapping[ProngClass, ops.Table] | None, levels: Floats, points: WorkingPoints
+    ) -> Model:
+        """The tau identifier, which has no BDT to fall back on.
+
+        Parameters
+        ----------
+        cuts : from `flattening.fit_cuts` at `levels`. Without them the flat score is NaN, and nothing passes.
+        """
+        scalar = self.inputs[SCALARS]
+        blank = ops.Table(flattening.position(scalar), np.zeros(1), np.zeros(1), levels[None, None])
+        networks = {
+            p: graph.Classifier(x, self.usable[p], cuts[p] if cuts else blank) for p, x in self.logits.items()
+        }
+        outputs = graph.identifier_outputs(scalar, networks, {}, levels, points)
+        nodes = ops.ordered(output.node for output in outputs.values())
+        if not cuts:
+            new = rewritten(
+                nodes, {n: ops.Constant.of(np.nan) for n in nodes if isinstance(n, ops.Interpolate)}
+            )
+            outputs = {name: replace(output, node=new[output.node]) for name, output in outputs.items()}
+        card = Card(
+            "rnn" if any(isinstance(node, ops.Recurrent) for node in nodes) else "deepset",
+            list(networks), [], {p: list(points.of(p)) for p in CLASSES} if cuts else {}, [], {}, {},
+        )  # fmt: skip
+        return Model(outputs, card.metadata() | {"source": {"format": "lwtnn"}}, tuple(self.inputs.values()))
+
+
+def _names(net: Model, title: str) -> dict[str, tuple[str, ...]]:
+    """Our names for a net's variables, by group."""
+    expected = {name: group != SCALARS for group, name in INPUT_NAMES.items()}
+    if {name: node.sequence for name, node in net.inputs.items()} != expected:
+        raise LoadError(f"the {title} net has the inputs {list(net.inputs)}; Athena's are {list(expected)}")
+    names = {}
+    for group, name in INPUT_NAMES.items():
+        known = {_RENAMED[group].get(ours, ours): ours for ours in _RECIPES[group]}
+        if unknown := [variable for variable in net.inputs[name].variables if variable not in known]:
+            raise LoadError(
+                f"the {title} net's variable {unknown[0]!r} in {name} is not supported, since its transform "
+                f"is not known. The known ones are {', '.join(known)}"
+            )
+        names[group] = tuple(known[variable] for variable in net.inputs[name].variables)
+        if group in LEADING and (first := next(iter(known))) not in net.inputs[name].variables:
+            raise LoadError(f"the {title} net lacks {first}, by which its {name} are put in order")
+    return names
+
+
+def _as_athena(ours: ops.Transform, group: str, names: tuple[str, ...]) -> ops.Transform:
+    pairs = zip(names, ours.columns, strict=True)
+    return replace(ours, columns=tuple(replace(_RECIPES[group][name], source=c.source) for name, c in pairs))
+
+
+def _logit(net: Model, title: str) -> ops.Node:
+    match net.outputs.get(OUTPUT):
+        case Output(ops.Activate(activation=ops.SIGMOID, steps=None) as node, labels) if labels == (LABEL,):
+            return node.x
+        case Output(ops.Dense(activation=ops.SIGMOID, steps=None) as layer, labels) if labels == (LABEL,):
+            return replace(layer, activation=ops.LINEAR)
+    raise LoadError(f"the {title} net needs the output {OUTPUT!r}, a sigmoid with the one label {LABEL!r}")
