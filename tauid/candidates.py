@@ -56,7 +56,7 @@ class Candidates:
     @property
     def prong_class(self) -> NDArray[np.int64]:
         """The index of each candidate's class in `tauid.layout.CLASSES`; -1 if nTracks is no count."""
-        return np.sum([self.columns[PRONGS] >= least for least in range(3)], axis=0, dtype=np.int64) - 1
+        return np.asarray(sum(self.columns[PRONGS] >= least for least in range(3)) - 1)
 
     def inputs(self, nodes: Mapping[str, Input]) -> dict[str, NDArray[np.float32] | Ragged]:
         """The arrays that a model takes. Scalars that were not read are NaN, and such sequences empty."""

@@ -1,4 +1,4 @@
-"""The whole identifier as one graph: routing by prongs, the fallback to the BDT, flattening, working points."""
+"""The whole identifier as one graph: routing by prongs, the BDT fallback, flattening, working points."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -88,8 +88,8 @@ class Identifier:
 
         Returns
         -------
-        Arrays of shape (n,): ``score`` and ``flat_score`` (NaN if unscored), ``identifier`` (1 network, 2 BDT,
-        0 unscored), ``pass_very_loose``, ``pass_loose``, ``pass_medium`` and ``pass_tight``.
+        Arrays of shape (n,): ``score`` and ``flat_score`` (NaN if unscored), ``identifier`` (1 network,
+        2 BDT, 0 unscored), ``pass_very_loose``, ``pass_loose``, ``pass_medium`` and ``pass_tight``.
         """
         # Without tracks and clusters the graph falls back on the BDT.
         given = candidates if self.identifier == "network" else Candidates(candidates.columns, {})

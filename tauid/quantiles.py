@@ -111,4 +111,4 @@ def _roughness(axes: tuple[Floats, ...]) -> Floats:
         terms += [slope / _SLOPE, np.diff(slope, axis=along) / _CURVATURE]
         terms += [np.diff(slope, axis=other) / _TWIST for other in range(along)]
     rows = np.concatenate([term.reshape(-1, size) for term in terms])
-    return rows.T @ rows
+    return np.asarray(rows.T @ rows)

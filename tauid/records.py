@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, reduce
+from operator import getitem
 from typing import Any
 
 import awkward as ak
@@ -10,7 +12,6 @@ from numpy.typing import NDArray
 
 from nn_core import InputError
 from nn_core.names import simplified
-from nn_core.ragged import offsets_of
 from nn_core.units import unusual_median
 from tauid import derived
 from tauid.candidates import Candidates, Offsets, assemble
@@ -34,6 +35,7 @@ def from_awkward(array: ak.Array, variables: Iterable[str], optional: Iterable[s
     """
     paths = {simplified("".join(path)): path for path in _leaves(array.layout.form)}
 
+    @cache
     def find(variable: str) -> tuple[str, ...]:
         return next((paths[name] for name in map(simplified, spellings(variable)) if name in paths), ())
 
@@ -41,7 +43,8 @@ def from_awkward(array: ak.Array, variables: Iterable[str], optional: Iterable[s
     needed = derived.ingredients(recipes.values())
     if missing := [variable for variable in needed if not find(variable)]:
         raise InputError(f"the candidates lack {', '.join(missing)}; their fields are {array.fields}")
-    return assemble(recipes, {variable: _branch(variable, array[find(variable)]) for variable in needed})
+    branches = {name: _branch(name, reduce(getitem, find(name), array.layout)) for name in needed}
+    return assemble(recipes, branches)
 
 
 def _leaves(form: ak.forms.Form, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -54,13 +57,17 @@ def _leaves(form: ak.forms.Form, path: tuple[str, ...] = ()) -> Iterator[tuple[s
         yield path
 
 
-def _branch(variable: str, array: ak.Array) -> _Branch:
+def _branch(variable: str, layout: ak.contents.Content) -> _Branch:
+    # On layouts, since a call of one of awkward's functions costs as much as scoring a hundred candidates.
     offsets = []
-    while array.ndim > 1 and not array.layout.purelist_isregular:
-        offsets.append(offsets_of(np.ma.filled(ak.to_numpy(ak.num(array, axis=1)), 0)))
-        array = ak.flatten(array, axis=1)
+    while not layout.purelist_isregular:
+        if not layout.is_list:  # lists that were picked or masked
+            layout = ak.to_packed(ak.fill_none(layout, [], axis=0), highlevel=False)
+        layout = layout.to_ListOffsetArray64(True)
+        offsets.append(np.asarray(layout.offsets))
+        layout = layout.content[: offsets[-1][-1]]
     with np.errstate(over="ignore"):
-        values = ak.to_numpy(array).astype(np.int64 if variable == EVENT else np.float32, copy=False)
+        values = layout.to_backend_array().astype(np.int64 if variable == EVENT else np.float32, copy=False)
     unit = UNITS.get(variable)
     if unit and (median := unusual_median(np.ma.filled(values, 0), unit.typical, unit.name)):
         low, high = unit.typical

@@ -1,4 +1,4 @@
-"""How a model was made, for its metadata. It holds no path and no date, so the same run gives the same file."""
+"""How a model was made, for its metadata. With no path or date in it, the same run gives the same file."""
 
 from importlib import metadata
 

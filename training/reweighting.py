@@ -31,16 +31,18 @@ class Reweighting:
         return self.factors[np.searchsorted(self.edges, values, side="right")]
 
 
-def match(source: Histogram, target: Histogram, least: float = 50) -> Reweighting:
+def match(source: Histogram, target: Histogram, least: float = 30) -> Reweighting:
     """Find the factors that give `source` the shape and the total weight of `target`.
 
     Bins are merged until each is worth `least` unweighted entries of both samples. Without that, a few
     entries in a tail would carry most of the weight, and negative weights could turn a factor negative.
     """
     sums, squares = np.array([source.sumw, target.sumw]), np.array([source.sumw2, target.sumw2])
+    # Counted bin by bin: on a steep spectrum, the sums of a wide span would see only its first bin.
+    worth = np.divide(sums * np.abs(sums), squares, out=np.zeros_like(sums), where=squares > 0)
 
     def filled(span: slice) -> bool:
-        return bool((sums[:, span].sum(axis=1) > np.sqrt(least * squares[:, span].sum(axis=1))).all())
+        return bool(worth[:, span].sum(axis=1).min() >= least and sums[:, span].sum(axis=1).min() > 0)
 
     starts = [0]
     for stop in range(1, sums.shape[1]):

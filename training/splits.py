@@ -25,9 +25,9 @@ class Split(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    validation: float = Field(0.2, gt=0, lt=1, description="for early stopping, tuning and working points")
-    test: float = Field(0.15, ge=0, lt=1, description="never looked at in training")
-    seed: int = Field(0, ge=0, lt=2**63)
+    validation: float = Field(default=0.2, gt=0, lt=1, description="for stopping, tuning and cuts")
+    test: float = Field(default=0.15, ge=0, lt=1, description="never looked at in training")
+    seed: int = Field(default=0, ge=0, lt=2**63)
 
     @model_validator(mode="after")
     def _leaves_events_to_train_on(self) -> Self:

@@ -1,21 +1,16 @@
 """``hltml tau``."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from hltml.cli.options import Branches, Config, Files, Folder, Jobs, ModelName, Output, Overrides, Scheduler
+from hltml.cli.tau_trigger import trigger
 
 app = typer.Typer()
 
 Signal = Annotated[list[str], typer.Option("--signal", metavar="FILE...", help="Ntuples of true taus.")]
 Background = Annotated[list[str], typer.Option("--background", metavar="FILE...", help="Ntuples of jets.")]
-
-
-class Identifier(StrEnum):
-    network = "network"
-    bdt = "bdt"
 
 
 @app.command()
@@ -56,8 +51,9 @@ def score(
     model: ModelName,
     output: Output,
     identifier: Annotated[
-        Identifier, typer.Option(help="With bdt, the BDT decides and no tracks or clusters are needed.")
-    ] = Identifier.network,
+        Literal["network", "bdt"],
+        typer.Option(help="With bdt, the BDT decides and no tracks or clusters are needed."),
+    ] = "network",
     branches: Branches = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
@@ -65,8 +61,7 @@ def score(
     """Write each candidate's scores and decisions to a .root or .parquet file."""
     from hltml.tau.score import score
 
-    choice = "bdt" if identifier is Identifier.bdt else "network"
-    score(files, model, output, identifier=choice, branches=branches, jobs=jobs, scheduler=scheduler)
+    score(files, model, output, identifier=identifier, branches=branches, jobs=jobs, scheduler=scheduler)
 
 
 @app.command()
@@ -89,3 +84,6 @@ def evaluate(
         config=config, overrides=overrides, branches=branches, jobs=jobs, scheduler=scheduler,
     )  # fmt: skip
     typer.echo(f"Open {output / 'report.html'}")
+
+
+app.command()(trigger)

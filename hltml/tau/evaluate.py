@@ -110,8 +110,8 @@ def study(
     ]
     if seen:
         notes.append(
-            f"The model was trained on {len(seen)} of these files. Of those, only the {card.split['test']:.0%} of "
-            "events that it held out (split.test) are used."
+            f"The model was trained on {len(seen)} of these files. Of those, only the "
+            f"{card.split['test']:.0%} of events that it held out (split.test) are used."
         )
     if not filled:
         raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from training.splits import Part, Split
 
 @dataclass(frozen=True)
 class Axis:
-    """A variable that performance is shown against. `unit` turns the ntuple's values into those of `edges`."""
+    """A variable to show performance against. `unit` turns the ntuple's values into those of `edges`."""
 
     variable: str
     edges: NDArray[np.float64]
@@ -47,11 +47,12 @@ class Key(NamedTuple):
 
 
 Tally = dict[Key, Histogram]
+Name = TypeVar("Name")
 
 
-def added(tallies: Iterable[Tally]) -> Tally:
+def added(tallies: Iterable[Mapping[Name, Histogram]]) -> dict[Name, Histogram]:
     """The sum of the tallies of all chunks."""
-    total: Tally = {}
+    total: dict[Name, Histogram] = {}
     for tally in tallies:
         for key, histogram in tally.items():
             total[key] = total[key] + histogram if key in total else histogram

@@ -83,6 +83,6 @@ def read_labelled(
 
 
 def fingerprint(chunk: Chunk) -> str:
-    """A name for the chunk's file that follows from its contents, so that it survives copying and renaming."""
+    """A name for the chunk's file that follows from its contents, and so survives copying and renaming."""
     first = read_chunk(chunk.head(_FINGERPRINTED_ENTRIES), ()).columns[PT]
     return hashlib.sha256(str(chunk.source.entries).encode() + first.tobytes()).hexdigest()[:12]

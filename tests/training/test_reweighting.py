@@ -35,9 +35,18 @@ def test_the_chosen_sample_takes_the_spectrum_of_the_other_and_totals_agree(dire
 def test_samples_that_hardly_overlap_give_no_entry_a_dominant_weight():
     source, target = exponential(3, 2000, 3), exponential(100, 2000, 4)
     factors = match(spectrum(*source), spectrum(*target))(source[0])
-    assert 0 < factors.min() <= factors.max() <= 2000 / 50
+    assert 0 < factors.min() <= factors.max() <= 2000 / 30
 
 
 def test_tiny_samples_are_only_scaled():
     source, target = exponential(30, 5, 5), exponential(30, 10, 6)
     assert match(spectrum(*source), spectrum(*target))(source[0]) == pytest.approx(2)
+
+
+def test_a_sample_weighted_over_many_decades_is_matched_into_its_tail():
+    rng = np.random.default_rng(7)
+    source, target = 2e4 * 50 ** rng.random((2, 3000))
+    weight = (source / 2e4) ** -5
+    weight *= match(spectrum(source, weight), spectrum(target, np.ones(3000)))(source)
+    for share in (0.5, 0.1):
+        assert fraction_above(20 * 50 ** (1 - share), source, weight) == pytest.approx(share, abs=0.02)

@@ -182,7 +182,7 @@ class Recipe:
 def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Rows:
     chosen = [(sample, sample.rows(sample.for_bdt, part)) for sample in samples]
     return Rows(
-        np.concatenate([sample.scalar[np.ix_(rows, source.columns)] for sample, rows in chosen]),
+        np.concatenate([sample.scalar[rows[:, None], source.columns] for sample, rows in chosen]),
         np.concatenate([sample.signal[rows] for sample, rows in chosen]),
         np.concatenate([sample.weight[rows] for sample, rows in chosen]),
     )

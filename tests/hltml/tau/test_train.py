@@ -1,0 +1,195 @@
+import json
+
+import awkward as ak
+import numpy as np
+import pytest
+
+import hltml.tau.train
+from hltml.jobs import Job
+from hltml.tau.evaluate import EvaluationSettings, study
+from hltml.tau.inputs import labelled_chunks
+from hltml.tau.train import train
+from nn_core import InputError, ops
+from samples.branch_map import BranchMap
+from samples.tau import ntuple
+from support.taus import BACKGROUND, SIGNAL, write
+from tauid import Identifier
+from training.splits import Part, Split
+
+SMALL = [
+    *("network.shared=[8]", "network.track_lstm=[8]", "network.cluster_lstm=[6]", "network.summed=[8]"),
+    *("network.scalar=[16]", "network.head=[16]", "training.epochs=3", "training.batch_size=64"),
+    *("training.learning_rate=0.02", "bdt.depths=[3]", "bdt.leaf_weights=[2]", "bdt.trees=15"),
+    *("bdt.learning_rate=0.3", "least_for_network=100"),
+]
+ONLY_BDT = [*SMALL, "network.kind=none"]
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return ntuple.read(SIGNAL), ntuple.read(BACKGROUND)
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    path = tmp_path_factory.mktemp("trained") / "model.onnx"
+    train(SIGNAL, BACKGROUND, path, overrides=SMALL)
+    return path
+
+
+def files(folder, taus, jets, rntuple=False):
+    def flat(candidates):
+        named = {
+            f"TauJets_{name}": candidates[name] for name in candidates.fields if candidates[name].ndim == 1
+        }
+        for group, field in (("TauTracks", "tracks"), ("TauClusters", "clusters")):
+            named |= {f"{group}_{name}": candidates[field][name] for name in candidates[field].fields}
+        return named
+
+    return [
+        write(folder / f"{n}.root", flat(c), rntuple=rntuple) for n, c in (("taus", taus), ("jets", jets))
+    ]
+
+
+def held_out(candidates, part=Part.TEST):
+    return candidates[Split().parts(candidates.mcEventNumber) == part]
+
+
+def separation(identifier, samples):
+    """The chance that a held-out tau outscores a held-out jet."""
+    taus, jets = (ak.to_numpy(identifier(held_out(each)).flat_score) for each in samples)
+    return np.mean(taus[:, None] > jets)
+
+
+def test_the_model_is_one_file_that_tells_taus_from_jets(trained, samples):
+    assert [path.name for path in trained.parent.iterdir()] == ["model.onnx"]
+    assert separation(Identifier.load(trained), samples) > 0.85
+    assert separation(Identifier.load(trained, "bdt"), samples) > 0.85
+
+
+def test_the_file_records_units_ranges_and_how_it_was_made(trained, samples):
+    model = Identifier.load(trained).model
+    pt = model.inputs["scalar"].columns[0]
+    assert (pt.name, pt.unit) == ("pt", "MeV")
+    assert min(ak.min(each.pt) for each in samples) <= pt.low < 21_000
+    assert model.metadata["provenance"]["config"]["training"]["epochs"] == 3
+    assert "torch" in model.metadata["provenance"]["versions"]
+    assert str(trained.parent) not in json.dumps(dict(model.metadata))
+
+
+def test_working_points_are_exact_on_the_validation_taus(trained, samples):
+    taus = held_out(samples[0], Part.VALIDATION)
+    taus = taus[taus.nTracks == 1]
+    for choice in ("network", "bdt"):
+        result = Identifier.load(trained, choice)(taus)
+        found = [ak.mean(result[f"pass_{name}"]) for name in ("very_loose", "loose", "medium", "tight")]
+        assert found == pytest.approx([0.992, 0.99, 0.965, 0.94], abs=2.5 / len(taus))
+
+
+def test_a_class_with_too_little_data_is_left_to_the_bdt(trained, samples):
+    decided = Identifier.load(trained)(samples[0]).identifier
+    assert set(decided[samples[0].nTracks == 0].tolist()) == {2}
+    assert set(decided[samples[0].nTracks > 1].tolist()) == {1}
+
+
+def test_an_interrupted_training_resumes_to_the_same_bytes(trained, tmp_path, monkeypatch, caplog):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(hltml.tau.train.nn_core, "save", interrupt)
+        train(SIGNAL, BACKGROUND, tmp_path / "model.onnx", overrides=SMALL)
+    assert {path.suffix for path in tmp_path.iterdir()} == {".checkpoint"}
+    caplog.set_level("INFO", "training")
+    train(SIGNAL, BACKGROUND, tmp_path / "model.onnx", overrides=SMALL)
+    assert "resumed after epoch 3" in caplog.text
+    assert (tmp_path / "model.onnx").read_bytes() == trained.read_bytes()
+
+
+def test_test_events_do_not_shape_the_model(trained, samples, tmp_path):
+    rest = [each[Split().parts(each.mcEventNumber) != Part.TEST] for each in samples]
+    again = train(*files(tmp_path, *rest, rntuple=True), tmp_path / "model.onnx", overrides=SMALL)
+    assert ak.array_equal(again(samples[1]), Identifier.load(trained)(samples[1]))
+
+
+@pytest.mark.parametrize(
+    ("choices", "gates"),
+    [
+        (["network.cell=atlas", "reweight=signal", "working_points.preset=offline"], {ops.HARD_SIGMOID}),
+        (
+            ["network.cell=tanh", "variables.preset=atlas2018", "variables.without=[mu,ptJetSeed]"],
+            {ops.SIGMOID},
+        ),
+        (["network.kind=deepset", "variables.preset=delphes", "selection.veto_eta=[1.37,1.52]"], set()),
+    ],
+)
+def test_each_architecture_and_preset_trains_and_passes_the_model_check(
+    cli, samples, tmp_path, choices, gates
+):
+    path = tmp_path / "model.onnx"
+    result = cli(
+        "tau",
+        "train",
+        "--signal",
+        SIGNAL,
+        "--background",
+        BACKGROUND,
+        "-o",
+        path,
+        "--seed",
+        3,
+        "--set",
+        *SMALL,
+        *choices,
+    )
+    assert (result.code, "agrees with torch" in result.err) == (0, True)
+    identifier = Identifier.load(path)
+    assert {node.gate for node in identifier.model.nodes if isinstance(node, ops.Recurrent)} == gates
+    assert separation(identifier, samples) > 0.8
+    assert cli("model", "check", path).code == 0
+
+
+def test_negative_weights_cancel_and_unmatched_candidates_are_no_signal(samples, tmp_path):
+    taus, jets = samples
+    taus = taus[jets.fields]
+    impostors = [ak.with_field(jets, np.full(len(jets), w, np.float32), "mcEventWeight") for w in (1, -1, 1)]
+    matched = np.repeat([1, 0], [len(taus) + 2 * len(jets), len(jets)])
+    signal = ak.with_field(ak.concatenate([taus, *impostors]), matched, "IsTruthMatched")
+    identifier = train(*files(tmp_path, signal, jets), tmp_path / "model.onnx", overrides=ONLY_BDT)
+    assert list(identifier.model.inputs) == ["scalar"]
+    real = held_out(taus, Part.VALIDATION)
+    assert ak.mean(identifier(real[real.nTracks > 1]).pass_medium) == pytest.approx(0.865, abs=0.02)
+    assert separation(identifier, samples) > 0.85
+
+
+def test_a_class_that_training_never_saw_is_unscored(samples, tmp_path, caplog):
+    one_prong = [each[each.nTracks == 1] for each in samples]
+    identifier = train(*files(tmp_path, *one_prong), tmp_path / "model.onnx", overrides=ONLY_BDT)
+    assert "leave them unscored" in caplog.text
+    assert identifier(samples[0]).identifier.tolist() == np.where(samples[0].nTracks > 1, 0, 2).tolist()
+
+
+def test_evaluating_on_the_training_files_uses_only_their_test_events(trained, samples, tmp_path):
+    copy = tmp_path / "renamed.root"
+    copy.write_bytes(SIGNAL.read_bytes())
+    with Job() as job:
+        chunks = labelled_chunks(job, copy, BACKGROUND, BranchMap())
+        evaluation = study(job, chunks, Identifier.load(trained), EvaluationSettings())
+    for kind, candidates in zip(("signal", "background"), samples, strict=True):
+        assert sum(evaluation.classes["1p"].candidates[kind].values()) == ak.sum(
+            held_out(candidates).nTracks == 1
+        )
+
+
+def test_what_cannot_be_trained_on_is_refused_and_leaves_nothing(samples, tmp_path):
+    out = tmp_path / "out" / "model.onnx"
+    with pytest.raises(InputError, match="as signal and as background"):
+        train(SIGNAL, SIGNAL, out)
+    with pytest.raises(InputError, match="too few candidates"):
+        train(SIGNAL, BACKGROUND, out, overrides=["selection.min_pt=9000"])
+    lacking = files(tmp_path, *(ak.without_field(each[:50], "dRmax") for each in samples))
+    with pytest.raises(InputError, match=r"lacks TauJets\.dRmax.*variables\.without=\[dRmax\]"):
+        train(*lacking, out)
+    with pytest.raises(InputError, match="input"):
+        train(*lacking, lacking[0])
+    assert not list(out.parent.iterdir())
