@@ -15,11 +15,10 @@ from nn_core.names import simplified
 from samples.branch_map import BranchMap
 from samples.column import Column
 from samples.fields import Field
-from samples.sources import FileSpecs, absolute, expand, split_tree, stamp
+from samples.sources import CHUNK_ENTRIES, FileSpecs, absolute, expand, split_tree, stamp
 from samples.trees import Tree
 from samples.units import check_units
 
-CHUNK_ENTRIES = 50_000
 NO_MAP = BranchMap()
 
 

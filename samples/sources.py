@@ -15,6 +15,7 @@ from nn_core.errors import Error, InputError
 if TYPE_CHECKING:
     import uproot
 
+CHUNK_ENTRIES = 25_000
 FileSpec = str | PathLike[str]
 FileSpecs = FileSpec | Iterable[FileSpec]
 _DISK_FAULTS: dict[int, str] = {

@@ -16,7 +16,7 @@ from hltml.jobs.meter import progress
 from hltml.jobs.resume import Finished, Torn, fingerprint
 from nn_core.errors import InputError
 from samples.branch_map import BranchMap
-from samples.sources import FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
+from samples.sources import CHUNK_ENTRIES, FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
 
 if TYPE_CHECKING:
     import distributed
@@ -99,7 +99,7 @@ class Job:
         files: FileSpecs,
         trees: Sequence[str] = (),
         branches: BranchMap | None = None,
-        entries: int = 50_000,
+        entries: int = CHUNK_ENTRIES,
     ) -> "list[Chunk]":
         """Open ROOT files, and cut them into chunks that do not depend on where they will run."""
         from samples.reader import find_source
