@@ -11,9 +11,9 @@ _SAMPLE = 1024
 
 def unusual_median(values: NDArray[Any], typical: tuple[float, float], unit: str) -> float | None:
     """The median size of the non-zero values if it is outside `typical` beyond reasonable doubt."""
-    flat = values.reshape(-1)
-    sizes = np.abs(flat[:: max(1, len(flat) // _SAMPLE)].astype(np.float64))
-    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    sample = values[:: max(1, values.size // _SAMPLE)].astype(np.float64)
+    # Each value counts once, so that padding such as -999 cannot outvote the data.
+    sizes = np.unique(np.abs(sample[np.isfinite(sample) & (sample != 0)]))
     low, high = typical
     outside = max(np.count_nonzero(sizes < low), np.count_nonzero(sizes > high))
     if 2 * outside <= len(sizes):

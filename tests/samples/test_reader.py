@@ -152,7 +152,11 @@ def test_a_file_that_is_replaced_during_a_job_is_noticed(tmp_path):
     ("branches", "branch", "unit"),
     [
         ({"tau_pt": PTS / 1000, "TauTracks.d0": D0S}, "tau_pt", "GeV"),
-        ({"tau_pt": np.tile(PTS, 9), "TauTracks.d0": ak.concatenate([D0S / 16] * 9)}, "TauTracks.d0", "cm"),
+        (
+            {"tau_pt": PTS, "TauTracks.d0": ak.unflatten(np.linspace(0.001, 0.01, 50), 10)},
+            "TauTracks.d0",
+            "cm",
+        ),
     ],
 )
 def test_wrong_units_are_refused_with_a_line_that_mends_them(tmp_path, branches, branch, unit):
@@ -161,8 +165,13 @@ def test_wrong_units_are_refused_with_a_line_that_mends_them(tmp_path, branches,
         read(path)
     line = str(refusal.value).split("'")[-2]
     mended = read(path, mapping=yaml(tmp_path, line))
-    assert mended["TauJets.pt"][:5] == CLEAN["TauJets.pt"]
-    assert mended["TauTracks.d0"][2] == [0.015625 * (10 / 16 if unit == "cm" else 1)]
+    assert mended["TauJets.pt"] == CLEAN["TauJets.pt"]
+    assert mended["TauTracks.d0"][0][0] == pytest.approx(0.01 if unit == "cm" else 0.03125)
+
+
+def test_padding_is_not_taken_for_other_units(tmp_path):
+    padded = ak.to_numpy(ak.fill_none(ak.pad_none(D0S, 10, clip=True), -999))
+    assert read(write(tmp_path / "a.root", {"TauTracks.d0": padded}), [D0])["TauTracks.d0"] == padded.tolist()
 
 
 @pytest.mark.parametrize("factor", [0.3, 10])

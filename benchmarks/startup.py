@@ -1,0 +1,33 @@
+"""How long a command takes before it does anything: with the kernels cached, and on the first call ever."""
+
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.commands import cost
+from benchmarks.harness import Row
+from samples.bundled import bundled
+
+
+def rows() -> Iterator[Row]:
+    yield _warm("hltml --help", 0.3, "--help")
+    yield _warm("hltml tau score --help", 0.3, "tau", "score", "--help")
+    with TemporaryDirectory() as name:
+        for system, sample in (("tau", "tau_signal.root"), ("flav", "jets_marlin.root")):
+            command = (system, "score", bundled(sample), "--model", "demo", "-o", Path(name, "scores.root"))
+            cache = os.environ | {"NUMBA_CACHE_DIR": str(Path(name, system))}
+            cold = cost(*command, env=cache)
+            assert "Compiling" in cold.messages
+            yield Row(
+                f"hltml {system} score, first call ever", cold.seconds, "s", "the aim", 30, 1, "cold cache"
+            )
+            yield _warm(f"hltml {system} score, the bundled sample", 1.5, *command, env=cache)
+
+
+def _warm(work: str, aim: float, *arguments: object, env: dict[str, str] | None = None) -> Row:
+    times = [cost(*arguments, env=env).seconds for _ in range(5)]
+    return Row(
+        work, statistics.median(times), "s", "the aim", aim, 1, f"{min(times):.2f} to {max(times):.2f} s"
+    )
