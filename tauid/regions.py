@@ -44,7 +44,7 @@ CELL = np.dtype([(name, np.float32) for name in ("eta", "phi", "et")])
 
 
 class Groups(NamedTuple):
-    """Group ``i`` is ``values[start[i]:stop[i]]``. Groups may overlap: the jets of an event share its tracks."""
+    """Group ``i`` is ``values[start[i]:stop[i]]``. Groups may overlap, as jets share tracks."""
 
     values: Records
     start: NDArray[np.int64]
@@ -89,7 +89,7 @@ def delta_r(thing: np.void, eta: float, phi: float) -> float:
 
 @piece
 def cone(clusters: Records, eta: float, phi: float, radius: float) -> tuple[float, float, float]:
-    """Return pT, eta and phi of the vector sum of the clusters in a cone; its own direction if it is empty."""
+    """Return pT, eta and phi of the sum of the clusters in a cone; its own direction if it is empty."""
     px = py = pz = 0.0
     for cluster in clusters:
         if delta_r(cluster, eta, phi) < radius:

@@ -21,7 +21,9 @@ class Process(StrEnum):
 def tau(
     process: Annotated[Process, typer.Argument(help="Pairs of hadronic taus, or dijets.")],
     output: Output,
-    events: Annotated[int, typer.Option(min=1, metavar="N", help="Each gives one or two candidates.")] = 10_000,
+    events: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Each gives one or two candidates.")
+    ] = 10_000,
     seed: Seed = 1,
     config: Config = None,
     overrides: Overrides = None,
@@ -29,18 +31,17 @@ def tau(
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate tau candidates with pile-up in an ATLAS-like trigger."""
-    from hltml.jobs import Execution
-    from hltml.settings import load_settings
     from hltml.tau.simulate import simulate
-    from samples.tau.settings import SimulationSettings
 
     simulate(
         "signal" if process is Process.signal else "background",
         output,
         events=events,
         seed=seed,
-        settings=load_settings(SimulationSettings, config, overrides),
-        execution=Execution(jobs, scheduler),
+        config=config,
+        overrides=overrides,
+        jobs=jobs,
+        scheduler=scheduler,
     )
 
 

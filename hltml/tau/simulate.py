@@ -1,12 +1,14 @@
 """``hltml simulate tau``: batches of simulated candidates into one ntuple."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 
 import awkward as ak
 import numpy as np
 
 from hltml.jobs import Execution, Job
+from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.sources import FileSpec
 from samples.tau import ntuple, simulation
@@ -22,17 +24,20 @@ def simulate(
     *,
     events: int = 10_000,
     seed: int = 1,
-    settings: SimulationSettings | None = None,
-    execution: Execution | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> int:
     """Write a simulated tau ntuple, and return the number of candidates.
 
     Parameters
     ----------
-    process
-        ``"signal"`` (pairs of hadronic taus) or ``"background"`` (dijets).
-    seed
-        Samples with different seeds are independent. The result does not depend on `execution`.
+    process : ``"signal"`` (pairs of hadronic taus) or ``"background"`` (dijets)
+    output : a ``.root`` or ``.parquet`` file
+    seed : samples with different seeds are independent
+    config, overrides : a YAML file of `SimulationSettings`, and single ones such as ``"max_pileup=200"``
+    jobs, scheduler : the local cores to use, or the address of a Dask scheduler; the result is the same
     """
     if process not in ("signal", "background"):
         raise InputError(f"The process is {process!r}; expected signal or background.")
@@ -41,9 +46,9 @@ def simulate(
             f"Got seed {seed:,} and {events:,} events. To keep event numbers unique, the seed runs from 0 to"
             f" {simulation.LARGEST_SEED:,} and the events from 1 to {simulation.MOST_EVENTS:,}."
         )
-    task = partial(simulation.simulate, settings=settings or SimulationSettings())
+    task = partial(simulation.simulate, settings=load_settings(SimulationSettings, config, overrides))
     weight = 0.0
-    with Job(output, execution) as job, write_tree(output, "tree") as out:
+    with Job(output, Execution(jobs, scheduler), [config]) as job, write_tree(output, "tree") as out:
         for candidates in job.map(task, simulation.batches(process, events, seed), "simulating"):
             out.append(ntuple.branches(candidates))
             _, first = np.unique(ak.to_numpy(candidates.mcEventNumber), return_index=True)

@@ -20,10 +20,10 @@ _OUT_OF_CLUSTER = 0.25
 
 
 @piece
-def _peak_of(owner: NDArray[np.int64], cell: int) -> int:
+def _peak_of(owner: NDArray[np.int64], cell: int | np.intp) -> int:
     while owner[cell] != cell:
         cell = owner[cell]
-    return cell
+    return int(cell)
 
 
 @piece

@@ -34,7 +34,7 @@ def _seen(events: Events) -> NDArray[np.int64]:
     rows = np.flatnonzero((events.status > 0) & ~np.isin(np.abs(events.pdg), _NEUTRINOS))
     px, py, pz, _ = events.momentum[rows].T
     pt = np.hypot(px, py)
-    return rows[(1000 * pt > _SOFTEST) & (np.abs(pz) < pt * np.sinh(_WIDEST_ETA))]
+    return np.compress((1000 * pt > _SOFTEST) & (np.abs(pz) < pt * np.sinh(_WIDEST_ETA)), rows)
 
 
 def particles(events: Events, vertex_z: NDArray[np.float64]) -> Groups:
@@ -80,5 +80,7 @@ def hadronic_taus(events: Events) -> Records:
     _set_direction(out, np.stack([total(column) for column in events.momentum[products].T], axis=1))
     prongs, neutral = total(events.charge[products] != 0), total(code[products] == 111)
     out["prongs"], out["event"] = prongs, events.event[taus]
-    out["mode"] = np.select([prongs == 1, prongs == 3], [np.minimum(neutral, 2), 3 + np.minimum(neutral, 1)], 5)
-    return out[total(np.isin(code[products], (11, 13))) == 0]
+    out["mode"] = np.select(
+        [prongs == 1, prongs == 3], [np.minimum(neutral, 2), 3 + np.minimum(neutral, 1)], 5
+    )
+    return np.compress(total(np.isin(code[products], (11, 13))) == 0, out)

@@ -15,7 +15,7 @@ class SimulationSettings(BaseModel):
     max_pileup: float = Field(70.0, ge=0, le=250, description="Its upper end")
     min_pt_hat: float = Field(20.0, ge=10, description="Lowest pT of the hard process")
     max_pt_hat: float = Field(1000.0, le=2400, description="Highest pT of the hard process")
-    min_pt: float = Field(20.0, ge=10, description="Lowest pT of a stored candidate")
+    min_pt: float = Field(20.0, ge=10, le=5000, description="Lowest pT of a stored candidate")
     max_tracks: int | None = Field(None, ge=0, description="Most core tracks of a stored candidate")
     pool: int = Field(3000, ge=10, le=100_000, description="Soft collisions to draw pile-up from")
 

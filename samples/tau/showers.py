@@ -43,7 +43,9 @@ def face_radius(eta: float) -> float:
 
 
 @piece
-def _spot(cells: NDArray[np.float64], shower: Shower, energy: float, depth: float, x: float, y: float) -> None:
+def _spot(
+    cells: NDArray[np.float64], shower: Shower, energy: float, depth: float, x: float, y: float
+) -> None:
     """Add energy at a depth, and at (x, y) from the axis."""
     for layer in range(len(SIDES)):
         if _FRONT[layer] <= depth < _BACK[layer]:
@@ -79,7 +81,11 @@ def _spot_count(energy: float) -> int:
 
 @piece
 def _electromagnetic(
-    cells: NDArray[np.float64], shower: Shower, energy: float, start: tuple[float, float, float], rng: Generator
+    cells: NDArray[np.float64],
+    shower: Shower,
+    energy: float,
+    start: tuple[float, float, float],
+    rng: Generator,
 ) -> None:
     """Deposit a gamma profile in depth that widens as it goes, from ``start`` = (depth, x, y)."""
     peak = max(math.log(energy / _CRITICAL_ENERGY + 1) - 1.5 + rng.standard_exponential() * 9 / 7, 0.5)

@@ -1,6 +1,7 @@
 """Simulated tau candidates: Pythia, pile-up, the detector, then the association that real inputs get."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import awkward as ak
@@ -49,7 +50,7 @@ _EVENTS_AT_ONCE = 250
 
 @dataclass(frozen=True)
 class Batch:
-    """Events ``first`` to ``first + count`` of a sample of ``total``. Each batch has its own random numbers."""
+    """Events ``first`` to ``first + count`` of a sample of ``total``, with their own random numbers."""
 
     process: Process
     seed: int
@@ -61,7 +62,7 @@ class Batch:
 def batches(process: Process, events: int, seed: int) -> list[Batch]:
     """Cut a sample into batches of equal size, in a way that does not depend on who runs them."""
     edges = np.linspace(0, events, 1 + -(-events // BATCH_EVENTS)).astype(int).tolist()
-    return [Batch(process, seed, first, end - first, events) for first, end in zip(edges, edges[1:], strict=False)]
+    return [Batch(process, seed, first, end - first, events) for first, end in pairwise(edges)]
 
 
 def simulate(batch: Batch, settings: SimulationSettings) -> ak.Array:
@@ -96,7 +97,9 @@ def simulate(batch: Batch, settings: SimulationSettings) -> ak.Array:
     candidates["mcEventNumber"] = (stream << 32) + batch.first + event
     candidates["mcEventWeight"] = weight[event].astype(np.float32)
     for group in ("tracks", "clusters"):
-        candidates[group] = ak.zip({name: _rounded(candidates[group, name]) for name in candidates[group].fields})
+        candidates[group] = ak.zip(
+            {name: _rounded(candidates[group, name]) for name in candidates[group].fields}
+        )
     return ak.to_packed(candidates)
 
 
@@ -175,6 +178,8 @@ def _detect(
     hard = pileup.Response.of(collisions.particles(events, vertex_z), rng)
     underlying, others = pileup.underlying_event(soft, vertex_z, rng), pileup.pileup(soft, mu, rng)
     own = pileup.merged(hard.impacts, underlying.impacts).take(event)
-    seeds, clusters, cells = read_calorimeter(jets, own, others.impacts.take(event), mu[event], region_cells(), rng)
+    seeds, clusters, cells = read_calorimeter(
+        jets, own, others.impacts.take(event), mu[event], region_cells(), rng
+    )
     tracks = pileup.merged(hard.tracks, underlying.tracks, others.tracks).take(event)
     return Regions(seeds, tracks, clusters, cells)

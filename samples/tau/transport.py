@@ -68,7 +68,8 @@ def _arc_to(particle: np.void, cylinder: float) -> float:
     """Return the transverse path to a cylinder around the beam; infinite if the particle curls up inside."""
     if not particle["charge"]:
         along = particle["x"] * math.cos(particle["phi"]) + particle["y"] * math.sin(particle["phi"])
-        return math.sqrt(max(cylinder**2 - particle["x"] ** 2 - particle["y"] ** 2 + along**2, 0.0)) - along
+        inside = cylinder**2 - particle["x"] ** 2 - particle["y"] ** 2
+        return math.sqrt(max(inside + along**2, 0.0)) - float(along)
     radius = _bending_radius(particle)
     centre = math.hypot(*_helix_centre(particle))
     cosine = (centre**2 + radius**2 - cylinder**2) / (2 * centre * abs(radius))
@@ -113,7 +114,9 @@ def _interaction_radius(particle: np.void, rng: Generator) -> float:
 def _secondaries(parent: np.void, arc: float, out: Records, rng: Generator) -> int:
     """Share a particle's momentum among an electron pair or a few pions, and return how many."""
     is_photon = parent["kind"] == ELECTROMAGNETIC
-    count = 2 if is_photon else min(2 + int(rng.random() * math.log(2 + parent["pt"] / 300)), _MOST_SECONDARIES)
+    count = (
+        2 if is_photon else min(2 + int(rng.random() * math.log(2 + parent["pt"] / 300)), _MOST_SECONDARIES)
+    )
     x, y, z, phi = position_after(parent, arc)
     left = parent["pt"]
     for k in range(count):

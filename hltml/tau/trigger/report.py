@@ -1,0 +1,195 @@
+"""The tables and plots of a trigger study."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure
+
+from hltml.report import Report, plots
+from hltml.report.plots import Tex
+from hltml.tau.report import identifier_names
+from hltml.tau.trigger.results import ChainResult, Curve, Study
+from hltml.tau.trigger.settings import TriggerSettings, Variant
+from tauid.chains import Chain
+from tauid.layout import TITLES
+
+_TRUE_PT = Tex(r"True visible $p_\mathrm{T}$ [GeV]")
+_MU = Tex(r"$\mu$")
+_STEPS = {
+    "pt": "pT threshold",
+    "core_tracks": "Core tracks",
+    "isolation_tracks": "Isolation tracks",
+    "identification": "Identification",
+}
+_TRUE_TAUS = {0: "All true taus", 1: "True 1-prong", 3: "True 3-prong"}
+_RECOVERED = {"no_track": "With no track", "two_tracks": "With two tracks"}
+# Where a rate rests on fewer than about four events, a curve shows only their positions.
+_WORST_RELATIVE_ERROR = 0.5
+# Samples usually start at 20 GeV, and a rate near there misses what the calibration would lift above it.
+_LOWEST_SCANNED = 24.0
+
+
+def write(report: Report, study: Study, settings: TriggerSettings, architecture: str) -> None:
+    """Add the study to a report."""
+    names = identifier_names(architecture)
+    rate = "Rate [Hz]" if study.rate_unit == "Hz" else "Rate [% of events]"
+    unit = 1.0 if study.rate_unit == "Hz" else 100.0
+
+    def label(chain: Chain, variant: Variant) -> str:
+        return f"{names[variant.identifier]}, {variant.min_tracks}-{chain.max_tracks} tracks"
+
+    report.section(
+        "Chains",
+        f"Efficiencies are for true taus that have a candidate and a pT above {settings.plateau:g} times the "
+        "threshold; for a chain of several, they are per event. At equal rate, the cuts of all classes "
+        "move in step until the rate is that of the chain's first row. Errors are statistical.",
+    )
+    for note in study.notes:
+        report.text(note)
+    report.table(
+        ["Chain", "Identifier", "Efficiency [%]", rate, "Efficiency at equal rate [%]", "Gain [points]"],
+        (
+            [name, label(settings.chains[name], v.variant), v.efficiency * 100, v.rate * unit]
+            + ([v.efficiency_at_equal_rate * 100, v.gain * 100] if index else ["", ""])
+            for name, result in study.chains.items()
+            for index, v in enumerate(result.variants)
+        ),
+    )
+    _same_rejection(report, study, settings, names["network"])
+    _recovery(report, study, settings)
+    _energy_scale(report, study)
+    for name, result in study.chains.items():
+        chain = settings.chains[name]
+        labels = [label(chain, variant.variant) for variant in result.variants]
+        report.section(name)
+        report.table(
+            [
+                "Step",
+                *(
+                    f"{column}: {what}"
+                    for column in labels
+                    for what in ("efficiency [%]", rate.replace("R", "r"))
+                ),
+            ],
+            (
+                [
+                    title,
+                    *(
+                        x
+                        for v in result.variants
+                        for x in (v.cut_flow[step][0] * 100, v.cut_flow[step][1] * unit)
+                    ),
+                ]
+                for step, title in _STEPS.items()
+            ),
+            "The cut flow.",
+        )
+        _plot_chain(report, name, chain, result, labels)
+        _plot_rates(report, name, chain, result, labels, (rate, unit))
+    report.metrics |= vars(study) | {"settings": settings.model_dump(mode="json")}
+
+
+def _binned(
+    curves: Mapping[str, Curve], xlabel: str, ylabel: str, title: str = "", logx: bool = False
+) -> Figure:
+    edges = next(iter(curves.values())).edges
+    values = {name: curve.values for name, curve in curves.items()}
+    return plots.binned(values, edges, xlabel, ylabel, title=title, logx=logx)
+
+
+def _same_rejection(report: Report, study: Study, settings: TriggerSettings, network: str) -> None:
+    if not study.same_rejection:
+        return
+    report.section(
+        "Working points of the same rejection",
+        f"For candidates above {settings.lowest.thresholds[0]:g} GeV that pass the track cuts. In each "
+        f"class the taus are reweighted to the pT spectrum of the jets. The {network} has the BDT's "
+        "rejection, and so its rate, where flat_score is above the cut.",
+    )
+    report.table(
+        [
+            "Class",
+            "BDT working point",
+            "Rejection",
+            "BDT efficiency [%]",
+            f"{network} efficiency [%]",
+            "Gain [points]",
+            "Cut",
+        ],
+        (
+            [
+                TITLES[prongs],
+                name.replace("_", " "),
+                p.rejection,
+                *(x * 100 for x in (p.bdt_efficiency, p.network_efficiency, p.gain)),
+                p.cut,
+            ]
+            for prongs, points in study.same_rejection.items()
+            for name, p in points.items()
+        ),
+    )
+
+
+def _recovery(report: Report, study: Study, settings: TriggerSettings) -> None:
+    report.section(
+        "Taus with a track lost or gained",
+        f"The share of true taus that pass the {settings.lowest.thresholds[0]:g} GeV leg with no core track "
+        "or with two. A rule that asks for exactly one or three tracks loses both.",
+    )
+    report.table(
+        ["Taus", "Pass [%]", *(f"{title} [%]" for title in _RECOVERED.values())],
+        (
+            [_TRUE_TAUS[prongs], *(x * 100 for x in r.overall.values())]
+            for prongs, r in study.recovery.items()
+        ),
+    )
+    for axis, xlabel in (("pt", _TRUE_PT), ("mu", _MU)):
+        for prongs, result in study.recovery.items():
+            if axis in result.against:
+                curves = {title: result.against[axis][group] for group, title in _RECOVERED.items()}
+                figure = _binned(curves, xlabel, "Share recovered", _TRUE_TAUS[prongs], logx=axis == "pt")
+                figure.axes[0].set_ylim(bottom=0)
+                report.figure(f"recovery_{prongs or 'all'}p_{axis}", figure)
+
+
+def _energy_scale(report: Report, study: Study) -> None:
+    if not study.response:
+        return
+    report.section(
+        "Energy scale",
+        "The measured over the true visible pT. Near the sample's own threshold, the taus that were "
+        "measured too low are missing.",
+    )
+    stages = {stage.capitalize(): response for stage, response in study.response.items()}
+    medians = {stage: response.median for stage, response in stages.items()}
+    report.figure("response", _binned(medians, _TRUE_PT, "Median response", logx=True))
+    widths = {stage: response.resolution for stage, response in stages.items()}
+    report.figure("resolution", _binned(widths, _TRUE_PT, "Relative resolution", logx=True))
+
+
+def _plot_chain(report: Report, name: str, chain: Chain, result: ChainResult, labels: Sequence[str]) -> None:
+    pairs = list(zip(labels, result.variants, strict=True))
+    xlabel = _TRUE_PT if len(chain.thresholds) == 1 else Tex(f"{_TRUE_PT} of the last tau")
+    turn_on = _binned({label: v.turn_on for label, v in pairs}, xlabel, "Efficiency", name)
+    turn_on.axes[0].set(ylim=(0, 1.35), yticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
+    report.figure(f"{name}_turn_on", turn_on)
+    if pileup := {label: v.against_pileup for label, v in pairs if v.against_pileup}:
+        report.figure(f"{name}_pileup", _binned(pileup, _MU, "Efficiency", name))
+
+
+def _plot_rates(
+    report: Report,
+    name: str,
+    chain: Chain,
+    result: ChainResult,
+    labels: Sequence[str],
+    axis: tuple[str, float],
+) -> None:
+    (ylabel, unit), last = axis, chain.thresholds[-1]
+    curves = {label: v.rates for label, v in zip(labels, result.variants, strict=True)}
+    series = {}
+    for label, curve in (curves | {"Threshold only": result.rates_without_cuts}).items():
+        near = (curve.edges > max(last / 2, min(_LOWEST_SCANNED, 0.95 * last))) & (curve.edges < 4 * last)
+        shown = near & (curve.values.error < _WORST_RELATIVE_ERROR * curve.values.value)
+        series[label] = (curve.edges[shown], curve.values[shown] * unit)
+    xlabel = "Threshold [GeV]" if len(chain.thresholds) == 1 else "Threshold of the last tau [GeV]"
+    report.figure(f"{name}_rate", plots.curves(series, xlabel, ylabel, title=name, log=True))

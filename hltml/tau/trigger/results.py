@@ -1,0 +1,223 @@
+"""The figures of a trigger study, from its histograms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hltml.tau.trigger.settings import Variant
+from hltml.tau.trigger.tally import PT_EDGES, THRESHOLD_EDGES, Tally
+from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction, weighted_quantile
+from tauid import working_points
+from tauid.chains import STEPS, Chain, Doubles
+from tauid.layout import ProngClass
+
+# Fewer effective entries than these give nothing worth showing.
+_FEWEST_FOR_EFFICIENCY, _FEWEST_FOR_RESPONSE = 8, 30
+_ONE_SIGMA = (0.15865, 0.5, 0.84135)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Values in bins."""
+
+    edges: Doubles
+    values: Estimate
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    """A chain with one identifier and one track rule. Rates are in Hz, or shares of the background events.
+
+    Attributes
+    ----------
+    cut_flow : the efficiency and the rate after each step
+    efficiency_at_equal_rate : with the identification moved until the rate is the reference's
+    gain : that minus the reference's efficiency
+    rates : with the threshold of the last leg at each edge
+    """
+
+    variant: Variant
+    efficiency: Estimate
+    rate: Estimate
+    efficiency_at_equal_rate: Estimate
+    gain: Estimate
+    cut_flow: dict[str, tuple[Estimate, Estimate]]
+    turn_on: Curve
+    against_pileup: Curve | None
+    rates: Curve
+
+
+@dataclass(frozen=True)
+class ChainResult:
+    """The reference comes first among the variants, and the chain as it is set last."""
+
+    variants: list[VariantResult]
+    rates_without_cuts: Curve
+
+
+@dataclass(frozen=True)
+class SameRejection:
+    """The network's working point with the rejection of one of the BDT's: ``flat_score > cut``."""
+
+    rejection: Estimate
+    bdt_efficiency: Estimate
+    network_efficiency: Estimate
+    gain: Estimate
+    cut: float
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """The share of some true taus that pass: with any number of tracks, with none, and with two."""
+
+    overall: dict[str, Estimate]
+    against: dict[str, dict[str, Curve]]
+
+
+@dataclass(frozen=True)
+class Response:
+    """The median of measured over true pT, and half the central 68% over that median."""
+
+    median: Curve
+    resolution: Curve
+
+
+@dataclass(frozen=True)
+class Study:
+    """All figures of ``hltml tau trigger``. ``rate_unit`` is ``Hz`` or ``relative``."""
+
+    rate_unit: str
+    chains: dict[str, ChainResult]
+    same_rejection: dict[ProngClass, dict[str, SameRejection]]
+    recovery: dict[int, Recovery]
+    response: dict[str, Response]
+    notes: list[str]
+
+
+def _share(part: Histogram, whole: Histogram) -> Estimate:
+    return fraction(part.total, part.sumw2.sum(), whole.total, whole.sumw2.sum())
+
+
+def _passing(histogram: Histogram) -> Estimate:
+    """The share of a histogram of booleans that is true."""
+    return fraction(histogram.sumw[1], histogram.sumw2[1], histogram.total, histogram.sumw2.sum())
+
+
+def _curve(passed: Histogram, total: Histogram, scale: float = 1.0) -> Curve:
+    """Without the nearly empty bins at either end."""
+    filled = np.flatnonzero((total.sumw**2 > _FEWEST_FOR_EFFICIENCY * total.sumw2)[1:-1])
+    first, end = (filled[0], filled[-1] + 1) if len(filled) else (0, 1)
+    return Curve(scale * total.edges[first : end + 1], binned_efficiency(passed, total)[first:end])
+
+
+def _efficiency_at(roc: Roc, mistag: Estimate) -> Estimate:
+    """The efficiency at a mistag rate that is itself uncertain."""
+    middle = roc.efficiency_at(mistag.value)
+    shifted = roc.efficiency_at(np.maximum(mistag.value + np.array([-1, 1]) * mistag.error, 0)).value
+    moves = np.abs(shifted - middle.value)
+    from_background = moves[np.isfinite(moves)].mean() if np.isfinite(moves).any() else np.nan
+    return Estimate(middle.value, np.hypot(middle.error, from_background))
+
+
+def _difference(a: Estimate, b: Estimate) -> Estimate:
+    """As if they were independent. They share their taus, so the error is on the safe side."""
+    return Estimate(a.value - b.value, np.hypot(a.error, b.error))
+
+
+def measure_chain(
+    tally: Tally, name: str, chain: Chain, variants: list[Variant], per_weight: float
+) -> ChainResult:
+    """``per_weight`` is the rate that a background event of weight 1 stands for."""
+
+    def rate(sumw: ArrayLike, sumw2: ArrayLike) -> Estimate:
+        return Estimate(sumw, np.sqrt(sumw2)) * per_weight
+
+    def rates(*key: object) -> Curve:
+        sumw, sumw2 = tally["threshold", False, name, *key].above()
+        return Curve(THRESHOLD_EDGES, rate(sumw[1:], sumw2[1:]))
+
+    def step(variant: Variant, which: str) -> tuple[Estimate, Estimate]:
+        taus, jets = (tally["step", signal, name, variant, which] for signal in (True, False))
+        return _passing(taus), rate(jets.sumw[1], jets.sumw2[1])
+
+    def against(axis: str, variant: Variant, scale: float = 1.0) -> Curve:
+        return _curve(tally[axis, True, name, variant], tally[axis, True, name], scale)
+
+    reference_efficiency = step(variants[0], STEPS[-1])[0]
+    reference_share = _passing(tally["step", False, name, variants[0], STEPS[-1]])
+    results = []
+    for variant in variants:
+        flow = {which: step(variant, which) for which in STEPS}
+        roc = Roc(*(tally["margin", signal, name, variant] for signal in (True, False)))
+        equal = _efficiency_at(roc, reference_share)
+        gain = _difference(equal, reference_efficiency)
+        if variant == variants[0]:
+            equal, gain = reference_efficiency, Estimate(0, 0)
+        elif not reference_share.value > 0:
+            equal = gain = Estimate(np.nan, np.nan)
+        pileup = against("mu", variant) if ("mu", True, name) in tally else None
+        turn_on = against("turn_on", variant, chain.thresholds[-1])
+        results.append(
+            VariantResult(variant, *flow[STEPS[-1]], equal, gain, flow, turn_on, pileup, rates(variant))
+        )
+    return ChainResult(results, rates())
+
+
+def same_rejection(tally: Tally, prongs: ProngClass, efficiencies: list[float]) -> dict[str, SameRejection]:
+    """For each of the BDT's working points that lets some background through."""
+    bdt, network = (
+        Roc(*(tally["flat_score", signal, prongs, choice] for signal in (True, False)))
+        for choice in ("bdt", "network")
+    )
+    points = {}
+    for name, target in zip(working_points.NAMES, efficiencies, strict=True):
+        at = int(np.searchsorted(bdt.thresholds, 1 - target))
+        mistag, old = bdt.mistag[at], bdt.efficiency[at]
+        if mistag.value > 0 and np.isfinite(old.value):
+            new = _efficiency_at(network, mistag)
+            cut = float(network.threshold_at(new.value))
+            points[name] = SameRejection(mistag.inverse(), old, new, _difference(new, old), cut)
+    return points
+
+
+def recovery(tally: Tally) -> dict[int, Recovery]:
+    """By the true number of prongs; 0 stands for all taus of a sample that does not say."""
+    groups = ("any_tracks", "no_track", "two_tracks")
+
+    def pairs(prongs: int, axis: str) -> dict[str, tuple[Histogram, Histogram]]:
+        key = ("recovery", True, prongs, axis)
+        if (*key, "all") not in tally:
+            return {}
+        return {group: (tally[*key, group], tally[*key, "all"]) for group in groups}
+
+    return {
+        prongs: Recovery(
+            {name: _share(*pair) for name, pair in pairs(prongs, "pt").items()},
+            {
+                axis: {name: _curve(*pair) for name, pair in pairs(prongs, axis).items()}
+                for axis in ("pt", "mu")
+                if pairs(prongs, axis)
+            },
+        )
+        for prongs in (0, 1, 3)
+        if pairs(prongs, "pt")
+    }
+
+
+def response(tally: Tally, stage: str) -> Response | None:
+    """``stage`` is raw or calibrated. None without truth. The errors are those of a Gaussian response."""
+    bins = [tally.get(("response", True, stage, index)) for index in range(len(PT_EDGES) - 1)]
+    rows = {}
+    for index, histogram in enumerate(bins):
+        if histogram and histogram.total**2 > _FEWEST_FOR_RESPONSE * histogram.sumw2.sum():
+            places = np.concatenate([histogram.edges[:1], histogram.centres, histogram.edges[-1:]])
+            low, median, high = weighted_quantile(places, _ONE_SIGMA, histogram.sumw)
+            error = (high - low) / 2 * np.sqrt(histogram.sumw2.sum()) / histogram.total
+            rows[index] = (median, 1.25 * error, (high - low) / 2 / median, 0.96 * error / median)
+    if not rows:
+        return None
+    first, end = min(rows), max(rows) + 1
+    table = np.array([rows.get(index, (np.nan,) * 4) for index in range(first, end)]).T
+    edges = PT_EDGES[first : end + 1]
+    return Response(Curve(edges, Estimate(*table[:2])), Curve(edges, Estimate(*table[2:])))

@@ -1,0 +1,149 @@
+"""A trigger chain: the high-level trigger's sequence of cuts on each tau, and its decision on an event."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator, model_validator
+
+from tauid import working_points
+from tauid.card import Card
+from tauid.layout import CLASSES
+from tauid.settings import Strict
+
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+GeV = Annotated[float, Field(gt=0, le=7000)]
+
+#: The steps of a chain, in order.
+STEPS = ("pt", "core_tracks", "isolation_tracks", "identification")
+
+# The pT in GeV above which ATLAS dropped the cuts on too few tracks and on isolation; turned medium and tight
+# into loose; and dropped the identification and the cut on too many tracks.
+_RELAXATIONS = {
+    "run2": (200.0, 330.0, 410.0),
+    "2022": (200.0, 280.0, 440.0),
+    "2023": (200.0, 200.0, 430.0),
+    "none": (np.inf, np.inf, np.inf),
+}
+
+
+@dataclass(frozen=True)
+class Taus:
+    """What a chain looks at. Each array has shape (n,).
+
+    Attributes
+    ----------
+    pt : calibrated, in GeV
+    flat_score : NaN for a candidate that could not be scored, which passes nothing at any pT
+    """
+
+    pt: Doubles
+    core_tracks: NDArray[np.float32]
+    isolation_tracks: NDArray[np.float32]
+    flat_score: NDArray[np.float32]
+
+    @property
+    def prong_class(self) -> NDArray[np.intp]:
+        """The index in `tauid.layout.CLASSES`."""
+        return (self.core_tracks >= 1).astype(np.intp) + (self.core_tracks >= 2)
+
+
+class Chain(Strict):
+    """The cuts of one chain. The defaults are those of ATLAS's chains since 2023."""
+
+    thresholds: tuple[GeV, ...] = Field(min_length=1, max_length=8, description="GeV, one for each tau")
+    working_point: Literal["very_loose", "loose", "medium", "tight"] = "medium"
+    min_tracks: int = Field(default=0, ge=0, description="1 gives the 1-3 track rule")
+    max_tracks: int = Field(default=3, ge=0)
+    max_isolation_tracks: int = Field(default=1, ge=0)
+    relaxation: Literal["run2", "2022", "2023", "none"] | tuple[GeV, GeV, GeV] = Field(
+        default="2023", description="or the pT above which tracks, working point and identification relax"
+    )
+
+    @field_validator("thresholds", mode="before")
+    @classmethod
+    def _one_threshold_needs_no_list(cls, value: object) -> object:
+        return (value,) if isinstance(value, int | float) else value
+
+    @field_validator("thresholds")
+    @classmethod
+    def _highest_first(cls, value: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(value, reverse=True))
+
+    @field_validator("relaxation", mode="before")
+    @classmethod
+    def _a_year_needs_no_quotes(cls, value: object) -> object:
+        return str(value) if isinstance(value, int) else value
+
+    @model_validator(mode="after")
+    def _some_track_count_passes(self) -> Self:
+        if self.min_tracks > self.max_tracks:
+            raise ValueError("min_tracks is above max_tracks")
+        return self
+
+    def _relaxed(self, taus: Taus) -> tuple[Mask, Mask, Mask]:
+        tracks, point, identification = (
+            _RELAXATIONS[self.relaxation] if isinstance(self.relaxation, str) else self.relaxation
+        )
+        return taus.pt > tracks, taus.pt > point, taus.pt > identification
+
+    def track_cuts(self, taus: Taus) -> tuple[Mask, Mask]:
+        """Which candidates pass the cut on core tracks, and which pass the one on isolation tracks too."""
+        few_will_do, _, many_will_do = self._relaxed(taus)
+        core = ((taus.core_tracks >= self.min_tracks) | few_will_do) & (
+            (taus.core_tracks <= self.max_tracks) | many_will_do
+        )
+        return core, core & ((taus.isolation_tracks <= self.max_isolation_tracks) | few_will_do)
+
+    def margin(self, taus: Taus, card: Card) -> Doubles:
+        """Return each flat score over its cut. A candidate passes all but the threshold where it is above 1.
+
+        It is infinite where the identification is dropped, and NaN where another cut fails. Comparing it
+        with another number than 1 loosens or tightens all classes in step.
+        """
+        _, loosened, dropped = self._relaxed(taus)
+        own = working_points.NAMES.index(self.working_point)
+        point = np.where(loosened, min(own, working_points.NAMES.index("loose")), own)
+        # In float32, as in the model, so that the two agree on a candidate that sits on the cut.
+        cuts = (1 - np.array([card.efficiencies[prongs] for prongs in CLASSES])).astype(np.float32)
+        ratio = taus.flat_score.astype(np.float64) / cuts[taus.prong_class, point]
+        usable = self.track_cuts(taus)[1] & ~np.isnan(ratio)
+        return np.where(usable, np.where(dropped, np.inf, ratio), np.nan)
+
+    def event_margin(self, pt: Doubles, margin: Doubles, event: NDArray[np.intp], events: int) -> Doubles:
+        """Return the margin of each event: that of its weakest tau, with the taus chosen at their best.
+
+        The k-th highest threshold needs k taus above it, and that is all that it takes to fill every leg.
+        """
+        legs = [
+            ranked(np.where(pt > threshold, margin, np.nan), event, events, rank)
+            for rank, threshold in enumerate(self.thresholds)
+        ]
+        return np.asarray(np.min(legs, axis=0))
+
+    def fires(self, pt: Doubles, passes: Mask, event: NDArray[np.intp], events: int) -> Mask:
+        """Return which events have a candidate that `passes` above each threshold; shape (events,)."""
+        return self.event_margin(pt, np.where(passes, 1.0, np.nan), event, events) > 0
+
+
+def ranked(values: Doubles, event: NDArray[np.intp], events: int, rank: int) -> Doubles:
+    """Return the largest value of each event for ``rank`` 0, the next for 1, and so on; NaN if it has none.
+
+    ``event`` holds the index, below ``events``, of the event of each value. NaN values do not count.
+    """
+    rows = np.flatnonzero(~np.isnan(values))
+    rows = rows[np.lexsort((-values[rows], event[rows]))]
+    place = np.arange(len(rows)) - np.searchsorted(event[rows], event[rows])
+    result = np.full(events, np.nan)
+    result[event[rows[place == rank]]] = values[rows[place == rank]]
+    return result
+
+
+PRESETS = {
+    "tau25": Chain(thresholds=(25,)),
+    "tau35": Chain(thresholds=(35,)),
+    "tau160": Chain(thresholds=(160,)),
+    "tau35_tau25": Chain(thresholds=(35, 25)),
+}

@@ -1,0 +1,88 @@
+"""The tau energy scale: a small regression from the calorimeter's pT to the visible tau's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+
+import numpy as np
+from numpy.typing import NDArray
+
+import nn_core
+from nn_core import LoadError, Model, Output, ops
+from tauid.candidates import Candidates
+from tauid.features import FEATURES, Features
+from tauid.layout import INPUT_NAMES, SCALARS, UNITS
+
+KEY, FORMAT_VERSION = "tau_energy_scale", 1
+
+_LOG = ops.Column(0, function="log10")
+#: The inputs and their transforms. All but the first are optional. The ratios of track to calorimeter
+#: energy matter most: they let the tracker's better resolution in.
+INPUTS = {
+    "pt": _LOG,
+    "ptJetSeed": _LOG,
+    "eta": ops.Column(0, absolute=True),
+    "mu": ops.Column(0),
+    "nTracks": ops.Column(0, high=4),
+    **{
+        name: FEATURES[SCALARS][name].column
+        for name in (
+            "centFrac", "etOverPtLeadTrk", "innerTrkAvgDist", "ChPiEMEOverCaloEME", "EMPOverTrkSysP",
+            "ptRatioEflowApprox", "mEflowApprox",
+        )
+    },
+}  # fmt: skip
+
+_HIDDEN = (32, 32)
+# Jets are calibrated too, and lie outside the taus that the regression saw. This bounds log(correction).
+_LARGEST_CORRECTION = 0.7
+
+
+def regression(names: Sequence[str], sample: NDArray[np.float32]) -> ops.Node:
+    """The untrained graph for log(true pT / pT), with its inputs standardised on ``sample``, shape (n, F)."""
+    units = {name: UNITS.get(f"{SCALARS}.{name}") for name in names}
+    variables = tuple(ops.Variable(name, unit.name if unit else "") for name, unit in units.items())
+    columns = tuple(replace(INPUTS[name], source=index) for index, name in enumerate(names))
+    transform = ops.Transform(ops.Input(INPUT_NAMES[SCALARS], variables), columns)
+    features = Features({SCALARS: transform}, {SCALARS: tuple(names)}).scaled({INPUT_NAMES[SCALARS]: sample})
+    x: ops.Node = features.nodes[SCALARS]
+    for width, activation in (*((width, ops.RELU) for width in _HIDDEN), (1, ops.LINEAR)):
+        x = ops.Dense(x, np.zeros((x.width, width)), np.zeros(width), activation)
+    return x
+
+
+@dataclass(frozen=True)
+class EnergyScale:
+    """Calibrates candidates. Its model has the input ``scalar`` and the output ``pt``, in MeV."""
+
+    model: Model
+
+    @classmethod
+    def of(cls, trained: ops.Node, provenance: object = None) -> "EnergyScale":
+        """Complete a trained `regression`."""
+        (scalar,) = Model({"correction": trained}).inputs.values()
+        bounded = ops.Transform(trained, (ops.Column(0, low=-_LARGEST_CORRECTION, high=_LARGEST_CORRECTION),))
+        factor = ops.Activate(bounded, ops.Activation("exp"))
+        pt = ops.Arithmetic("multiply", ops.Select(scalar, (scalar.variables.index("pt"),)), factor)
+        metadata = {KEY: {"format_version": FORMAT_VERSION}, "provenance": provenance}
+        return cls(Model({"pt": Output(pt, ("pt",))}, metadata))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "EnergyScale":
+        """Read the ``energy_scale.onnx`` that ``hltml tau trigger`` wrote."""
+        model = nn_core.load(path)
+        stored = model.metadata.get(KEY)
+        if not isinstance(stored, dict):
+            raise LoadError(f"{path}: not an energy scale; `hltml tau trigger` writes one, energy_scale.onnx")
+        if (version := stored.get("format_version")) != FORMAT_VERSION:
+            raise LoadError(f"{path}: of format {version}; upgrade hltml, which reads {FORMAT_VERSION}")
+        return cls(model)
+
+    @property
+    def variables(self) -> list[str]:
+        """What is needed of each candidate, by ATLAS's branch names."""
+        return [f"{SCALARS}.{name}" for name in self.model.inputs[INPUT_NAMES[SCALARS]].variables]
+
+    def __call__(self, candidates: Candidates) -> NDArray[np.float32]:
+        """Return the calibrated pT in MeV, shape (n,); NaN where an input is NaN."""
+        return np.asarray(self.model(candidates.inputs(self.model.inputs))["pt"][:, 0])

@@ -1,0 +1,64 @@
+"""The tau trigger in one object: the energy scale, the identifier and the chains."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import awkward as ak
+import numpy as np
+
+from tauid.candidates import Candidates
+from tauid.chains import PRESETS, Chain, Doubles, Taus
+from tauid.energy_scale import EnergyScale
+from tauid.identifier import Identifier
+from tauid.layout import PRONGS, PT
+from tauid.records import from_awkward
+
+ISOLATION_TRACKS = "TauJets.nTracksIsolation"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Decides on events. It pickles, and threads may share it.
+
+    Parameters
+    ----------
+    chains : by name; by default tau25, tau35, tau160 and tau35_tau25
+    energy_scale : without one, the thresholds apply to the candidates' own ``pt``
+    """
+
+    identifier: Identifier
+    chains: Mapping[str, Chain] = field(default_factory=PRESETS.copy)
+    energy_scale: EnergyScale | None = None
+
+    @property
+    def variables(self) -> list[str]:
+        """What is needed of each candidate, by ATLAS's branch names."""
+        calibration = self.energy_scale.variables if self.energy_scale else []
+        return list(dict.fromkeys([*self.identifier.variables, *calibration, ISOLATION_TRACKS]))
+
+    def __call__(self, events: ak.Array) -> ak.Array:
+        """Return a record for each event, with a boolean for each chain.
+
+        Parameters
+        ----------
+        events : each a list of candidates, in any form that `Identifier` takes. Given a flat array of
+            candidates, each counts as an event.
+        """
+        candidates = from_awkward(ak.Array(events), self.variables)
+        taus, card = self.taus(candidates), self.identifier.card
+        return ak.zip(
+            {
+                name: chain.fires(taus.pt, chain.margin(taus, card) > 1, candidates.entry, len(events))
+                for name, chain in self.chains.items()
+            }
+        )
+
+    def calibrated_pt(self, candidates: Candidates) -> Doubles:
+        """Return the pT that the thresholds apply to, in GeV."""
+        pt = self.energy_scale(candidates) if self.energy_scale else candidates.columns[PT]
+        return np.where(np.isfinite(pt), pt.astype(np.float64) / 1000, np.nan)
+
+    def taus(self, candidates: Candidates) -> Taus:
+        """Calibrate and score flat columns."""
+        columns, flat_score = candidates.columns, self.identifier.scores(candidates)["flat_score"]
+        return Taus(self.calibrated_pt(candidates), columns[PRONGS], columns[ISOLATION_TRACKS], flat_score)
