@@ -53,7 +53,7 @@ def describe_verdict(report: Report, found: Comparison) -> None:
 
 
 def _describe_purities(report: Report, found: Comparison) -> None:
-    report.section("Purity")
+    report.section("Purity of both chains")
     sides = {"A": found.a, "B": found.b}
     curves = {
         f"{OBSERVABLES[tag].label}, {letter}": (CURVE, side.census.roc(tag).purity_at(CURVE))
@@ -61,7 +61,7 @@ def _describe_purities(report: Report, found: Comparison) -> None:
         for letter, side in sides.items()
     }
     figure = purity_plot(curves, f"A: {found.a.name}\nB: {found.b.name}")
-    report.figure("purity", _in_pairs(figure))
+    report.figure("purity_of_both", _in_pairs(figure))
 
     rows, report.metrics["purity"] = [], {}
     for tag, difference in found.purity_differences.items():

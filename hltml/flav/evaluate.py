@@ -53,7 +53,7 @@ class _Count:
         return Census.of(events, tagged, Selection(weight, everything, 1, self.settings.max_cos_theta))
 
 
-def take_census(job: Job, chunks: list[Chunk], tagger: Tagger, settings: EvaluateSettings) -> Census:
+def _take_census(job: Job, chunks: list[Chunk], tagger: Tagger, settings: EvaluateSettings) -> Census:
     """Tag the chunks and add them up."""
     census: Census = reduce(operator.add, job.map(_Count(tagger, settings), chunks, "tagging"))
     if len(census.labelled) < 2:
@@ -95,7 +95,7 @@ def evaluate(
     report = Report(output, "Flavour tagging", inputs)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
-        census = take_census(job, chunks, tagger, settings)
+        census = _take_census(job, chunks, tagger, settings)
         with report:
             report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
             describe_performance(report, census)

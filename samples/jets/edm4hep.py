@@ -28,8 +28,6 @@ _FIELD = Field("magFieldBz", required=False)
 # Delphes leaves the location of its one state unset.
 _UNSET, _AT_IP = 0, 1
 _LEPTON_MASSES = {11: 0.000511, 13: 0.105658}
-# Jets need not cover the event, so a heavy hadron may belong to none. In radians.
-_MAX_TRUTH_ANGLE = 0.7
 
 
 def recognises(chunk: Chunk) -> bool:
@@ -169,5 +167,5 @@ def _flavour(chunk: Chunk, jets: Jets) -> Integers | None:
     parent_pdg = np.zeros_like(pdg.values)
     parent_pdg[child[::-1]] = pdg.values[parent[::-1]]
     return match_flavour(
-        jets, Generated(events_of(pdg), pdg.values, parent_pdg, _stack(momentum)), _MAX_TRUTH_ANGLE
+        jets, Generated(events_of(pdg), pdg.values, parent_pdg, _stack(momentum)), exclusive=False
     )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from flavtag.events import GEV_PER_TESLA_MM, Floats
 from nn_core.errors import InputError
+from samples.jets.quantities import ENERGY, OMEGA
 from samples.reader import Chunk
 
 _FIRST_ENTRIES = 100
@@ -21,7 +22,7 @@ def momenta(helix: Floats, field: float | Floats) -> NDArray[np.float64]:
 
 
 def implied_field(chunk: Chunk, pt_and_omega: Callable[[Chunk], tuple[Floats, Floats]]) -> float:
-    """The field in tesla, to 1 mT, that gives tracks of these momenta (GeV) these curvatures (1/mm).
+    """The field in tesla, to 1 mT, that gives tracks of these momenta these curvatures.
 
     It is taken from the start of the file, so it does not depend on how the file is cut into chunks, and as a
     median, because particle flow corrects a few momenta with the calorimeter. With no tracks it is NaN.
@@ -32,7 +33,8 @@ def implied_field(chunk: Chunk, pt_and_omega: Callable[[Chunk], tuple[Floats, Fl
             fields = np.abs(pt.astype(np.float64) * omega) / GEV_PER_TESLA_MM
         usable = np.isfinite(fields) & (fields > 0)
         if usable.any():
-            return round(float(np.median(fields[usable])), 3)
+            units = chunk.source.branches.scale(ENERGY) * chunk.source.branches.scale(OMEGA)
+            return round(float(np.median(fields[usable])) * units, 3)
     if len(pt):
         raise missing_field(chunk.source.path, "no track has both a momentum and a curvature")
     return np.nan

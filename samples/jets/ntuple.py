@@ -4,33 +4,27 @@ import awkward as ak
 import numpy as np
 
 from flavtag.events import Events, Integers
-from flavtag.layout import COVARIANCE, HELIX, HITS, from_awkward, to_awkward
+from flavtag.layout import HITS, from_awkward, to_awkward
 from samples.fields import Field
 from samples.jets.field import missing_field
 from samples.jets.naming import naming_file
-from samples.jets.sanity import JET_ENERGY, JET_MOMENTUM
+from samples.jets.quantities import COVARIANCE, HELIX, MOMENTUM
 from samples.jets.settings import InputSettings
 from samples.reader import Chunk
 
 TREE = "events"
 
-_LENGTH_POWERS = (1, 0, -1, 1, 0)
-_UNITS = {2: "mm^2", 1: "mm", 0: "", -1: "1/mm", -2: "1/mm^2"}
 _FIELD = Field("bField", ("magFieldBz",), required=False)
-_LISTS = (
-    *(Field(f"Jet_{axis}", unit="GeV", typical=JET_MOMENTUM) for axis in ("px", "py", "pz")),
-    Field("Jet_e", ("Jet_energy",), "GeV", JET_ENERGY),
+FIELDS = (
+    _FIELD,
+    *MOMENTUM,
     Field("Jet_flavour", ("Jet_flavor",), required=False, dtype=np.int32),
     Field("Track_jet", dtype=np.int32),
     Field("Track_charge", dtype=np.int32),
-    *(Field(f"Track_{name}", unit=_UNITS[power]) for name, power in zip(HELIX, _LENGTH_POWERS, strict=True)),
-    *(
-        Field(f"Track_{name}", unit=_UNITS[_LENGTH_POWERS[row] + _LENGTH_POWERS[column]])
-        for name, row, column in zip(COVARIANCE, *np.tril_indices(5), strict=True)
-    ),
+    *HELIX,
+    *COVARIANCE,
     *(Field(f"Track_{name}", required=False, dtype=np.int32) for name in (*HITS, "lepton")),
 )
-FIELDS = (_FIELD, *_LISTS)
 
 
 def read(chunk: Chunk, settings: InputSettings) -> Events:

@@ -9,6 +9,7 @@ from flavtag.events import Events
 from nn_core.errors import InputError
 from samples.fields import Field
 from samples.jets import delphes, edm4hep, ntuple
+from samples.jets.quantities import in_our_units
 from samples.jets.sanity import check_tracks
 from samples.jets.settings import InputSettings
 from samples.reader import Chunk
@@ -33,7 +34,7 @@ _WEIGHT = Field(
     "weight", ("eventWeight", "Event.Weight", "EventHeader.weight"), required=False, dtype=np.float64
 )
 FIELDS = (*ntuple.FIELDS, _NUMBER, _WEIGHT)
-"""What a branch map may rename. Delphes and EDM4hep fix their own names and units."""
+"""What a branch map may name. For Delphes and EDM4hep it can state units, but renames no jet or track."""
 
 
 def read_events(chunk: Chunk, settings: InputSettings | None = None) -> Events:
@@ -44,14 +45,13 @@ def read_events(chunk: Chunk, settings: InputSettings | None = None) -> Events:
     InputError
         If a branch is missing, the field is unknown, or the values cannot be in GeV, mm and tesla.
     """
-    read = (
-        delphes.read
-        if delphes.recognises(chunk)
-        else edm4hep.read
-        if edm4hep.recognises(chunk)
-        else ntuple.read
-    )
-    events = read(chunk, settings or InputSettings())
+    settings = settings or InputSettings()
+    if delphes.recognises(chunk):
+        events = in_our_units(delphes.read(chunk, settings), chunk.source.branches)
+    elif edm4hep.recognises(chunk):
+        events = in_our_units(edm4hep.read(chunk, settings), chunk.source.branches)
+    else:
+        events = ntuple.read(chunk, settings)
     check_tracks(chunk.source.path, events)
     return events
 

@@ -11,10 +11,7 @@ import numpy as np
 from flavtag.events import Events, Floats
 from nn_core.errors import InputError
 from samples.jets.field import momenta
-
-JET_ENERGY = (0.5, 2000.0)
-JET_MOMENTUM = (0.05, 1000.0)
-"""Where the medians lie at any collider, in GeV."""
+from samples.jets.settings import MAX_FIELD
 
 _EVENTS = 200
 _CM = "If all lengths are in cm, give --branches a YAML file with the line 'units: [cm]'"
@@ -47,27 +44,33 @@ _CHARGED_SHARE = _Ratio(
     f"Track_omega is probably not in 1/mm, or the field not in tesla. {_CM}; for this branch alone,"
     " 'Track_omega: {unit: 1/cm}'. To give the field, --set input.field=B",
 )
-# The error on d0 is that on phi times the distance to the first hits, and no beam pipe is thinner than this.
-_LEVER_ARM = _Ratio(
-    "sqrt(Track_cov0 / Track_cov2), the radius of the innermost hits in mm,",
-    6,
-    2000,
-    15,
-    f"Track_cov0 is probably not in mm^2, or the covariance is not the lower triangle by rows. {_CM};"
-    " for this branch alone, 'Track_cov0: {unit: cm^2}'",
-)
-_SIGNIFICANCES = {
-    # Most tracks are prompt, unless the beams are off centre. In z they may be far apart.
-    name: _Ratio(
-        f"abs(Track_{name}) in units of its error",
+# The error on d0 or z0 is that on the angle times the distance to the first hits, and no beam pipe is thin.
+_LEVER_ARMS = {
+    (offset, angle): _Ratio(
+        f"sqrt(Track_cov{offset} / Track_cov{angle}), the radius of the innermost hits in mm,",
+        6,
+        500,
+        15,
+        f"Track_cov{offset} is probably not in mm^2, or the covariance is not the lower triangle by rows."
+        f" {_CM}; for this branch alone, 'Track_cov{offset}: {{unit: cm^2}}'",
+    )
+    for offset, angle in ((0, 2), (9, 14))
+}
+# Most tracks are prompt. Beams that are off centre widen d0, and pile-up widens z0 without limit.
+_D0, _Z0 = (
+    _Ratio(
+        f"{what} in units of its error",
         0.25,
         high,
         30,
         f"Track_{name} is probably not in mm. Give --branches a YAML file with a line such as"
         f" 'Track_{name}: {{unit: cm}}'",
     )
-    for name, high in (("d0", 300), ("z0", np.inf))
-}
+    for name, what, high in (
+        ("d0", "Track_d0", 300),
+        ("z0", "the difference of Track_z0 within events", np.inf),
+    )
+)
 
 
 def check_tracks(path: str, events: Events) -> None:
@@ -78,16 +81,26 @@ def check_tracks(path: str, events: Events) -> None:
     helix, covariance, jet = (
         column[: len(event)] for column in (tracks.helix, tracks.covariance, tracks.jet)
     )
-    if len(event) and not np.any(np.abs(events.field) > 0):
+    field = np.abs(events.field)
+    if len(event) and not np.any((field > 0) & (field <= MAX_FIELD)):
         raise InputError(
-            f"{path}: the magnetic field is {events.field[0]}. Give it in tesla: --set input.field=B"
+            f"{path}: the magnetic field comes to {field[0]:g} T. Give it in tesla with --set input.field=B"
+            " or, if it is implied by curvatures in other units, give --branches a YAML file with a line"
+            " such as 'Track_omega: {unit: 1/m}'."
+        )
+    if len(event) >= 15 and np.mean((covariance[:, (0, 2, 5, 9, 14)] < 0).any(axis=1)) > 0.5:
+        raise InputError(
+            f"{path}: most tracks have a negative variance. Track_cov0 to Track_cov14 must be the lower"
+            " triangle by rows, with the variances at 0, 2, 5, 9 and 14. --branches can put them in that order."
         )
 
     with np.errstate(all="ignore"):
-        momentum = np.linalg.norm(momenta(helix, events.field[event]), axis=1)
+        momentum = np.linalg.norm(momenta(helix, field[event]), axis=1)
         in_jet = (jet >= 0) & (jet < np.diff(jets.offsets)[event]) & np.isfinite(momentum)
         charged = np.bincount((jets.offsets[event] + jet)[in_jet], momentum[in_jet])
         _CHARGED_SHARE.check(path, charged / jets.momentum[: len(charged), 3])
-        _LEVER_ARM.check(path, np.sqrt(covariance[:, 0] / covariance[:, 2]))
-        _SIGNIFICANCES["d0"].check(path, np.abs(helix[:, 0]) / np.sqrt(covariance[:, 0]))
-        _SIGNIFICANCES["z0"].check(path, np.abs(helix[:, 3]) / np.sqrt(covariance[:, 9]))
+        for (offset, angle), ratio in _LEVER_ARMS.items():
+            ratio.check(path, np.sqrt(covariance[:, offset] / covariance[:, angle]))
+        _D0.check(path, np.abs(helix[:, 0]) / np.sqrt(covariance[:, 0]))
+        steps = np.abs(np.diff(helix[:, 3])) / np.sqrt(covariance[1:, 9] + covariance[:-1, 9])
+        _Z0.check(path, steps[np.diff(event) == 0])

@@ -2,13 +2,16 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
+MAX_FIELD = 12.0
+"""In tesla: far above any collider's solenoid."""
+
 
 class InputSettings(BaseModel):
     """None of these is needed for a file with the usual names."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    field: float | None = Field(None, gt=0, le=20)
+    field: float | None = Field(None, gt=0, le=MAX_FIELD)
     """In tesla. Takes the place of the field that the file stores or implies."""
     jets: str | None = None
     """The jet collection of a Delphes or EDM4hep file."""

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flavtag.events import LIGHT, B, C, Floats, Integers, Jets
+from flavtag.events import LIGHT, UNKNOWN, B, C, Floats, Integers, Jets
+
+_MAX_ANGLE = 0.7  # radians
+_MIN_ENERGY_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,23 +36,28 @@ def heaviest_quark(pdg: Integers) -> Integers:
     return np.where(hadron, np.maximum(first, second), 0)
 
 
-def match_flavour(jets: Jets, particles: Generated, max_angle: float = np.pi) -> Integers:
+def match_flavour(jets: Jets, particles: Generated, *, exclusive: bool = True) -> Integers:
     """Give each heavy hadron to the jet nearest in angle. A b hadron outranks a c hadron.
 
     Only hadrons made in the fragmentation count, so the charm from a b decay labels no second jet.
 
     Parameters
     ----------
-    max_angle
-        In radians. A hadron further than this from every jet labels none.
+    exclusive
+        Whether every particle is known to be in a jet. If not, a hadron far from every jet labels none, and
+        a jet much too soft to hold the hadron beside it is `UNKNOWN`.
     """
     quark = heaviest_quark(particles.pdg)
-    heavy = np.flatnonzero(np.isin(quark, (B, C)) & (heaviest_quark(particles.parent_pdg) < C))
+    heavy = np.isin(quark, (B, C)) & (heaviest_quark(particles.parent_pdg) < C)
+    quark, momentum = quark[heavy], particles.momentum[heavy]
+    jet, angle = nearest_jet(jets, particles.event[heavy], momentum)
+    close = angle <= (np.pi if exclusive else _MAX_ANGLE)
+    quark, momentum, jet = quark[close], momentum[close], jet[close]
+    held = exclusive | (jets.momentum[jet, 3] >= _MIN_ENERGY_SHARE * np.linalg.norm(momentum, axis=1))
 
-    jet, angle = nearest_jet(jets, particles.event[heavy], particles.momentum[heavy])
-    close = angle <= max_angle
     flavour = np.full(len(jets), LIGHT, np.int32)
-    np.maximum.at(flavour, jet[close], quark[heavy][close])
+    flavour[jet[~held]] = UNKNOWN
+    np.maximum.at(flavour, jet[held], quark[held])
     return flavour
 
 

@@ -1,0 +1,124 @@
+"""Single particles through the two detector chains."""
+
+import numpy as np
+import pytest
+
+from samples.jets.simulation import marlin, sgv
+from samples.jets.simulation.collisions import convert_photons
+from samples.jets.simulation.particles import Particles
+from samples.jets.simulation.stepping import digitise, kicks
+
+CHAINS = pytest.mark.parametrize("chain", [sgv, marlin], ids=["sgv", "marlin"])
+COUNT = 3000
+
+
+def gun(momentum, cos_theta, *, flight=0.0, pdg=211, count=COUNT):
+    """One particle an event, born `flight` mm along its own direction."""
+    random = np.random.default_rng(1)
+    phi, sin_theta = random.uniform(-3, 3, count), np.sqrt(1 - cos_theta**2)
+    direction = np.column_stack([sin_theta * np.cos(phi), sin_theta * np.sin(phi), np.full(count, cos_theta)])
+    charge, mass = (random.choice([-1, 1], count), 0.13957) if pdg == 211 else (np.zeros(count, int), 0)
+    four = np.column_stack([momentum * direction, np.full(count, np.hypot(momentum, mass))])
+    return Particles(np.arange(count), np.full(count, pdg), charge, four, flight * direction)
+
+
+def track(chain, particles):
+    return chain.track(particles, np.random.default_rng(2))
+
+
+def pulls(particles, tracks):
+    """Of particles from the origin, in 3.5 T."""
+    px, py, pz, _ = particles.momentum.T
+    pt, zero = np.hypot(px, py), np.zeros(len(px))
+    truth = np.column_stack(
+        [zero, np.arctan2(py, px), particles.charge * 3.5 * 2.99792458e-4 / pt, zero, pz / pt]
+    )
+    difference = tracks.helix - truth
+    difference[:, 1] = (difference[:, 1] + np.pi) % (2 * np.pi) - np.pi
+    return (difference / np.sqrt(np.einsum("tii->ti", tracks.covariance)))[tracks.found]
+
+
+def half_width(values):
+    return np.diff(np.percentile(values, [15.87, 84.13], axis=0), axis=0)[0] / 2
+
+
+KINEMATICS = pytest.mark.parametrize(("momentum", "cos_theta"), [(0.3, 0.1), (1, 0.7), (50, 0.3), (2, -0.97)])
+
+
+@KINEMATICS
+def test_sgv_pulls_are_unit_gaussians(momentum, cos_theta):
+    particles = gun(momentum, cos_theta)
+    pull = pulls(particles, track(sgv, particles))
+    assert pull.shape == (COUNT, 5)
+    np.testing.assert_allclose(pull.mean(axis=0), 0, atol=0.07)
+    np.testing.assert_allclose(pull.std(axis=0), 1, atol=0.05)
+    assert np.abs(pull).max() < 5
+
+
+@KINEMATICS
+def test_marlin_pulls_have_a_unit_core(momentum, cos_theta):
+    # The particles scatter in space and know nothing of the fit's derivatives, so this checks those too.
+    particles = gun(momentum, cos_theta)
+    pull = pulls(particles, track(marlin, particles))
+    assert len(pull) > 0.99 * COUNT
+    np.testing.assert_allclose(np.median(pull, axis=0), 0, atol=0.1)
+    np.testing.assert_allclose(half_width(pull), 1.03, atol=0.1)
+
+
+def test_marlin_pulls_have_tails_and_hits_get_lost():
+    particles = gun(1, 0.3)
+    tracks = track(marlin, particles)
+    assert 0.005 < np.mean(np.abs(pulls(particles, tracks)[:, 0]) > 4) < 0.03
+    assert 0.06 < np.mean(tracks.hits[:, 0] < 6) < 0.15
+
+
+def test_the_fit_to_hits_finds_the_covariance_that_sgv_computes():
+    particles = gun(2, 0.5, count=200)
+    fast, full = track(sgv, particles), track(marlin, particles)
+    same = (fast.surfaces == full.surfaces).all(axis=1)
+    np.testing.assert_allclose(
+        np.median(np.einsum("tii->ti", full.covariance / fast.covariance)[same], axis=0), 1, atol=0.01
+    )
+
+
+@CHAINS
+@pytest.mark.parametrize(("momentum", "cos_theta"), [(0.5, 0.05), (1, 0.05), (1, 0.7), (3, 0.05), (10, 0.5)])
+def test_the_d0_resolution_is_near_that_of_ild(chain, momentum, cos_theta):
+    ild = np.hypot(3.5, 8.6 / (momentum * (1 - cos_theta**2) ** 0.75))
+    assert 1000 * half_width(track(chain, gun(momentum, cos_theta, count=1500)).helix[:, 0]) == pytest.approx(
+        ild, rel=0.3
+    )
+
+
+def test_a_track_takes_hits_of_a_close_neighbour():
+    alone = gun(1, 0.3, count=500)
+    twins = alone[np.repeat(np.arange(500), 2)]
+    apart = Particles(np.arange(1000), twins.pdg, twins.charge, twins.momentum, twins.vertex)
+    assert np.mean(track(marlin, twins).helix[:, 0] != track(marlin, apart).helix[:, 0]) > 0.02
+
+
+def test_a_late_decay_leaves_no_inner_hits_and_one_outside_the_tracker_no_track():
+    assert track(sgv, gun(5, 0.1, flight=45, count=20)).hits.tolist() == [[2, 0, 224]] * 20
+    for chain in (sgv, marlin):
+        assert not track(chain, gun(5, 0.1, flight=1600, count=20)).found.any()
+
+
+def test_hits_of_a_stiff_track_have_the_layers_radius_and_resolution():
+    particles = gun(1000, 0.0)
+    hits = digitise(particles, np.random.default_rng(3))[:, 1]
+    np.testing.assert_allclose(np.nanmax(np.abs(np.hypot(hits[:, 0], hits[:, 1]) - 16)), 0, atol=1e-9)
+    assert np.nanstd(hits[:, 2]) == pytest.approx(0.0028, rel=0.05)
+
+
+def test_scattering_has_rutherfords_tail():
+    angle = np.linalg.norm(kicks((400_000,), np.random.default_rng(4)), axis=1)
+    assert np.sum(angle > 10) / np.sum(angle > 20) == pytest.approx(4, rel=0.25)
+
+
+def test_photons_convert_as_the_material_says_and_keep_their_energy():
+    photons = gun(5, 0.0, pdg=22, count=20_000)
+    after = convert_photons(photons, np.random.default_rng(5))
+    inner = (after.pdg == 11) & (np.linalg.norm(after.vertex, axis=1) < 100)
+    assert inner.sum() / len(photons) == pytest.approx(7 / 9 * (0.0014 + 6 * 0.00107), rel=0.25)
+    assert after.charge.sum() == 0
+    np.testing.assert_allclose(np.bincount(after.event, after.momentum[:, 3]), 5)

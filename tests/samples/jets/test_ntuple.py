@@ -1,0 +1,149 @@
+import re
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+
+from nn_core import InputError
+from samples.jets.reader import TREES, read_bookkeeping, read_events
+from samples.reader import find_chunks
+from support.jets import MARLIN, branches, read, write
+
+FEW = slice(40)
+# The powers of a length in the helix and in the lower triangle of its covariance.
+LENGTHS = {"d0": 1, "omega": -1, "z0": 1} | {
+    f"cov{index}": power for index, power in enumerate((2, 1, 0, 0, -1, -2, 2, 1, 0, 2, 1, 0, -1, 1, 0))
+}
+
+
+def flat(column):
+    return ak.to_numpy(ak.flatten(column))
+
+
+def assert_holds(events, columns, rtol=0.0):
+    def stacked(group, names):
+        return np.column_stack([flat(columns[f"{group}_{name}"]) for name in names])
+
+    np.testing.assert_allclose(events.jets.momentum, stacked("Jet", ("px", "py", "pz", "e")), rtol)
+    helix = stacked("Track", ("d0", "phi", "omega", "z0", "tanLambda"))
+    np.testing.assert_allclose(events.tracks.helix, helix, rtol)
+    np.testing.assert_allclose(
+        events.tracks.covariance, stacked("Track", (f"cov{i}" for i in range(15))), rtol
+    )
+    np.testing.assert_array_equal(events.tracks.jet, flat(columns["Track_jet"]))
+    np.testing.assert_array_equal(np.diff(events.tracks.offsets), ak.num(columns["Track_d0"]))
+
+
+def test_chunks_hold_the_files_own_values():
+    chunks = find_chunks(MARLIN, TREES, entries=250)
+    assert len(chunks) == 3
+    for chunk in chunks:
+        events, columns = read_events(chunk), branches(slice(chunk.start, chunk.stop))
+        assert_holds(events, columns)
+        np.testing.assert_array_equal(events.tracks.hits[:, 2], flat(columns["Track_tpcHits"]))
+        np.testing.assert_array_equal(events.tracks.lepton, flat(columns["Track_lepton"]))
+        np.testing.assert_array_equal(read_bookkeeping(chunk).number, columns["event"])
+
+
+def test_the_real_ild_file_reads_as_its_description_says(reference_data):
+    events = read(reference_data / "jets/ild_500gev.root")
+    assert (len(events), len(events.tracks), events.field[0]) == (50, 3055, 3.5)
+    assert [np.sum(events.jets.flavour == flavour) for flavour in (5, 4, 1)] == [98, 50, 152]
+
+
+@pytest.mark.parametrize("form", ["dots", "lower case", "doubles and bytes", "another tree", "RNTuple"])
+def test_other_ways_of_saving_give_the_same_events(form, tmp_path):
+    columns, path = branches(FEW), tmp_path / "jets.root"
+    if form == "RNTuple":
+        with uproot.recreate(path) as file:
+            file.mkrntuple("events", columns)
+    elif form == "doubles and bytes":
+        wide = {name: ak.values_astype(column, np.float64) for name, column in columns.items()}
+        write(
+            path,
+            wide | {name: ak.values_astype(columns[name], np.int8) for name in ("Track_jet", "Track_charge")},
+        )
+    else:
+        rename = {"dots": lambda name: name.replace("_", "."), "lower case": str.lower}.get(form, str)
+        write(path, {rename(name): column for name, column in columns.items()}, form.replace(" ", "_"))
+    assert_holds(read(path), columns)
+
+
+def test_truth_hit_counts_and_leptons_are_optional(tmp_path):
+    bare = {
+        name: column for name, column in branches(FEW).items() if not re.search("Hits|flavour|lepton", name)
+    }
+    events = read(write(tmp_path / "bare.root", bare))
+    assert (events.jets.flavour, events.tracks.hits, events.tracks.lepton) == (None, None, None)
+
+
+def test_a_file_without_entries_gives_no_events(tmp_path):
+    events = read(write(tmp_path / "empty.root", branches(slice(0))))
+    assert (len(events), len(events.jets), len(events.tracks)) == (0, 0, 0)
+
+
+def test_a_missing_field_is_asked_for_and_never_assumed(tmp_path):
+    columns = branches(FEW)
+    del columns["bField"]
+    path = write(tmp_path / "jets.root", columns)
+    with pytest.raises(InputError, match=r"jets.root.*no branch bField.*--set input.field="):
+        read(path)
+    assert set(read(path, field=3.5).field) == {3.5}
+
+
+def test_a_missing_branch_is_named(tmp_path):
+    columns = branches(FEW)
+    del columns["Track_cov9"]
+    with pytest.raises(InputError, match=r"jets.root.*lacks Track_cov9"):
+        read(write(tmp_path / "jets.root", columns))
+
+
+@pytest.mark.parametrize(
+    ("factors", "named", "line"),
+    [
+        ({f"Jet_{name}": 1e3 for name in ("px", "py", "pz", "e")}, "Jet_px", "units: [MeV]"),
+        ({f"Track_{name}": 0.1**power for name, power in LENGTHS.items()}, "Track_omega", "units: [cm]"),
+        ({"Track_omega": 10}, "Track_omega", "Track_omega: {unit: 1/cm}"),
+        ({"Track_d0": 0.1}, "Track_d0", "Track_d0: {unit: cm}"),
+        ({"Track_z0": 0.1}, "Track_z0", "Track_z0: {unit: cm}"),
+        ({"Track_cov0": 0.01}, "Track_cov0", "Track_cov0: {unit: cm^2}"),
+        ({"Track_cov9": 0.01}, "Track_cov9", "Track_cov9: {unit: cm^2}"),
+    ],
+)
+def test_wrong_units_are_refused_with_the_line_that_mends_them(factors, named, line, tmp_path):
+    columns = branches(FEW)
+    path = write(tmp_path / "jets.root", columns | {name: columns[name] * factors[name] for name in factors})
+    with pytest.raises(InputError, match=f"jets.root.*{named}.*{re.escape(line)}"):
+        read(path)
+    (tmp_path / "map.yaml").write_text(line)
+    assert_holds(read(path, tmp_path / "map.yaml"), columns, rtol=1e-6)
+
+
+@pytest.mark.parametrize("field", [35.0, 0.0])
+def test_a_field_in_kilogauss_or_left_at_zero_is_refused(field, tmp_path):
+    path = write(tmp_path / "jets.root", branches(FEW) | {"bField": np.full(40, field)})
+    with pytest.raises(InputError, match=r"input\.field"):
+        read(path)
+
+
+def test_an_upper_triangle_is_refused(tmp_path):
+    columns = branches(FEW)
+    lower = [j * (j + 1) // 2 + i for i, j in zip(*np.triu_indices(5), strict=True)]
+    upper = {f"Track_cov{place}": columns[f"Track_cov{element}"] for place, element in enumerate(lower)}
+    with pytest.raises(InputError, match="lower triangle"):
+        read(write(tmp_path / "jets.root", columns | upper))
+
+
+def test_a_coarser_detector_in_another_field_is_not_refused(tmp_path):
+    columns = branches(FEW)
+    coarse = {
+        name: columns[name] * (25 if "cov" in name else 5) for name in columns if re.search("cov|[dz]0", name)
+    }
+    weak = {"bField": np.full(40, 1.0), "Track_omega": columns["Track_omega"] / 3.5}
+    assert len(read(write(tmp_path / "jets.root", columns | coarse | weak))) == 40
+
+
+def test_no_single_event_is_refused_for_being_unusual():
+    chunks = find_chunks(MARLIN, TREES, entries=1)[:20]
+    assert sum(len(read_events(chunk)) for chunk in chunks) == 20
