@@ -8,5 +8,6 @@ from nn_core.onnx.runtime import OnnxRuntime
 from nn_core.ragged import Ragged
 
 __all__ = [
-    "Error", "InputError", "LoadError", "Model", "OnnxRuntime", "Output", "Ragged", "load", "reference", "save",
+    "Error", "InputError", "LoadError", "Model", "OnnxRuntime", "Output", "Ragged",
+    "load", "reference", "save",
 ]  # fmt: skip

@@ -103,7 +103,7 @@ def _numbers(node: Input, data: Data, dtype: Precision) -> Array:
             data = data.to_numpy(allow_missing=True)
         with np.errstate(over="ignore"):
             if isinstance(data, np.ma.MaskedArray):
-                return np.asarray(data.astype(dtype).filled(np.nan))
+                return np.asarray(np.ma.filled(data.astype(dtype), np.nan))
             return np.asarray(data, dtype)
     except (TypeError, ValueError) as error:
         raise InputError(f"input {node.name!r} is not a regular array of numbers: {error}") from None
@@ -121,7 +121,7 @@ def _rows(node: Input, data: Data, dtype: Precision) -> Array:
     if rows.ndim != 2 or rows.shape[1] != node.width:
         expected = f"({'steps' if node.sequence else 'n'}, {node.width}), for {_some(node.variables)}"
         raise InputError(f"input {node.name!r} has shape {rows.shape}; expected {expected}")
-    return rows if rows.flags.carray else np.require(rows, requirements="CA")
+    return rows if rows.flags.carray else np.require(rows, requirements=["C", "A"])
 
 
 def _stack(node: Input, columns: list[Array]) -> Array:
@@ -142,7 +142,8 @@ def stack(columns: Sequence[Array], dtype: Precision = np.float32) -> Array:
 
 def _sequences(node: Input, data: Data, dtype: Precision) -> Ragged:
     if isinstance(data, Ragged):
-        return Ragged(_rows(node, data.values, dtype), data.offsets)
+        values = _rows(node, data.values, dtype)
+        return data if values is data.values else Ragged(values, data.offsets)
     if (columns := _columns(node, data)) is None:
         steps, counts = _flatten(node, data)
         return Ragged(_rows(node, steps, dtype), offsets_of(counts))

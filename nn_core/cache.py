@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from nn_core.atomic import whole
@@ -49,10 +50,17 @@ def _stamp(path: Path) -> bytes:
 
 
 @cache
-def _announce() -> None:
+def _announce(outlook: str) -> None:
     logging.getLogger("nn_core").warning(
-        "Compiling the kernels for this CPU, which takes some seconds. Later runs load them from disk."
+        "Compiling kernels for this CPU, which takes some seconds. %s", outlook
     )
+
+
+class NoCache(NullCache):  # type: ignore[misc]
+    """For a host where no folder can be written."""
+
+    def load_overload(self, sig: object, target_context: Any) -> None:
+        _announce("To keep them for later runs, set NUMBA_CACHE_DIR to a folder that can be written.")
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
@@ -71,9 +79,10 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
         with suppress(OSError):
             stored = self._path(sig, target_context.codegen()).read_bytes()
             if stored.startswith(self._stamp):
-                target_context.refresh()
+                # Loading needs Numba's runtime, but not its compiler, whose start takes most of a second.
+                rtsys.initialize(target_context)
                 return self._impl.rebuild(target_context, pickle.loads(stored.removeprefix(self._stamp)))
-        _announce()
+        _announce("Later runs load them from disk.")
         return None
 
     def save_overload(self, sig: object, data: Any) -> None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nn_core.arrays import Data, gather, gather_one
-from nn_core.kernels import interpreter
-from nn_core.kernels.instructions import layout_size
+from nn_core.errors import InputError
+from nn_core.jit import entry_point
+from nn_core.kernels import handover, interpreter
+from nn_core.kernels.instructions import LAYOUT_HEAD
 from nn_core.kernels.operands import BLOCK, CHUNK, LIST_SIZE
 from nn_core.kernels.primitive import LANES
+from nn_core.ops.inputs import Input
 from nn_core.ops.node import Array
 from nn_core.plan import Plan, aligned
 from nn_core.ragged import Ragged, offsets_of
@@ -21,12 +24,26 @@ if TYPE_CHECKING:
 
 # The steps that a block has room for, unless one object needs more. An odd number of vectors spreads the
 # matrices over the sets of the cache.
-_STEPS = 21 * LANES
+_STEPS = 31 * LANES
 _NO_LIMIT = 2**62
 
 
+_run = entry_point(interpreter.run, 2)
+_hand_over = entry_point(handover.hand_over, 3)
+_address_of = entry_point(handover.address_of, 1)
+_longest_run = entry_point(handover.longest_run, 3)
+
+
 def _region(array: Array) -> list[int]:
-    return [array.ctypes.data, array.nbytes]
+    return [_address_of(id(array)), array.nbytes]
+
+
+def _longest(node: Input, data: Ragged) -> int:
+    """The most steps that an object uses. The offsets are the caller's, who may have changed them since."""
+    longest = _longest_run(_address_of(id(data.offsets)), len(data.offsets), len(data.values))
+    if longest < 0:
+        raise InputError(f"the offsets of {node.name!r} have changed since the Ragged was made")
+    return min(longest, node.limit or _NO_LIMIT)
 
 
 def _entry(data: Array | Ragged, limit: int = 0, mask: int = -1) -> list[int]:
@@ -42,7 +59,7 @@ class Workspace:
         self.plan, self.capacity = plan, capacity
         sequences = sum(node.sequence for node in plan.inputs)
         self.scratch = aligned(plan.columns * capacity)
-        self._layouts = np.zeros(sequences * layout_size.py_func(capacity), np.int64)
+        self._layouts = np.zeros(sequences * (LAYOUT_HEAD + 2 * (capacity + 1)), np.int64)
         self._lists = np.zeros(plan.lists * LIST_SIZE, np.int64)
         self._routes = [np.zeros((CHUNK, width), np.float32) for width in plan.routes]
         regions = plan.program, plan.constants, self.scratch, self._layouts, self._lists
@@ -60,27 +77,26 @@ class Workspace:
 
 
 class Single:
-    """One thread's standing call for a single object: scoring it takes only a few copies."""
+    """One thread's standing call for a single object."""
 
     def __init__(self, engine: Engine) -> None:
         self._workspace = Workspace(engine.plan, engine.capacity)
-        self.rows, self.sequences = [], []
-        inputs: list[Array | Ragged] = []
+        self._inputs: list[Array | Ragged] = []
+        words = handover.header(len(engine.plan.inputs))
         for node in engine.plan.inputs:
             values = np.zeros((_STEPS if node.sequence else 1, node.width), np.float32)
-            if node.sequence:
-                inputs.append(ragged := Ragged(values, [0, 0]))
-                # The view for each length is made once: slicing would cost as much as copying.
-                views = {(n, node.width): values[:n] for n in range(_STEPS + 1)}
-                self.sequences.append((node.name, views, memoryview(ragged.offsets)))
-            else:
-                inputs.append(values)
-                self.rows.append((node.name, (node.width,), values[0]))
-        edges = offsets_of([node.width for node in engine.outputs.values()]).tolist()
-        self.parts = [(name, slice(*edges[i : i + 2])) for i, name in enumerate(engine.outputs)]
-        self.results = np.zeros(edges[-1], np.float32)
-        self._table = self._workspace.table(inputs, [self.results[part] for _, part in self.parts])
-        self.address, self.size = _region(self._table)
+            ragged = Ragged(values, [0, 0])
+            self._inputs.append(ragged if node.sequence else values)
+            words += [
+                id(node.name),
+                node.width,
+                *_region(values),
+                node.sequence * _region(ragged.offsets[1:])[0],
+            ]
+        self.results = [(name, np.zeros(node.width, np.float32)) for name, node in engine.outputs.items()]
+        call = self._workspace.table(self._inputs, [values for _, values in self.results])
+        self._tables = np.array(words, np.int64), call
+        self.regions = (*_region(self._tables[0]), *_region(call))
 
 
 class Engine:
@@ -91,8 +107,6 @@ class Engine:
         self.outputs = {name: output.node for name, output in model.outputs.items()}
         self.capacity = _STEPS if self.plan.inputs[0].sequence else BLOCK
         self._local = threading.local()
-        # Skipping Numba's choice among signatures saves a tenth of a microsecond.
-        self._run: Any = interpreter.run.compile("void(int64, int64)")
 
     def workspace(self, longest: int = 0) -> Workspace:
         """This thread's memory. What an unusually long sequence needs is not kept."""
@@ -108,17 +122,17 @@ class Engine:
 
     def _score(self, inputs: list[Array | Ragged]) -> Results:
         given = zip(self.plan.inputs, inputs, strict=True)
-        lengths = {node: node.kept(data.counts) for node, data in given if isinstance(data, Ragged)}
+        sequences = {node: data for node, data in given if isinstance(data, Ragged)}
+        workspace = self.workspace(max(map(_longest, sequences, sequences.values()), default=0))
         results: Results = {}
         for name, node in self.outputs.items():
             if node.steps:
-                offsets = offsets_of(lengths[node.steps])
+                offsets = offsets_of(node.steps.kept(sequences[node.steps].counts))
                 results[name] = Ragged(np.empty((offsets[-1], node.width), np.float32), offsets)
             else:
                 results[name] = np.empty((len(inputs[0]), node.width), np.float32)
-        workspace = self.workspace(max((int(each.max(initial=0)) for each in lengths.values()), default=0))
         table = workspace.table(inputs, list(results.values()))
-        self._run(*_region(table))
+        _run(*_region(table))
         return results
 
     def one(self, data: Data) -> Results:
@@ -128,24 +142,14 @@ class Engine:
             if any(node.steps for node in self.outputs.values()):
                 return self._any_one(data)
             call = self._local.single = Single(self)
-        given = data if type(data) is dict or len(self.plan.inputs) > 1 else {self.plan.inputs[0].name: data}
-        try:
-            for name, shape, values in call.rows:
-                value = given[name]
-                if type(value) is not np.ndarray or value.shape != shape:
-                    return self._any_one(data)
-                values[...] = value
-            for name, views, offsets in call.sequences:
-                value = given[name]
-                if type(value) is not np.ndarray:
-                    return self._any_one(data)
-                views[value.shape][...] = value
-                offsets[1] = len(value)
-        except (LookupError, TypeError, ValueError):
+        inputs, inputs_size, address, size = call.regions
+        if not _hand_over(inputs, inputs_size, id(data)):
             return self._any_one(data)
-        self._run(call.address, call.size)
-        results = call.results.copy()
-        return {name: results[part] for name, part in call.parts}
+        _run(address, size)
+        results = {}
+        for name, values in call.results:  # A comprehension would cost a call of its own.
+            results[name] = values.copy()
+        return results
 
     def _any_one(self, data: Data) -> Results:
         """The way for all but plain arrays of the right shapes. It also finds the words for a mistake."""

@@ -4,22 +4,23 @@
 """
 
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
-from nn_core.cache import KernelCache
+from nn_core.cache import KernelCache, NoCache
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # No folder can be written: compile in each process.
-        compiled._cache = KernelCache(function)
-    return cast(F, compiled)
+    return _cached(function, nogil=True)
+
+
+def kernel_with_gil(function: F) -> F:
+    """Compile a kernel that touches Python objects."""
+    return _cached(function, nogil=False)
 
 
 def piece(function: F) -> F:
@@ -30,6 +31,22 @@ def piece(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a small piece into each of its callers."""
     return _internal(function, forceinline=True)
+
+
+def entry_point(compiled: F, integers: int) -> F:
+    """A kernel that takes only integers, without Numba's choice among signatures on each call."""
+    return cast(F, cast(Any, compiled).compile((numba.int64,) * integers))
+
+
+def _cached(function: F, nogil: bool) -> F:
+    compiled = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
+    # The hook imports every installed Numba extension, which only compiling needs, and which compiling does.
+    compiled._compilation_chain_init_hook = lambda: None
+    try:
+        compiled._cache = KernelCache(function)
+    except RuntimeError:
+        compiled._cache = NoCache()
+    return cast(F, compiled)
 
 
 def _internal(function: F, **options: bool) -> F:

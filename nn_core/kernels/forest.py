@@ -5,13 +5,15 @@ its feature. A leaf holds its value instead, has distance 0, and reads a feature
 """
 
 import math
+from functools import reduce
 
 import numpy as np
+from numba.core import cgutils
 
 from nn_core.jit import inline, piece
-from nn_core.kernels.memory import as_floats, as_ints, local_ints
+from nn_core.kernels.memory import as_ints
 from nn_core.kernels.operands import Matrix, row
-from nn_core.kernels.primitive import I32, I64, Code, Ints, Value, primitive
+from nn_core.kernels.primitive import F32, I32, I64, Code, Ints, Value, primitive
 from nn_core.ops.node import Array
 
 _GROUP = 8
@@ -48,24 +50,27 @@ def _key(x: float) -> int:
     return ((bits ^ (bits >> 31 | 1 << 31)) << 32) | 0xFFFFFFFF
 
 
-@inline
-def _walk(nodes: Ints, group: Ints, keys: Ints) -> float:
+@primitive(float)
+def _walk(code: Code, nodes: Value, group: Value, keys: Value) -> Value:
     """The sum of a group's leaves. Adding up by groups keeps the rounding error of a large forest small."""
-    at = local_ints()
-    for tree in range(_GROUP):
-        at[tree] = group[1 + tree]
-    for _ in range(group[0]):
-        moved = 0
-        for tree in range(_GROUP):
-            node = nodes[at[tree]]
-            at[tree] += (node >> 16 & 0xFFFF) + (np.uint64(node) < np.uint64(keys[node & 0xFFFF]))
-            moved |= node
-        if not moved & 0xFFFF0000:
-            break
-    total = as_floats(nodes + at[0])[1]
-    for tree in range(1, _GROUP):
-        total += as_floats(nodes + at[tree])[1]
-    return total
+    b = code.builder
+
+    def read(pointer: Value, index: Value) -> Value:
+        return b.load(code.address(code.moved(pointer, index)))
+
+    places = [cgutils.alloca_once_value(b, read(group, I64(1 + tree))) for tree in range(_GROUP)]
+    with cgutils.for_range(b, read(group, I64(0))) as level:
+        moved = I64(0)
+        for place in places:
+            node = read(nodes, b.load(place))
+            right = b.icmp_unsigned("<", node, read(keys, b.and_(node, I64(0xFFFF))))
+            distance = b.and_(b.lshr(node, I64(16)), I64(0xFFFF))
+            b.store(b.add(b.add(b.load(place), distance), b.zext(right, I64)), place)
+            moved = b.or_(moved, distance)
+        with b.if_then(b.icmp_unsigned("==", moved, I64(0))):
+            level.do_break()
+    leaves = [b.bitcast(b.trunc(b.lshr(read(nodes, b.load(place)), I64(32)), I32), F32) for place in places]
+    return reduce(b.fadd, leaves)
 
 
 @piece

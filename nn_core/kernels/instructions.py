@@ -34,6 +34,7 @@ KERNELS: tuple[Any, ...] = (
     forest.forest,
 )  # fmt: skip
 WORDS = 3
+LAYOUT_HEAD = 2 + 2 * BLOCK  # The words of a layout before its two arrays of capacity + 1.
 BUFFER_WORDS = 6  # The address and size in bytes of the data, those of the offsets, the mask and the limit.
 
 
@@ -49,8 +50,8 @@ class Machine(NamedTuple):
 
 
 @inline
-def layout_size(capacity: int) -> int:
-    return 2 + 2 * BLOCK + 2 * (capacity + 1)
+def _layout_size(capacity: int) -> int:
+    return LAYOUT_HEAD + 2 * (capacity + 1)
 
 
 @inline
@@ -61,13 +62,13 @@ def buffer(machine: Machine, index: int) -> Buffer:
 
 def _matrix(machine: Machine, members: Members, words: Ints) -> Matrix:
     place, width, sequence = words[0], words[1], words[2]
-    rows = members.size if sequence < 0 else machine.layouts[sequence * layout_size(machine.capacity)]
+    rows = members.size if sequence < 0 else machine.layouts[sequence * _layout_size(machine.capacity)]
     return Matrix(machine.scratch + place * machine.capacity, rows, width, padded(width))
 
 
 def _layout(machine: Machine, members: Members, words: Ints) -> Layout:
-    totals = machine.layouts + words[0] * layout_size(machine.capacity)
-    start = totals + (2 + 2 * BLOCK)
+    totals = machine.layouts + words[0] * _layout_size(machine.capacity)
+    start = totals + LAYOUT_HEAD
     return Layout(totals, totals + 2, totals + (2 + BLOCK), start, start + (machine.capacity + 1))
 
 

@@ -12,7 +12,6 @@ from numba.extending import lower_builtin
 from nn_core.jit import inline
 from nn_core.kernels.primitive import (
     I32,
-    I64,
     LANES,
     VECTOR,
     Code,
@@ -70,38 +69,30 @@ def as_floats(code: Code, pointer: Value) -> Value:
     return code.pointer(Floats, *cgutils.unpack_tuple(code.builder, pointer, len(pointer.type.elements)))
 
 
-@primitive(Ints)
-def local_ints(code: Code) -> Value:
-    """``LANES`` integers on the stack. Under loops of constant length, they end up in registers."""
-    b = code.builder
-    start = cgutils.alloca_once(b, ir.ArrayType(I64, LANES))
-    return code.pointer(Ints, start, b.ptrtoint(start, I64), b.ptrtoint(b.gep(start, [I64(1)]), I64))
-
-
-def vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:
+def _vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:
     return code.builder.bitcast(code.address(pointer, count), VECTOR.as_pointer())
 
 
 @primitive(Vec)
 def load(code: Code, pointer: Value) -> Value:
-    return code.builder.load(vector_address(code, pointer), align=4)
+    return code.builder.load(_vector_address(code, pointer), align=4)
 
 
 @primitive(type(None))
 def store(code: Code, pointer: Value, value: Value) -> None:
-    code.builder.store(code.vector(value), vector_address(code, pointer), align=4)
+    code.builder.store(code.vector(value), _vector_address(code, pointer), align=4)
 
 
 @primitive(Vec)
 def load_first(code: Code, pointer: Value, count: Value) -> Value:
     """At most ``LANES`` values, followed by zeros. Nothing beyond them is read."""
-    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
+    address, lanes = _vector_address(code, pointer, count), code.first_lanes(count)
     return code.call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), lanes, VECTOR(None))
 
 
 @primitive(type(None))
 def store_first(code: Code, pointer: Value, value: Value, count: Value) -> None:
-    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
+    address, lanes = _vector_address(code, pointer, count), code.first_lanes(count)
     code.call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, address, I32(4), lanes)
 
 

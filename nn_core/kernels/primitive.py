@@ -93,6 +93,10 @@ class Code:
     context: Any
     builder: Any
 
+    def __post_init__(self) -> None:
+        # Kernels are vectorised and unrolled by design. More of it by LLVM only costs compile time.
+        self.builder.function.attributes.add("optsize")
+
     def call(self, name: str, result: Any, *arguments: Value) -> Value:
         """Call one of LLVM's intrinsics."""
         kind = ir.FunctionType(result, [argument.type for argument in arguments])

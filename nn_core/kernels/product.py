@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from nn_core.jit import inline, piece
+from nn_core.jit import piece
 from nn_core.kernels.operands import Matrix, padded
 from nn_core.kernels.primitive import LANES, Floats
-from nn_core.kernels.tile import SUMS, TILE_ROWS, TILE_VECTORS, tile
+from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS, tile
 from nn_core.ops.node import Array
 
-PANEL = TILE_VECTORS * LANES
+PANEL = (len(TILE_ROWS) - 1) * LANES
 # A panel is used this many rows at a time, which fit in the first-level cache.
-_DEPTH = 128
+_DEPTH = 8192 // PANEL
 
 
 def pack(weights: Array, bias: Array | None) -> Array:
@@ -29,24 +29,25 @@ def strip(
     out: Matrix, x: Floats, x_stride: int, weights: Matrix, start: Floats, start_stride: int, floor: float
 ) -> None:
     """``out = max(start + x @ weights, floor)``, for at most ``PANEL`` columns."""
-    vectors = padded(out.width) // LANES
-    most = TILE_ROWS
-    while most * vectors > SUMS:
-        most -= 1
-    done = 0
-    while done < out.rows:
-        left = out.rows - done
-        # Two middling tiles are faster than a full one and a sliver.
-        rows = left if left <= most else most if left >= 2 * most else left >> 1
-        operands = (
-            out.data + done * out.stride, out.stride, x + done * x_stride, x_stride,
-            weights.data, weights.stride, start + done * start_stride, start_stride, weights.rows, floor,
-        )  # fmt: skip
-        tile(rows, vectors, operands)
-        done += rows
+    remaining, column = padded(out.width) // LANES, 0
+    while remaining:
+        whole = remaining <= TILE_VECTORS or out.rows <= TILE_ROWS[remaining]
+        vectors = remaining if whole else min((remaining + 1) >> 1, TILE_VECTORS)
+        most, done = TILE_ROWS[vectors], 0
+        while done < out.rows:
+            left = out.rows - done
+            # Two middling tiles are faster than a full one and a sliver.
+            rows = left if left <= most else most if left >= 2 * most else left >> 1
+            operands = (
+                out.data + (done * out.stride + column), out.stride, x + done * x_stride, x_stride,
+                weights.data + column, weights.stride, start + (done * start_stride + column), start_stride,
+            )  # fmt: skip
+            tile(rows, vectors, weights.rows, floor, operands)
+            done += rows
+        remaining, column = remaining - vectors, column + vectors * LANES
 
 
-@inline
+@piece
 def product(out: Matrix, x: Matrix, panels: Floats, resume: bool, floor: float) -> None:
     """``out = max(bias + x @ weights, floor)``. With ``resume``, the sums go on from ``out`` instead."""
     for column in range(0, out.width, PANEL):

@@ -103,8 +103,8 @@ def _rows(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
 
 @piece
 def recurrent(
-    out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int,
-    input_panels: Floats, state_panels: Floats, candidate_panels: Floats, activation: Function, gate: Function,
+    out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int, input_panels: Floats,
+    state_panels: Floats, candidate_panels: Floats, activation: Function, gate: Function,
 ) -> None:  # fmt: skip
     size, start, steps = out.width, layout.start, layout.totals[1]
     from_state = (2 if blocks == GRU else blocks) * size

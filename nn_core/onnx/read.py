@@ -1,11 +1,17 @@
 """A model from its ONNX file."""
 
+from __future__ import annotations
+
 import json
+import runpy
 from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from nn_core.description import assemble
 from nn_core.errors import LoadError
@@ -13,17 +19,30 @@ from nn_core.model import Model
 from nn_core.onnx.seal import ATTRIBUTES, DIGEST, FORMAT_VERSION, GRAPH, VERSION, digest, properties
 from nn_core.ops.node import Array
 
+if TYPE_CHECKING:
+    from onnx import GraphProto, NodeProto
+
+_PRECISIONS = {1: "<f4", 11: "<f8"}  # By ONNX's number for the type.
+
+
+@cache
+def _schema() -> Any:
+    """ONNX's ``ModelProto``, without the rest of the package, whose import takes half a second."""
+    package = find_spec("onnx")
+    assert package is not None and package.origin is not None
+    return runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))["ModelProto"]
+
 
 def from_onnx(data: bytes) -> Model:
     try:
-        proto = ModelProto.FromString(data)
+        proto = _schema().FromString(data)
     except DecodeError:
         raise LoadError("it is not a whole ONNX file") from None
     found = properties(proto)
     if VERSION not in found:
         kinds = ", ".join(sorted({str(node.op_type) for node in _nodes(proto.graph)})[:12]) or "none"
         raise LoadError(
-            f"it is not an ONNX file that hltml wrote (producer {proto.producer_name!r}; operators: {kinds}). "
+            f"hltml did not write this ONNX file (producer {proto.producer_name!r}; operators: {kinds}). "
             "Run other ONNX files with onnxruntime"
         )
     if found[VERSION] != str(FORMAT_VERSION):
@@ -50,9 +69,9 @@ def _nodes(graph: GraphProto) -> Iterator[NodeProto]:
 
 def _arrays(graph: GraphProto, attributes: dict[str, list[str]]) -> dict[str, Array]:
     arrays: dict[str, Array] = {
-        tensor.name: numpy_helper.to_array(tensor)
+        tensor.name: np.frombuffer(tensor.raw_data, _PRECISIONS[tensor.data_type]).reshape(tensor.dims)
         for tensor in graph.initializer
-        if tensor.name.startswith("hltml.") and tensor.data_location == TensorProto.DEFAULT
+        if tensor.name.startswith("hltml.")
     }
     nodes = {node.output[0]: node for node in _nodes(graph)} if attributes else {}
     for name, (output, wanted) in attributes.items():

@@ -34,7 +34,7 @@ class OnnxRuntime:
     def feeds(self, inputs: Data) -> dict[str, Array]:
         """The tensors that the session takes."""
         nodes = list(self.model.inputs.values())
-        tensors = {}
+        tensors: dict[str, Array] = {}
         for node, data in zip(nodes, gather(nodes, inputs, np.float32), strict=True):
             if isinstance(data, Ragged):
                 tensors |= {node.name: data.padded(), node.lengths_name: data.counts}

@@ -33,7 +33,7 @@ class Tensors:
 
 @dataclass
 class Scope:
-    """The nodes of one graph or subgraph, which serve the ``rows`` of the parent's objects, or all of them."""
+    """The nodes of one graph or subgraph. They serve the ``rows`` of the parent's objects, or all."""
 
     tensors: Tensors
     anchor: Input  # Any input: it tells the number of objects.

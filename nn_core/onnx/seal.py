@@ -4,9 +4,13 @@ We read a model back from its description, and other runtimes run its ONNX graph
 them, the model that we validate would not be the one that is deployed; the digest rules that out.
 """
 
-import hashlib
+from __future__ import annotations
 
-from onnx import ModelProto, helper
+import hashlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 FORMAT_VERSION = 1
 VERSION, GRAPH, ATTRIBUTES, DIGEST = "hltml.format", "hltml.model", "hltml.attributes", "hltml.sha256"
@@ -24,5 +28,7 @@ def digest(proto: ModelProto) -> str:
 
 def seal(proto: ModelProto) -> ModelProto:
     """Stamp a finished file. A profile that wraps the graph calls this again."""
+    from onnx import helper
+
     helper.set_model_props(proto, properties(proto) | {DIGEST: digest(proto)})
     return proto

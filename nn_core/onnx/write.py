@@ -50,5 +50,7 @@ def to_onnx(model: Model) -> ModelProto:
         GRAPH: describe(model)[0],
         ATTRIBUTES: json.dumps(tensors.attributes),
     }
+    # For callers that have no JSON parser.
+    metadata |= {f"hltml.variables.{name}": "\n".join(node.variables) for name, node in model.inputs.items()}
     helper.set_model_props(proto, metadata)
     return seal(proto)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -46,7 +47,7 @@ class Activation:
         return FUNCTIONS.index(self.function)
 
     def reference(self, x: Array) -> Array:
-        definitions = {
+        definitions: dict[str, Callable[[], Array]] = {
             "linear": lambda: x,
             "relu": lambda: np.maximum(x, 0),
             "sigmoid": lambda: 1 / (1 + np.exp(-x)),

@@ -98,7 +98,7 @@ class Forest(Node):
         self.require(known.all(), f"a node cuts on a feature beyond the {self.x.width} that it has")
         roots, split, sizes = self.roots, self.left > 0, np.bincount(self.tree)
         self.require(sizes.max() <= MAX_TREE_NODES, f"a tree has more than {MAX_TREE_NODES} nodes")
-        earlier = np.cumsum(split) - split
+        earlier: Array = np.cumsum(split) - split
         left = (2 * (earlier - earlier[roots][self.tree]) + 1) * split
         forwards = (left > np.arange(len(left)) - roots[self.tree]) == split
         complete = sizes == 2 * np.add.reduceat(split.astype(int), roots) + 1
@@ -118,6 +118,9 @@ class Forest(Node):
         return np.where(np.isnan(x).any(axis=1), np.nan, total)[:, None]
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
+        return scope.keep_nan(self.onnx_ensemble(scope, operands[0]), operands[0], axis=1)
+
+    def onnx_ensemble(self, scope: Scope, x: str) -> str:
         leaf = self.left == 0
         ids = np.arange(len(leaf)) - self.roots[self.tree]
         stored = {
@@ -125,14 +128,14 @@ class Forest(Node):
             "value": "nodes_values", "left": "nodes_truenodeids",
         }  # fmt: skip
         total = scope.op(
-            "TreeEnsembleRegressor", operands[0], domain="ai.onnx.ml", n_targets=1,
+            "TreeEnsembleRegressor", x, domain="ai.onnx.ml", n_targets=1,
             base_values=[float(self.base)], nodes_nodeids=ids, nodes_falsenodeids=(self.left + 1) * ~leaf,
             nodes_modes=np.where(leaf, "LEAF", "BRANCH_LT"), target_treeids=self.tree[leaf],
             target_nodeids=ids[leaf], target_ids=0 * ids[leaf], target_weights=self.value[leaf],
             **{attribute: getattr(self, name) for name, attribute in stored.items()},
         )  # fmt: skip
         scope.kept_in_attributes(self, total, stored)
-        return scope.keep_nan(total, operands[0], axis=1)
+        return total
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         from nn_core.kernels.forest import pack

@@ -84,6 +84,17 @@ class Recurrent(Node):
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         op, ints = scope.op, scope.ints
+        x = op("Transpose", operands[0], perm=[1, 0, 2])
+        states, _ = self.onnx_layer(scope, x, scope.as_int32(scope.lengths(self)))
+        states = op("Transpose", op("Squeeze", states, ints([1])), perm=[1, 0, 2])
+        # onnxruntime's cells turn NaN into a finite state, which could pass a cut.
+        broken = op("ReduceMax", scope.as_float(op("IsNaN", operands[0])), axes=[2])
+        since = op("Greater", op("CumSum", broken, ints(1)), scope.floats(0.0))
+        return op("Add", states, op("Where", since, scope.floats(np.nan), scope.floats(0.0)))
+
+    def onnx_layer(self, scope: Scope, x: str, lengths: str) -> list[str]:
+        """ONNX's own layer, which has time as its first axis. It gives every state, and the last one."""
+        op, ints = scope.op, scope.ints
         order = ints(np.arange(len(self.bias)).reshape(-1, self.width)[list(_BLOCKS[self.cell])].ravel())
 
         def arranged(name: str) -> str:
@@ -91,11 +102,8 @@ class Recurrent(Node):
             return op("Unsqueeze", op("Transpose", columns), ints([0]))
 
         bias = op("Pad", arranged("bias"), ints([0, 0, 0, len(self.bias)]))
-        x = op("Transpose", operands[0], perm=[1, 0, 2])
-        parameters = arranged("weights"), arranged("recurrent"), bias
-        lengths = scope.as_int32(scope.lengths(self))
-        states = op(self.cell.upper(), x, *parameters, lengths, hidden_size=self.width, **self._attributes())
-        return op("Transpose", op("Squeeze", states, ints([1])), perm=[1, 0, 2])
+        inputs = x, arranged("weights"), arranged("recurrent"), bias, lengths
+        return scope.several(2, self.cell.upper(), *inputs, hidden_size=self.width, **self._attributes())
 
     def _attributes(self) -> dict[str, list[str] | list[float]]:
         used = {"lstm": (self.gate, self.activation, self.activation), "gru": (self.gate, self.activation)}

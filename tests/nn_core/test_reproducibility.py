@@ -1,0 +1,103 @@
+"""An object's score does not depend on its neighbours, on the thread or on the CPU."""
+
+import os
+import pickle
+import platform
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from nn_core import Model, Ragged
+from support import graphs
+
+
+def case(seed, objects):
+    rng = np.random.default_rng(seed)
+    model = graphs.model(rng)
+    return model, graphs.inputs(rng, model, objects, 20)
+
+
+def part(data, rows):
+    return {name: values[rows] for name, values in data.items()}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_batch_size_and_order_change_no_bit(seed):
+    model, data = case(seed, 2500)
+    whole = model(data)
+    order = np.random.default_rng(0).permutation(2500)
+    for size in (1, 2, 3, 5, 13, 47, 49, 300, 2500):
+        graphs.assert_same_bits(model(part(data, order[:size])), part(whole, order[:size]))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_gives_the_bits_of_the_batch(seed):
+    full, data = case(seed, 20)
+    for model in (full, Model({"routed": full.outputs["routed"]})):
+        whole = model(data)
+        for index in range(20):
+            alone = [
+                {
+                    name: v[index : index + 1].values if isinstance(v, Ragged) else v[index]
+                    for name, v in each.items()
+                }
+                for each in (data, whole)
+            ]
+            graphs.assert_same_bits(model.one(alone[0]), alone[1])
+
+
+def test_threads_may_share_a_model():
+    model, data = case(0, 4000)
+    whole = model(data)
+    shares = [slice(start, start + 250) for start in range(0, 4000, 250)] * 3
+    with ThreadPoolExecutor(4) as pool:
+        for rows, results in zip(shares, pool.map(lambda rows: model(part(data, rows)), shares), strict=True):
+            graphs.assert_same_bits(results, part(whole, rows))
+
+
+ELSEWHERE = """
+import pickle, sys
+import numpy as np
+from nn_core import Model, ops
+cases = pickle.load(sys.stdin.buffer)
+results = [model(data) for model, data in cases]
+x = ops.Input("x", (ops.Variable("a"),))
+broken = Model({"y": ops.Dense(x, np.ones((1, 1)), np.ones(1))})
+caught = None
+if "check" in sys.argv:
+    broken._engine.plan.columns = 0
+    try:
+        broken.one(np.ones(1))
+    except IndexError as error:
+        caught = str(error)
+pickle.dump((results, caught), sys.stdout.buffer)
+"""
+
+
+def assert_same_elsewhere(environment, *arguments):
+    cases = [case(seed, objects) for seed in range(25) for objects in (1, 110)]
+    command = [sys.executable, "-c", ELSEWHERE, *arguments]
+    done = subprocess.run(
+        command, input=pickle.dumps(cases), capture_output=True, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    results, caught = pickle.loads(done.stdout)
+    for (model, data), theirs in zip(cases, results, strict=True):
+        graphs.assert_same_bits(theirs, model(data))
+    return caught
+
+
+def test_a_cpu_without_wide_vectors_or_fma_gives_the_same_bits():
+    assert_same_elsewhere({"NUMBA_CPU_NAME": "generic"})
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs AVX2 code")
+def test_avx2_gives_the_same_bits():
+    assert_same_elsewhere({"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"})
+
+
+def test_kernels_stay_inside_their_arrays_and_the_bounds_check_would_notice():
+    assert assert_same_elsewhere({"NUMBA_BOUNDSCHECK": "1"}, "check") == "a kernel left its array"
