@@ -36,3 +36,24 @@ $(VENV)/.extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing hltml with all its extras into $(VENV)"
 	$(INSTALL) --editable '.[train,sim,dask,test]'
 	@touch $@ $(VENV)/.base
+
+# The model files outside this package. Neither check is part of `make test`.
+.PHONY: cpp-example old-onnxruntime
+CONDA ?= micromamba
+ONNXRUNTIME ?= build/onnxruntime
+
+cpp-example: $(VENV)/.base $(ONNXRUNTIME)/lib/libonnxruntime.so
+	$(BIN)/hltml model convert demo build/tau.onnx
+	$(CXX) -std=c++17 -O2 -Wall -Wextra examples/tau_decision.cpp -o build/tau_decision \
+		-isystem $(ONNXRUNTIME)/include/onnxruntime/core/session -isystem $(ONNXRUNTIME)/include \
+		-L$(ONNXRUNTIME)/lib -Wl,-rpath,$(abspath $(ONNXRUNTIME))/lib -lonnxruntime
+	build/tau_decision build/tau.onnx
+
+$(ONNXRUNTIME)/lib/libonnxruntime.so:
+	$(CONDA) create --yes --prefix $(abspath $(ONNXRUNTIME)) --channel conda-forge 'onnxruntime-cpp=*=*cpu'
+
+# CMSSW 14 ships onnxruntime 1.17, which needs NumPy 1 and Python 3.12 or older.
+old-onnxruntime: $(VENV)/.extras
+	$(PYTHON) -m venv build/old-onnxruntime
+	build/old-onnxruntime/bin/pip install --quiet 'onnxruntime==1.17.*' 'numpy<2'
+	HLTML_OLD_PYTHON=$(abspath build/old-onnxruntime/bin/python) $(BIN)/python -m pytest tests/test_old_onnxruntime.py

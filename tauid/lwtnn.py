@@ -23,9 +23,14 @@ OUTPUT, LABEL = "rnnid_output", "sig_prob"
 
 _RENAMED = {
     SCALARS: {},
-    TRACKS: {"pt": "pt_log", "ptJetSeed": "pt_jetseed_log", "d0": "d0_abs_log", "z0sinThetaTJVA": "z0sinThetaTJVA_abs_log"},
+    TRACKS: {
+        "pt": "pt_log",
+        "ptJetSeed": "pt_jetseed_log",
+        "d0": "d0_abs_log",
+        "z0sinThetaTJVA": "z0sinThetaTJVA_abs_log",
+    },
     CLUSTERS: {"et": "et_log", "ptJetSeed": "pt_jetseed_log"},
-}  # fmt: skip
+}
 _AS_IT_IS = ops.Column(0)
 # Our own networks also clamp these to their physical range, which Athena does on one side or not at all.
 _ATHENAS_CLAMPS = {
@@ -45,7 +50,7 @@ del _RECIPES[SCALARS]["ChPiEMEOverCaloEME"]
 
 
 def export(model: Model) -> dict[ProngClass, Model]:
-    """Each network of an identifier, on Athena's transformed inputs. The rest of the graph has no lwtnn form."""
+    """Each network of an identifier, on Athena's transformed inputs. The rest has no lwtnn form."""
     card = Card.of(model)
     if not card.networks:
         raise InputError("the identifier has only BDTs, and lwtnn holds only networks")
@@ -106,15 +111,16 @@ class Assembly:
     usable: Mapping[ProngClass, ops.Node]
 
     @classmethod
-    def of(cls, nets: Mapping[ProngClass, Model], max_tracks: int = 10, max_clusters: int = 6) -> "Assembly":
+    def of(cls, nets: Mapping[ProngClass, Model]) -> "Assembly":
         """Join models that were read from lwtnn files. A class without one is left unscored."""
         names = {prongs: _names(nets[prongs], TITLES[prongs]) for prongs in CLASSES if prongs in nets}
         together = {g: tuple(dict.fromkeys(n for own in names.values() for n in own[g])) for g in LEADING}
         variables = Variables(
-            tracks=together[TRACKS], clusters=together[CLUSTERS], max_tracks=max_tracks, max_clusters=max_clusters,
+            tracks=together[TRACKS],
+            clusters=together[CLUSTERS],
             scalars={p: names[p][SCALARS] if p in names else ("pt",) for p in CLASSES},
             bdt={"1p": ("pt",), "mp": ("pt",)},
-        )  # fmt: skip
+        )
         inputs, logits, usable = model_inputs(variables), {}, {}
         for prongs, own in names.items():
             chosen = variables.model_copy(update={"tracks": own[TRACKS], "clusters": own[CLUSTERS]})

@@ -17,13 +17,11 @@ DEFAULT_THREADS = 4
 def prepared(settings: TrainingSettings) -> Iterator[torch.device]:
     """Yield the device, set up for results that repeat; leave torch as it was found."""
     device = torch.device(settings.device)
-    if device.type != "cpu":
-        backend = torch.get_device_module(device)
-        if (device.index or 0) >= (found := backend.device_count() if backend.is_available() else 0):
-            raise InputError(
-                f"cannot train on {settings.device}: torch {torch.__version__} sees {found} such devices. "
-                "Use --device cpu, or install a build of torch for this machine's GPU"
-            )
+    if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(
+            f"cannot train on {settings.device}: torch {torch.__version__} sees {found} GPUs. "
+            "Use --device cpu, or install a build of torch for this machine's GPU"
+        )
     with ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
         undo.enter_context(torch.enable_grad())

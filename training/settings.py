@@ -18,7 +18,7 @@ class TrainingSettings(BaseModel):
     patience: int = Field(default=10, ge=1, description="stop after this many epochs without a better one")
     averaging: bool = Field(default=True, description="validate and keep a moving average of the weights")
     seed: int = Field(default=0, ge=0, lt=2**63)
-    device: str = Field(default="cpu", pattern=r"^(cpu|mps|cuda(:\d+)?)$")
+    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     threads: int | None = Field(default=None, ge=1, description="CPU threads; by default up to 4")
 
 

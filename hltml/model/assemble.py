@@ -19,7 +19,7 @@ from tauid.lwtnn import Assembly
 from tauid.settings import WorkingPoints
 
 # True taus of each class, to fit the flattening on.
-_LEAST, _MOST = 100, 300_000
+_LEAST, _MOST = 30, 300_000
 
 
 def assemble(
@@ -40,8 +40,8 @@ def assemble(
     for prongs, (scalars, logit, weight) in _true_taus(assembly, signal, branches):
         if len(logit) < _LEAST or not weight.sum() > 0:
             raise InputError(
-                f"the signal files have {len(logit)} usable {TITLES[prongs]} taus, and working points take at "
-                f"least {_LEAST} with a positive sum of weights. Give more, or take {paths[prongs]} away"
+                f"the signal files have {len(logit)} usable {TITLES[prongs]} taus, and working points take "
+                f"at least {_LEAST} with a positive sum of weights. Give more, or take {paths[prongs]} away"
             )
         cuts[prongs] = flattening.fit_cuts(place, scalars, logit.astype(float), weight.astype(float), levels)
     return assembly.identifier(cuts, levels, points)

@@ -33,8 +33,8 @@ _UNKNOWN = Range(0, 1)
 def usual_ranges(model: Model) -> dict[str, list[Range]]:
     """By input name, a range for each variable.
 
-    What layers, trees and routes expect is carried back through the transforms, and kept within the range that
-    training saw. That range alone would not do, since its ends are outliers and sentinels.
+    What layers, trees and routes expect is carried back through the transforms, and kept within the range
+    that training saw. That range alone would not do, since its ends are outliers and sentinels.
     """
     known: dict[tuple[ops.Node, int], Range] = {}
     for node in reversed(model.nodes):

@@ -1,4 +1,4 @@
-"""Torch's own modules, given one object at a time, are the oracle for the core, the reference and training."""
+"""Torch's own modules, fed one object at a time, are the oracle for the core, the reference and training."""
 
 import numpy as np
 import pytest

@@ -70,7 +70,7 @@ class _Writer:
         return len(self.nodes) - 1
 
     def _input(self, node: ops.Input) -> int:
-        """A scaling that is the input's only reader goes into the variables, where lwtnn's users expect it."""
+        """A scaling that is the input's only reader goes into the variables, where people expect it."""
         if node.limit or node.sort_by:
             _refuse(f"the sorting and truncation of {node.name!r}")
         readers = [other for other in self.model.nodes if node in other.sources]

@@ -21,8 +21,9 @@ from support import graphs
 
 TEXTS = ("graph.json", "net.xml", "net.txt", "forest.xml")
 TOKENS = (
-    "", "0", "-1", "1", "2", "7", "1e999", "3e38", "-3e38", "1e-320", "nan", "NaN", "9" * 30, "9" * 5000, "0.5", "null",
-    "true", "[]", "{}", '""', "[[1]]", "[", "}", "<", '"', "\x00", "\n", "é", "input", "sequence", "gru", "maxout", "Node",
+    "", "0", "-1", "1", "2", "7", "1e999", "3e38", "-3e38", "1e-320", "nan", "NaN", "9" * 30, "9" * 5000,
+    "0.5", "null", "true", "[]", "{}", '""', "[[1]]", "[", "}", "<", '"', "\x00", "\n", "é",
+    "input", "sequence", "gru", "maxout", "Node",
 )  # fmt: skip
 often = settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
