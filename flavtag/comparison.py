@@ -45,11 +45,11 @@ class Distance:
 def distances(a: Census, b: Census) -> list[Distance]:
     """Compare every observable, flavour by flavour if both samples have truth, wherever both have entries."""
     shared = [name for name in a.labelled if name in b.labelled]
-    classes = {name: (name,) for name in shared} or {"all": tuple(FLAVOURS)}
+    classes: dict[str, tuple[str, ...]] = {name: (name,) for name in shared}
     return [
         Distance(name, label, gap)
         for name in OBSERVABLES
-        for label, flavours in classes.items()
+        for label, flavours in (classes or {"all": tuple(FLAVOURS)}).items()
         if (gap := _largest_gap(a, b, name, flavours)) is not None
     ]
 

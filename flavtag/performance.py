@@ -72,12 +72,15 @@ class Census:
         How many were counted, without weights.
     untagged
         How many of those jets could not be tagged.
+    weightless
+        How many more were left out because their event's weight is not finite.
     """
 
     shapes: dict[str, Sums]
     scores: dict[str, Sums]
     jets: NDArray[np.int64]
     untagged: int
+    weightless: int
 
     @classmethod
     def of(cls, events: Events, tagged: Tagged, selection: Selection | None = None) -> "Census":
@@ -107,7 +110,10 @@ class Census:
             bins = np.where(np.isnan(score), 0, 1 + np.searchsorted(_SCORE_EDGES[1:-1], score, "right"))
             scores[tag] = fill(_SCORE_EDGES, bins, np.arange(len(score)))
         untagged = int(np.isnan(tagged.tags[counted]).any(axis=1).sum())
-        return cls(shapes, scores, np.bincount(flavour[counted], minlength=len(FLAVOURS)), untagged)
+        weightless = int(np.count_nonzero((group >= 0) & ~np.isfinite(weight)))
+        return cls(
+            shapes, scores, np.bincount(flavour[counted], minlength=len(FLAVOURS)), untagged, weightless
+        )
 
     def __add__(self, other: "Census") -> "Census":
         def both(ours: dict[str, Sums], theirs: dict[str, Sums]) -> dict[str, Sums]:
@@ -116,7 +122,8 @@ class Census:
             }
 
         shapes, scores = both(self.shapes, other.shapes), both(self.scores, other.scores)
-        return Census(shapes, scores, self.jets + other.jets, self.untagged + other.untagged)
+        lost = self.untagged + other.untagged, self.weightless + other.weightless
+        return Census(shapes, scores, self.jets + other.jets, *lost)
 
     @property
     def groups(self) -> int:
@@ -129,9 +136,17 @@ class Census:
         return dict(zip(FLAVOURS, self.jets.tolist(), strict=True))
 
     @property
+    def losses(self) -> str:
+        """In words, the jets that could not be used as the others were."""
+        weightless = (
+            f", and {self.weightless:,} are left out for want of a finite weight" if self.weightless else ""
+        )
+        return f"{self.untagged:,} jets could not be tagged{weightless}"
+
+    @property
     def labelled(self) -> tuple[str, ...]:
-        """The true flavours of which the sample has jets."""
-        return tuple(name for name in LABELLED if self.counts[name])
+        """The true flavours of which the sample has jets with some weight."""
+        return tuple(name for name in LABELLED if self.scores[TAGS[0]].histogram((name,)).total > 0)
 
     def roc(self, tag: str, background: str | None = None, without: int | None = None) -> Roc:
         """A tag's signal against one background, or against all of its own as the sample mixes them."""

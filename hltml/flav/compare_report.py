@@ -23,8 +23,8 @@ def describe_verdict(report: Report, found: Comparison) -> None:
     report.section("Verdict", " ".join(found.summary()))
     report.text(
         f"A is {found.a.name} and B is {found.b.name}. They share {shared.count:,} events, matched by"
-        f" {shared.by}; {shared.unmatched[0]:,} of A and {shared.unmatched[1]:,} of B are left out. Jets that"
-        f" could not be tagged: {found.a.census.untagged:,} in A, {found.b.census.untagged:,} in B."
+        f" {shared.by}; {shared.unmatched[0]:,} of A and {shared.unmatched[1]:,} of B are left out."
+        f" In A, {found.a.census.losses}. In B, {found.b.census.losses}."
     )
     rows = []
     for stage in STAGES:

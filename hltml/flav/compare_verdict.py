@@ -114,33 +114,45 @@ class Comparison:
 
     def summary(self) -> list[str]:
         """The findings as sentences, the most important first."""
-        first = self.first_difference
-        lines = (
-            [f"The first stage that differs is {first}: {'; '.join(self.reasons(first))}."] if first else []
-        )
-        lines = lines or ["No stage differs beyond its tolerance."]
-        # Many gaps are looked at, so chance would often give one of them three errors.
-        seen = [one for one in self.distances if one.gap.value > 2 * SIGMAS * one.gap.error > 0]
-        if seen and first is None:
-            largest = max(
-                (one for one in seen if one.stage == seen[0].stage), key=lambda one: float(one.gap.value)
-            )
-            lines.append(f"Within tolerance, they first part in {largest.stage}: {_in_words(largest)}.")
+        first, lines = self.first_difference, []
+        untested = [stage for stage in STAGES if self.worst(stage) is None]
+        if first is not None:
+            lines.append(f"The first stage that differs is {first}: {'; '.join(self.reasons(first))}.")
+        if untested:
+            lines.append(f"There are too few jets to compare the distributions of {', '.join(untested)}.")
+        elif first is None:
+            lines.append("No stage differs beyond its tolerance.")
+        if first is None and (visible := self._first_visible()):
+            lines.append(f"Within tolerance, they first part in {visible.stage}: {_in_words(visible)}.")
         if first != "networks" and max(self.between_models, self.from_reference) > self.tolerances.tag:
             lines.append(f"The networks differ in their own right too: {self.reasons('networks')[0]}.")
-        if untested := [stage for stage in STAGES if self.worst(stage) is None]:
-            lines.append(f"There are too few jets to compare the distributions of: {', '.join(untested)}.")
-        if self.purities_agree is not None:
-            verb = "agree within" if self.purities_agree else "differ by more than"
-            lines.append(
-                f"The purities {verb} {self.tolerances.purity:g}, allowing for {SIGMAS:g} statistical errors."
-            )
+        if self.purity_differences:
+            lines.append(self._purities_in_words())
         if self.jets_in_common < 0.5:
             lines.append(
                 f"Only {self.jets_in_common:.0%} of the jets have a partner in the other sample: these do"
                 f" not look like the same events, matched by {self.shared.by}."
             )
         return lines
+
+    def _first_visible(self) -> Distance | None:
+        # Many gaps are looked at, so chance would often give one of them three errors.
+        seen = [one for one in self.distances if one.gap.value > 2 * SIGMAS * one.gap.error > 0]
+        earliest = (one for one in seen if one.stage == seen[0].stage)
+        return max(earliest, key=lambda one: float(one.gap.value), default=None)
+
+    def _purities_in_words(self) -> str:
+        points = [
+            (tag, efficiency, differences[row])
+            for tag, differences in self.purity_differences.items()
+            for row, efficiency in enumerate(WORKING_POINTS[tag])
+        ]
+        tag, efficiency, largest = max(points, key=lambda point: float(np.nan_to_num(abs(point[2].value))))
+        verb = "are compatible with" if self.purities_agree else "differ beyond"
+        return (
+            f"The purities {verb} the tolerance of {self.tolerances.purity:g}. The largest difference, B - A,"
+            f" is {largest}, for {tag} at {efficiency:.0%} efficiency."
+        )
 
 
 def _in_words(distance: Distance) -> str:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class EvaluateSettings(TaggingSettings):
     """The settings of ``hltml flav evaluate``."""
 
-    max_cos_theta: float = Field(1.0, gt=0, le=1)
+    max_cos_theta: float = Field(default=1.0, gt=0, le=1)
     """Jets closer to the beams are left out."""
 
 
@@ -59,8 +59,8 @@ def _take_census(job: Job, chunks: list[Chunk], tagger: Tagger, settings: Evalua
     if len(census.labelled) < 2:
         found = ", ".join(f"{count} {name}" for name, count in census.counts.items())
         raise InputError(
-            f"purities need jets of at least two flavours, and the input has {found}. Add files of the"
-            " others; flavours are 5 for b, 4 for c and 1 for light jets."
+            f"purities need jets of at least two flavours, with positive weight. The input has {found}."
+            " Add files of the others; flavours are 5 for b, 4 for c and 1 for light jets."
         )
     return census
 
@@ -100,7 +100,7 @@ def evaluate(
             report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
             describe_performance(report, census)
             describe_inputs(report, census)
-    log.info("Evaluated %s jets; %s could not be tagged.", f"{census.jets.sum():,}", f"{census.untagged:,}")
+    log.info("Evaluated %s jets; %s.", f"{census.jets.sum():,}", census.losses)
     return census
 
 

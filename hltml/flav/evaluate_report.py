@@ -26,7 +26,7 @@ def describe_performance(report: Report, census: Census) -> None:
     counts = ", ".join(f"{count:,} {name}" for name, count in census.counts.items())
     report.section(
         "Purity and efficiency",
-        f"Jets: {counts}. {census.untagged:,} could not be tagged; they count as failing every cut."
+        f"Jets: {counts}. {census.losses}. An untagged jet counts as failing every cut."
         " Purities are for this sample's mix of flavours, and the bc tag picks c against b alone.",
     )
     tags = tags_with_truth(census)

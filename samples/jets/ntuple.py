@@ -5,6 +5,7 @@ import numpy as np
 
 from flavtag.events import Events, Integers
 from flavtag.layout import HITS, from_awkward, to_awkward
+from samples.column import Column
 from samples.fields import Field
 from samples.jets.field import missing_field
 from samples.jets.naming import naming_file
@@ -30,8 +31,10 @@ FIELDS = (
 def read(chunk: Chunk, settings: InputSettings) -> Events:
     """The events of a chunk."""
     columns = chunk.read(FIELDS)
-    if settings.field is None and _FIELD.name not in columns:
-        raise missing_field(chunk.source.path, f"there is no branch {_FIELD.name}")
+    if (field := columns.get(_FIELD.name)) is not None and field.values.shape == (len(chunk),):
+        columns[_FIELD.name] = Column(field.values)
+    elif settings.field is None:
+        raise missing_field(chunk.source.path, f"there is no branch {_FIELD.name} with one value an event")
     array = ak.Array({name: column.awkward() for name, column in columns.items()})
     with naming_file(chunk):
         return from_awkward(array, settings.field)

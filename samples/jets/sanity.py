@@ -78,9 +78,8 @@ def check_tracks(path: str, events: Events) -> None:
     count = min(len(events), _EVENTS)
     tracks, jets = events.tracks, events.jets
     event = np.repeat(np.arange(count), np.diff(tracks.offsets[: count + 1]))
-    helix, covariance, jet = (
-        column[: len(event)] for column in (tracks.helix, tracks.covariance, tracks.jet)
-    )
+    rows = slice(len(event))
+    helix, covariance, jet = tracks.helix[rows], tracks.covariance[rows], tracks.jet[rows]
     field = np.abs(events.field)
     if len(event) and not np.any((field > 0) & (field <= MAX_FIELD)):
         raise InputError(
@@ -91,7 +90,7 @@ def check_tracks(path: str, events: Events) -> None:
     if len(event) >= 15 and np.mean((covariance[:, (0, 2, 5, 9, 14)] < 0).any(axis=1)) > 0.5:
         raise InputError(
             f"{path}: most tracks have a negative variance. Track_cov0 to Track_cov14 must be the lower"
-            " triangle by rows, with the variances at 0, 2, 5, 9 and 14. --branches can put them in that order."
+            " triangle by rows, with the variances at 0, 2, 5, 9 and 14. --branches can reorder them."
         )
 
     with np.errstate(all="ignore"):

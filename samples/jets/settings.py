@@ -11,7 +11,7 @@ class InputSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    field: float | None = Field(None, gt=0, le=MAX_FIELD)
+    field: float | None = Field(default=None, gt=0, le=MAX_FIELD)
     """In tesla. Takes the place of the field that the file stores or implies."""
     jets: str | None = None
     """The jet collection of a Delphes or EDM4hep file."""

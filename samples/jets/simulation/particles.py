@@ -101,4 +101,4 @@ class Measured:
     def hits(self) -> NDArray[np.int64]:
         """The hits in the vertex detector, the forward disks and the TPC, shape (particles, 3)."""
         counts = [self.surfaces[:, SURFACES["kind"] == kind].sum(axis=1) for kind in (VERTEX, FORWARD, TPC)]
-        return np.column_stack(counts) * np.array([1, 1, PAD_ROWS])
+        return np.asarray(np.column_stack(counts) * (1, 1, PAD_ROWS))

@@ -126,4 +126,12 @@ def test_other_events_are_refused_or_pointed_out(tagger, tmp_path):
 
 def test_a_handful_of_jets_is_not_called_agreement(tagger, tmp_path):
     path = write(tmp_path / "few.root", branches(slice(3)))
-    assert any("too few jets" in line for line in compared(path, path, tagger).summary())
+    assert "too few jets" in compared(path, path, tagger).summary()[0]
+
+
+def test_broken_jets_and_weights_cost_themselves_alone_and_are_counted(tagger, tmp_path):
+    columns = branches(slice(100))
+    columns["weight"] = np.where(np.arange(100) < 3, np.nan, 1)
+    columns["Jet_px"] = columns["Jet_px"] * np.where(np.arange(100) < 95, 1, np.nan)
+    census = compared(MARLIN, write(tmp_path / "b.root", columns), tagger).b.census
+    assert (census.jets.sum(), census.untagged, census.weightless) == (194, 10, 6)

@@ -92,6 +92,14 @@ def test_a_missing_field_is_asked_for_and_never_assumed(tmp_path):
     assert set(read(path, field=3.5).field) == {3.5}
 
 
+def test_a_field_stored_as_a_list_must_have_one_value_an_event(tmp_path):
+    columns = branches(FEW)
+    lists = ak.full_like(columns["Jet_e"], 3.5)
+    assert read(write(tmp_path / "one.root", columns | {"bField": lists[:, :1]})).field.tolist() == [3.5] * 40
+    with pytest.raises(InputError, match="one value an event"):
+        read(write(tmp_path / "two.root", columns | {"bField": lists}))
+
+
 def test_a_missing_branch_is_named(tmp_path):
     columns = branches(FEW)
     del columns["Track_cov9"]
