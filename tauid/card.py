@@ -1,13 +1,15 @@
 """What a tau model says about itself in its metadata."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Literal
 
 from nn_core import LoadError, Model
 from tauid.layout import ProngClass
 
 KEY = "tau"
 FORMAT_VERSION = 1
+
+Choice = Literal["network", "bdt"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Card:
     trained_on: list[str]
     split: dict[str, Any]
     selection: dict[str, Any]
+
+    @property
+    def identifiers(self) -> tuple[Choice, ...]:
+        """Those that the model has, the default first. One made from lwtnn files has no BDT."""
+        present: dict[Choice, object] = {"network": self.networks, "bdt": self.bdt_variables}
+        return tuple(choice for choice, parts in present.items() if parts)
 
     def metadata(self) -> dict[str, Any]:
         return {KEY: {"format_version": FORMAT_VERSION, **asdict(self)}}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import awkward as ak
 import numpy as np
@@ -14,10 +14,10 @@ from nn_core import InputError, LoadError, Model
 from tauid import working_points
 from tauid.candidates import Candidates
 from tauid.card import Card
+from tauid.card import Choice as Choice
 from tauid.layout import INPUT_NAMES
 from tauid.records import from_awkward
 
-Choice = Literal["network", "bdt"]
 Scores = dict[str, NDArray[Any]]
 
 # So many candidates do not all lack their clusters by chance, however they were selected.
@@ -40,7 +40,8 @@ class Identifier:
     def __post_init__(self) -> None:
         if self.identifier not in get_args(Choice):
             raise InputError(f"the identifier is {self.identifier!r}; expected 'network' or 'bdt'")
-        Card.of(self.model)
+        if "bdt" not in self.card.identifiers and self.identifier == "bdt":
+            raise LoadError("the model has no BDT")
 
     @classmethod
     def load(cls, path: str | PathLike[str], identifier: Choice = "network") -> "Identifier":
@@ -51,7 +52,7 @@ class Identifier:
         except LoadError as error:
             raise LoadError(f"{path}: {error}") from None
 
-    @property
+    @cached_property
     def card(self) -> Card:
         """The model's architecture, classes and working points."""
         return Card.of(self.model)

@@ -11,14 +11,14 @@ from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau import report as sections
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths
+from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
 from hltml.tau.performance import ClassPerformance, measure
 from hltml.tau.tally import Counter, Key, Tally, added
 from nn_core import InputError
 from samples.bundled import model_path
 from samples.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
-from samples.tau.labelled import Sample, Selection, fingerprint
+from samples.tau.labelled import Sample, Selection
 from tauid.identifier import Identifier
 from tauid.layout import CLASSES, TITLES, ProngClass
 from tauid.settings import Strict
@@ -93,10 +93,10 @@ def study(
 ) -> Evaluation:
     """Read the samples twice: for their pT spectra, and then to score them."""
     card = identifier.card
+    if not card.efficiencies:
+        raise InputError("the model has only raw scores, and no working points to evaluate")
     selection = Selection(**card.selection | settings.selection.model_dump(exclude_unset=True))
-    firsts = [sample.chunk for sample in samples if sample.chunk.start == 0]
-    names = job.map(fingerprint, firsts, "recognising training files")
-    seen = tuple(chunk.source for chunk, name in zip(firsts, names, strict=True) if name in card.trained_on)
+    seen, remarks = trained_on(job, samples, card)
     counter = Counter(identifier, selection, seen)
     spectra = added(job.map(counter.spectra, samples, "reading the pT spectra"))
     factors, filled = {}, []
@@ -105,22 +105,14 @@ def study(
         factors[prongs, True], factors[prongs, False] = balance(taus, jets, settings.reweight)
         filled += [prongs] if taus.total > 0 and jets.total > 0 else []
 
-    notes = [
-        f"There are no {TITLES[p]} taus, or no such jets, to evaluate on." for p in CLASSES if p not in filled
-    ]
-    if seen:
-        notes.append(
-            f"The model was trained on {len(seen)} of these files. Of those, only the "
-            f"{card.split['test']:.0%} of events that it held out (split.test) are used."
-        )
     if not filled:
-        raise InputError(
-            " ".join(["no prong class has both taus and jets to evaluate on.", *notes[len(CLASSES) :]])
-        )
+        raise InputError(" ".join(["no prong class has both taus and jets to evaluate on.", *remarks]))
+    absent = (TITLES[prongs] for prongs in CLASSES if prongs not in filled)
+    notes = [*remarks, *(f"There are no {title} taus, or no such jets, to evaluate on." for title in absent)]
     for note in notes:
         log.warning(note)
     tally = added(job.map(replace(counter, factors=factors).performance, samples, "scoring"))
-    classes = {p: measure(tally, p, counter.identifiers, card.efficiencies[p]) for p in filled}
+    classes = {p: measure(tally, p, card.identifiers, card.efficiencies[p]) for p in filled}
     return Evaluation(tally, classes, notes)
 
 
@@ -128,7 +120,8 @@ def write(
     report: Report, evaluation: Evaluation, identifier: Identifier, settings: EvaluationSettings
 ) -> None:
     """Add the evaluation to a report."""
-    names = sections.identifier_names(identifier.card.architecture)
+    labels = sections.identifier_names(identifier.card.architecture)
+    names = {choice: labels[choice] for choice in identifier.card.identifiers}
     method = f"Event weights are applied, and errors are statistical. {_WEIGHTING[settings.reweight]}"
     report.section("Working points", " ".join([method, *evaluation.notes]))
     sections.summarise(report, evaluation.classes, names)

@@ -6,9 +6,11 @@ from hltml.jobs import Job
 from nn_core import InputError
 from samples.branch_map import BranchMap
 from samples.bundled import model_path
+from samples.reader import Source
 from samples.sources import FileSpec, FileSpecs
-from samples.tau.labelled import Sample
+from samples.tau.labelled import Sample, fingerprint
 from samples.tau.ntuple import TREES
+from tauid.card import Card
 from tauid.identifier import Choice, Identifier
 
 DEMO_MODEL = "tau_model.onnx"
@@ -25,6 +27,17 @@ def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches
     if both := {chunk.source for chunk in taus} & {chunk.source for chunk in jets}:
         raise InputError(f"{both.pop().path} is given as signal and as background; it can be only one.")
     return [Sample(chunk, True) for chunk in taus] + [Sample(chunk, False) for chunk in jets]
+
+
+def trained_on(job: Job, samples: Iterable[Sample], card: Card) -> tuple[tuple[Source, ...], list[str]]:
+    """The files that training read, of which only the test events may be used, and a note on them."""
+    firsts = [sample.chunk for sample in samples if sample.chunk.start == 0]
+    names = job.map(fingerprint, firsts, "recognising training files")
+    seen = tuple(chunk.source for chunk, name in zip(firsts, names, strict=True) if name in card.trained_on)
+    if not seen:
+        return (), []
+    held_out = f"the {card.split['test']:.0%} of events that it held out (split.test)"
+    return seen, [f"The model was trained on {len(seen)} of these files. Of those, only {held_out} are used."]
 
 
 def paths(samples: Iterable[Sample]) -> list[str]:

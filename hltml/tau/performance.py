@@ -81,7 +81,8 @@ def measure(
     }
     gain = {
         name: point.rejection_at_target / points["bdt"][name].rejection_at_target
-        for name, point in points.get("network", {}).items()
+        for name, point in points[identifiers[0]].items()
+        if len(identifiers) > 1
     }
     return ClassPerformance(decided, {c: roc(tally, prongs, c).auc() for c in identifiers}, points, gain)
 

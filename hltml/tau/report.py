@@ -9,7 +9,7 @@ from hltml.report import Report, plots
 from hltml.report.plots import Tex
 from hltml.tau.performance import ClassPerformance, roc
 from hltml.tau.tally import Key, Tally
-from tauid.identifier import Choice
+from tauid.card import Choice
 from tauid.layout import TITLES, ProngClass
 
 _NETWORKS = {"rnn": "RNN", "deepset": "Deep set"}
@@ -32,19 +32,18 @@ def summarise(
     report: Report, classes: Mapping[ProngClass, ClassPerformance], names: Mapping[Choice, str]
 ) -> None:
     """Add the table of all working points, and that of who decided."""
-    identifiers = list(next(iter(classes.values())).points)
     header = ["Class", "Working point", "Target [%]"]
-    for choice in identifiers:
+    for choice in names:
         header += [f"{names[choice]} efficiency [%]", f"{names[choice]} rejection"]
     rows = []
     for prongs, measured in classes.items():
-        for name, point in measured.points["bdt"].items():
+        for name, point in measured.points[next(iter(names))].items():
             row: list[object] = [TITLES[prongs], name.replace("_", " "), round(100 * point.target, 3)]
             for points in measured.points.values():
                 row += [points[name].efficiency * 100, points[name].rejection]
             rows.append([*row, measured.gain[name]] if measured.gain else row)
     caption = "Rejection is one over the fraction of jets that pass."
-    if "network" in identifiers:
+    if len(names) > 1:
         header.append("Gain")
         caption += (
             " The gain is the ratio of the two rejections, each taken at exactly the target efficiency."
@@ -83,7 +82,7 @@ def describe(
     working_point: str,
 ) -> None:
     """Add the section of one class, showing `working_point` against each variable."""
-    title, names = TITLES[prongs], {choice: names[choice] for choice in measured.points}
+    title = TITLES[prongs]
     areas = " and ".join(f"{area} for the {names[choice]}" for choice, area in measured.auc.items())
     report.section(f"{title.capitalize()} candidates", f"The area under the ROC curve is {areas}.")
     report.figure(f"{prongs}_roc", rejection_curves(tally, prongs, names), "Cutting on the flat score.")
@@ -94,7 +93,7 @@ def describe(
 
     points = {name: measured.points[choice][working_point] for choice, name in names.items()}
     title = f"{title}, {working_point.replace('_', ' ')}"
-    any_point = points[names["bdt"]]
+    any_point = next(iter(points.values()))
     for quantity, ylabel in (("efficiency", "Tau efficiency"), ("rejection", "Jet rejection")):
         for variable, trend in any_point.against.items():
             trends = {name: point.against[variable] for name, point in points.items()}

@@ -70,7 +70,8 @@ def _score_chunk(scorer: Identifier, chunk: Chunk) -> Scores:
     try:
         candidates = ntuple.read_chunk(chunk, scorer.variables)
     except InputError as error:
-        if ntuple.missing(chunk, scorer.variables) and not ntuple.missing(chunk, scorer.card.bdt_variables):
+        for_bdt = scorer.card.bdt_variables
+        if for_bdt and ntuple.missing(chunk, scorer.variables) and not ntuple.missing(chunk, for_bdt):
             raise InputError(f"{error} The file does have all that --identifier bdt needs.") from None
         raise
     return {"entry": chunk.start + candidates.entry, **scorer.scores(candidates)}

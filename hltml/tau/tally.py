@@ -11,7 +11,7 @@ from nn_core.metrics import Histogram, score_edges
 from samples.reader import Source
 from samples.tau.labelled import Labelled, Sample, Selection, read_labelled
 from tauid import working_points
-from tauid.identifier import Choice, Identifier
+from tauid.identifier import Identifier
 from tauid.layout import CLASSES, ETA, PILEUP, PT, Decider, ProngClass
 from training.reweighting import Reweighting, spectrum
 from training.splits import Part, Split
@@ -68,10 +68,6 @@ class Counter:
     trained_on: tuple[Source, ...]
     factors: Mapping[tuple[ProngClass, bool], Reweighting] | None = None
 
-    @property
-    def identifiers(self) -> tuple[Choice, ...]:
-        return ("network", "bdt") if self.identifier.card.networks else ("bdt",)
-
     def spectra(self, sample: Sample) -> Tally:
         labelled = read_labelled(sample, self.selection)
         pt = labelled.candidates.columns[PT]
@@ -82,12 +78,11 @@ class Counter:
 
     def performance(self, sample: Sample) -> Tally:
         assert self.factors is not None
+        identifiers = self.identifier.card.identifiers
         against = [axis.variable for axis in AXES.values()]
         labelled = read_labelled(sample, self.selection, self.identifier.variables, against)
         columns = labelled.candidates.columns
-        scores = {
-            c: replace(self.identifier, identifier=c).scores(labelled.candidates) for c in self.identifiers
-        }
+        scores = {c: replace(self.identifier, identifier=c).scores(labelled.candidates) for c in identifiers}
         tally = {}
         for prongs, rows in self._classes(sample, labelled).items():
             weight = labelled.weight[rows] * self.factors[prongs, sample.signal](columns[PT][rows])
@@ -95,7 +90,7 @@ class Counter:
                 name: columns[a.variable][rows] * a.unit for name, a in AXES.items() if a.variable in columns
             }
             key = Key(prongs, sample.signal, "")
-            decided = scores[self.identifiers[0]]["identifier"][rows]
+            decided = scores[identifiers[0]]["identifier"][rows]
             tally[key._replace(quantity="decided")] = Histogram.of(decided, np.arange(len(Decider) + 1.0))
             for name, values in places.items():
                 tally[key._replace(quantity=name)] = Histogram.of(values, AXES[name].edges, weight)
