@@ -1,4 +1,4 @@
-"""Peak memory at ten times the input, and two cores against one. All are whole commands, start-up included."""
+"""Peak memory at ten times the input, and two cores against one. Whole commands, start-up included."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -67,6 +67,7 @@ def _check_size(text: str, origin: str) -> None:
 
 def parse_yaml(text: str, origin: str) -> object:
     """The value of a YAML text; `origin` names it in messages."""
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
         _check_size(text, origin)
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]

@@ -28,10 +28,20 @@ def _program() -> str:
     return digest.hexdigest()
 
 
+class _Canonical(pickle.Pickler):
+    """Gives equal values the same bytes in every process. What it writes is hashed, never loaded."""
+
+    def persistent_id(self, value: object) -> object:
+        if isinstance(value, set | frozenset):  # whose order depends on the process's hash seed
+            return sorted(map(fingerprint, value))
+        # Pickle writes a string differently the second time that it meets the very same object.
+        return bytearray(value, "utf-8", "surrogatepass") if type(value) is str else None
+
+
 def fingerprint(*parts: object) -> str:
     """A name that differs if any of the picklable `parts` does."""
     stream = io.BytesIO()
-    pickle.dump((_program(), parts), stream, protocol=5)
+    _Canonical(stream, protocol=5).dump((_program(), parts))
     return xxhash.xxh3_128_hexdigest(stream.getbuffer())
 
 

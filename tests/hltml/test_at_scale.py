@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import random
-import resource
 import shutil
 import signal
 import subprocess
@@ -20,6 +19,7 @@ import uproot
 from hltml.cli.main import run
 from hltml.jobs.resume import Finished
 from samples.bundled import bundled
+from support.capped import run_capped
 from support.taus import MODEL, mixed, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
@@ -146,27 +146,11 @@ def assert_gone(processes):
                 time.sleep(0.01)
 
 
-def with_room_for(size, command, errors):
-    """Run where no file can grow past `size` bytes, which fails a write as a full disk does."""
-
-    def limited():
-        sys.stderr = errors.open("w")
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-        code = run(command)
-        sys.stderr.flush()
-        os._exit(code)
-
-    process = FORK.Process(target=limited)
-    process.start()
-    process.join()
-    return process.exitcode, errors.read_text()
-
-
 @pytest.mark.parametrize(("name", "size"), [("out.root", 600), ("out.root", 20_000), ("out.parquet", 9000)])
 def test_a_full_disk_keeps_the_earlier_output_and_the_rerun_succeeds(inputs, serial, tmp_path, name, size):
     (tmp_path / name).write_text("earlier")
     command = scoring(inputs, tmp_path / name, pattern="0*.root")
-    code, message = with_room_for(size, command, tmp_path / "log")
+    code, message = run_capped(command, file_size=size)  # which fails a write as a full disk does
     assert (code, (tmp_path / name).read_text()) == (1, "earlier")
     assert f"cannot write {tmp_path / name}" in message
     assert "Traceback" not in message

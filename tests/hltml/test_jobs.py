@@ -2,6 +2,8 @@ import io
 import logging
 import os
 import signal
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -79,6 +81,17 @@ def test_a_changed_input_starts_afresh(tmp_path, interrupted):
     (tmp_path / "settings").write_text("second")
     run(interrupted, tmp_path / "out", inputs=[tmp_path / "settings"])
     assert interrupted.calls() == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_task_is_recognised_by_another_process():
+    script = "from hltml.jobs.resume import fingerprint; print(fingerprint(frozenset('abcdefgh'), {}))"
+    found = {
+        subprocess.check_output(
+            [sys.executable, "-c", script.format(words)], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed, words in (("1", "['a b'] * 2"), ("2", "['a b', ' '.join('ab')]"))
+    }
+    assert len(found) == 1
 
 
 def test_a_chunk_that_was_half_written_is_done_again(tmp_path, interrupted):
