@@ -22,6 +22,8 @@ _SQUARE = np.array([[3, 4, 6], [4, 5, 7], [6, 7, 8]])
 class Workbench:
     """The chain's own arrays after its last stage; vertices are rows as in `flavtag.fitting`."""
 
+    events: Events
+    settings: ChainSettings
     table: Table
     primaries: Doubles
     """One for each jet."""
@@ -83,7 +85,7 @@ def run_chain(events: Events, settings: ChainSettings) -> Workbench:
         inputs=inputs.astype(np.float32),
         vertex_charge=charges.astype(np.int32),
     )
-    return Workbench(table, primaries, secondaries, offsets, reconstruction)
+    return Workbench(events, settings, table, primaries, secondaries, offsets, reconstruction)
 
 
 def _cuts(settings: Vertexing) -> Cuts:

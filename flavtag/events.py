@@ -87,6 +87,27 @@ class Tracks:
 
 
 @dataclass(frozen=True)
+class Neutrals:
+    """The neutral particles of all events, one event after another. Only the track tagger reads them.
+
+    Attributes
+    ----------
+    offsets : (events + 1,)
+    jet : (particles,)
+        As for tracks.
+    momentum : (particles, 3)
+        In GeV.
+    hadron : (particles,)
+        False for a photon.
+    """
+
+    offsets: Integers
+    jet: Integers
+    momentum: Floats
+    hadron: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
 class Events:
     """Events to tag. Any float or integer width will do, and the arrays are never modified.
 
@@ -99,6 +120,7 @@ class Events:
     field: Floats
     jets: Jets
     tracks: Tracks
+    neutrals: Neutrals | None = None
 
     def __len__(self) -> int:
         return len(self.field)

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import Events, Integers, Jets, Tracks
+from flavtag.events import Events, Integers, Jets, Neutrals, Tracks
 from nn_core.errors import InputError
 
 MOMENTUM = ("px", "py", "pz", "e")
@@ -87,7 +87,16 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
             hits=np.stack([tracks.integers(name, -1) for name in HITS], axis=1) if has_hits else None,
             lepton=tracks.integers("lepton", 0) if tracks.has("lepton") else None,
         ),
+        _neutrals(array),
     )
+
+
+def _neutrals(array: ak.Array) -> Neutrals | None:
+    if not any(name.partition("_")[0] == "Neutral" for name in array.fields):
+        return None
+    lists = _Collection(array, "Neutral", "px")
+    jet, hadron = lists.values("jet", -1).astype(np.int32), lists.integers("hadron", 0) != 0
+    return Neutrals(lists.offsets, jet, lists.floats(MOMENTUM[:3]), hadron)
 
 
 def to_awkward(events: Events) -> ak.Array:
@@ -101,10 +110,11 @@ def to_awkward(events: Events) -> ak.Array:
         track_columns.update(zip(HITS, tracks.hits.T, strict=True))
     track_columns["lepton"] = tracks.lepton
     fields = {"bField": events.field.astype(np.float32)}
-    for name, columns, offsets in (
-        ("Jet", jet_columns, jets.offsets),
-        ("Track", track_columns, tracks.offsets),
-    ):
+    groups = [("Jet", jet_columns, jets.offsets), ("Track", track_columns, tracks.offsets)]
+    if (neutrals := events.neutrals) is not None:
+        momenta = zip(MOMENTUM[:3], neutrals.momentum.T, strict=True)
+        groups.append(("Neutral", dict(momenta, jet=neutrals.jet, hadron=neutrals.hadron), neutrals.offsets))
+    for name, columns, offsets in groups:
         for member, values in columns.items():
             if values is not None:
                 narrow = values.astype(np.float32 if values.dtype.kind == "f" else np.int32)

@@ -1,13 +1,15 @@
 """The track tagger: one network over all of a jet's tracks and its vertex inputs."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from flavtag.algebra import Singles
 from flavtag.results import INPUTS, TAGS
 from flavtag.settings import Strict
-from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity, columns
+from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
 from nn_core import Model, Output, ops
 
 CLASSES = ("b", "c", "light")
@@ -18,8 +20,8 @@ class Architecture(Strict):
 
     max_tracks: int = Field(32, ge=1, le=500, description="the most displaced tracks of a jet are used")
     embedding: int = Field(64, ge=1, le=1024, description="the first layer over each track")
-    width: int = Field(32, ge=1, le=1024, description="of a track's state")
-    blocks: int = Field(2, ge=0, le=16, description="of self-attention; with 0 the network is a deep set")
+    width: int = Field(64, ge=1, le=1024, description="of a track's state")
+    blocks: int = Field(0, ge=0, le=16, description="of self-attention; with 0 the network is a deep set")
     heads: int = Field(2, ge=1)
     pooled: int = Field(64, ge=1, le=1024, description="the layer that is summed over tracks")
     head: tuple[int, ...] = Field((96, 48), description="the layers after the sum")
@@ -33,8 +35,19 @@ class Architecture(Strict):
         return self
 
 
-def _variables(quantities: tuple[Quantity, ...]) -> tuple[ops.Variable, ...]:
-    return tuple(ops.Variable(quantity.name, quantity.unit) for quantity in quantities)
+def _prepared(name: str, quantities: tuple[Quantity, ...], sample: Singles, limit: int = 0) -> ops.Node:
+    """An input, transformed into columns that have mean 0 and about unit spread on the sample."""
+    variables = tuple(ops.Variable(quantity.name, quantity.unit) for quantity in quantities)
+    views = tuple(replace(view, source=place) for place, q in enumerate(quantities) for view in q.views)
+    values = Model({"views": ops.Transform(ops.Input(name, variables), views)})(sample)["views"]
+    scaled = []
+    for view, column in zip(views, values.T.astype(np.float64), strict=True):
+        # What never varied in training, such as leptons in a file without any, has no meaningful weights.
+        varies = len(column) > 0 and column.min() < column.max()
+        mean, spread = (column.mean(), max(column.std(), 0.5)) if varies else (0.0, np.inf)
+        scaled.append(replace(view, offset=view.offset - mean / view.scale, scale=view.scale / spread))
+    source = ops.Input(name, variables, limit > 0, limit, "significance_3d" if limit else None)
+    return ops.Transform(source, tuple(scaled))
 
 
 def _dense(x: ops.Node, width: int, activation: ops.Activation = ops.LINEAR) -> ops.Node:
@@ -52,20 +65,21 @@ def _block(x: ops.Node, heads: int) -> ops.Node:
     return ops.Arithmetic("add", x, _dense(_dense(_normalised(x), 2 * x.width, ops.RELU), x.width))
 
 
-def blank_network(architecture: Architecture) -> ops.Node:
-    """The logits of `CLASSES`, from the inputs ``jet`` and ``tracks``, ready to be trained."""
-    jet = ops.Input("jet", _variables(JET_QUANTITIES))
-    tracks = ops.Input(
-        "tracks", _variables(TRACK_QUANTITIES), True, architecture.max_tracks, "significance_3d"
-    )
-    x = _dense(ops.Transform(tracks, columns(TRACK_QUANTITIES)), architecture.embedding, ops.RELU)
+def blank_network(architecture: Architecture, of_jets: Singles, of_tracks: Singles) -> ops.Node:
+    """The logits of `CLASSES`, from the inputs ``jet`` and ``tracks``, ready to be trained.
+
+    `of_jets` and `of_tracks` are typical rows of the two inputs, by which they are standardised.
+    """
+    jet = _prepared("jet", JET_QUANTITIES, of_jets)
+    tracks = _prepared("tracks", TRACK_QUANTITIES, of_tracks, architecture.max_tracks)
+    x = _dense(tracks, architecture.embedding, ops.RELU)
     x = _dense(x, architecture.width, ops.LINEAR if architecture.blocks else ops.RELU)
     for _ in range(architecture.blocks):
         x = _block(x, architecture.heads)
     x = ops.Pool(_dense(_normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum")
     # A sum over some ten tracks would otherwise drown the jet's own inputs.
     x = ops.Transform(x, tuple(ops.Column(column, scale=0.2) for column in range(x.width)))
-    x = ops.Concat((ops.Transform(jet, columns(JET_QUANTITIES)), x))
+    x = ops.Concat((jet, x))
     for width in architecture.head:
         x = _dense(x, width, ops.RELU)
     return _dense(x, len(CLASSES))

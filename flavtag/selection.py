@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.algebra import Doubles, Indices
-from flavtag.events import GEV_PER_TESLA_MM, Events
+from flavtag.events import GEV_PER_TESLA_MM, Events, Integers, Jets
 from flavtag.helix import TRACK, TrackList
 from flavtag.results import Use
 from flavtag.settings import ChainSettings, HitRule, Selection
@@ -59,17 +59,8 @@ class Table:
 def tabulate(events: Events) -> Table:
     """Check the events against the limits, and copy their tracks into a table."""
     tracks, offsets = events.tracks, events.tracks.offsets.astype(np.int64)
-    n_jets, n_tracks = np.diff(events.jets.offsets), np.diff(offsets)
-    _refuse_above(n_tracks, MAX_EVENT_TRACKS, "an event")
-    event = np.repeat(np.arange(len(events)), n_tracks)
-    if (stray := tracks.jet >= n_jets[event]).any():
-        first = int(stray.argmax())
-        raise InputError(
-            f"a track belongs to jet {tracks.jet[first]} of an event with {n_jets[event[first]]} jets; "
-            "count the jets of each event from 0, and give -1 for a track in no jet"
-        )
-    # Each event has a slot for its tracks outside jets, then one for each jet.
-    slot = events.jets.offsets[event] + event + np.maximum(tracks.jet.astype(np.int64), -1) + 1
+    _refuse_above(np.diff(offsets), MAX_EVENT_TRACKS, "an event")
+    event, slot = jet_slots(events.jets, offsets, tracks.jet, "track")
     edges = np.concatenate([[0], np.cumsum(np.bincount(slot, minlength=len(events.jets) + len(events)))])
     own = np.arange(len(events.jets)) + events.jets.event + 1
     spans = np.stack([edges[own], edges[own + 1]], axis=1).astype(np.int64)
@@ -85,7 +76,7 @@ def tabulate(events: Events) -> Table:
     records["charge"] = np.sign(tracks.charge[order])
     records["vertex_hits"] = -1 if tracks.hits is None else tracks.hits[order, 0]
     records["lepton"] = 0 if tracks.lepton is None else np.abs(tracks.lepton[order])
-    _screen(cast(TrackList, records), values, slot[order].astype(np.int64))
+    _screen(cast(TrackList, records), values, slot[order])
 
     jets = np.array(events.jets.momentum, np.float64, order="C")
     taggable = (np.abs(jets) < 1e9).all(axis=1) & jets[:, :3].any(axis=1) & (jets[:, 3] >= 0)
@@ -94,6 +85,19 @@ def tabulate(events: Events) -> Table:
     jets[~taggable] = 0.0
     jets[jets[:, 3] == 0.0, 3] = 45.5  # as in LCFIVertex: half the Z mass
     return Table(records, order, offsets, spans, jets, taggable)
+
+
+def jet_slots(jets: Jets, offsets: Integers, jet: Integers, what: str) -> tuple[Indices, Indices]:
+    """The event and the slot of each particle. An event has a slot for those in no jet, then one a jet."""
+    event = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    available = np.diff(jets.offsets)[event]
+    if (stray := jet >= available).any():
+        first = int(stray.argmax())
+        raise InputError(
+            f"a {what} belongs to jet {jet[first]} of an event with {available[first]} jets; "
+            f"count the jets of each event from 0, and give -1 for a {what} in no jet"
+        )
+    return event, jets.offsets[event].astype(np.int64) + event + np.maximum(jet.astype(np.int64), -1) + 1
 
 
 def _refuse_above(counts: NDArray[Any], limit: int, what: str) -> None:

@@ -75,3 +75,5 @@ class ChainSettings(Strict):
     vertexing: Vertexing = Vertexing()
     inputs: Selection = Selection()
     resolution: Resolution = Resolution()
+    neutrals: bool = False
+    """Whether the track tagger is shown the jets' neutral particles."""

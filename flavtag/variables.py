@@ -5,9 +5,16 @@ on the azimuth, on the origin of the coordinates or on the overall sign of the c
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from nn_core.ops import Column
+
+CONES = (0.08, 0.16, 0.3, 0.6)
+"""The radii within which neutral particles are summed, in radians."""
+RAPIDITIES = (1.5, 2.0, 2.5)
+"""Those above which tracks are summed."""
+
+Row = tuple[str, str, *tuple[Column, ...]]
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,8 @@ def _tanh(size: float) -> Column:
     return Column(0, factor=1 / size, function="tanh", scale=1.5)
 
 
-def _table(*rows: tuple[str, str, *tuple[Column, ...]]) -> tuple[Quantity, ...]:
+def _table(*rows: Row) -> tuple[Quantity, ...]:
     return tuple(Quantity(name, unit, tuple(views)) for name, unit, *views in rows)
-
-
-def columns(quantities: tuple[Quantity, ...]) -> tuple[Column, ...]:
-    """The transform from a row of these quantities to network inputs."""
-    return tuple(replace(view, source=place) for place, q in enumerate(quantities) for view in q.views)
 
 
 def places(quantities: tuple[Quantity, ...], first: str) -> int:
@@ -44,14 +46,22 @@ def places(quantities: tuple[Quantity, ...], first: str) -> int:
     return [quantity.name for quantity in quantities].index(first)
 
 
-_FLAG = Column(0)
+def _split(axis: str) -> tuple[Row, ...]:
+    """The results of `misses.split_miss`."""
+    return (
+        (f"{axis}_forward", "", _tanh(4), _log(0.5, 300)),
+        (f"{axis}_sideways", "", _log(0.5, 300)),
+        (f"{axis}_crossing", "mm", _tanh(3), _log(0.03, 100)),
+    )
+
+
+_FLAG, _ANGLE, _PT = Column(0), _log(0.005, 1), _log(0.02, 5)
 
 TRACK_QUANTITIES = _table(
     # Kinematics and identity.
     ("momentum_fraction", "", _log(1e-3, 1), _tanh(0.4)),
     ("pt_rel", "GeV", _log(0.03, 10)),
     ("jet_angle", "rad", _log(0.01, 3)),
-    ("relative_charge", "", _FLAG),
     ("electron", "", _FLAG),
     ("muon", "", _FLAG),
     ("selected", "", _FLAG),
@@ -61,9 +71,7 @@ TRACK_QUANTITIES = _table(
     ("significance_3d", "", _log(0.5, 1000), _tanh(5)),
     ("impact_3d", "mm", _log(0.003, 100)),
     ("impact_error", "mm", _log(0.002, 1)),
-    ("forward_significance", "", _tanh(4), _log(0.5, 300)),
-    ("sideways_significance", "", _log(0.5, 300)),
-    ("jet_crossing", "mm", _tanh(3), _log(0.03, 100)),
+    *_split("jet"),
     ("in_primary_fit", "", _FLAG),
     # Against the line to the last secondary vertex.
     ("attached", "", _FLAG),
@@ -74,10 +82,10 @@ TRACK_QUANTITIES = _table(
     ("in_primary", "", _FLAG),
     ("in_first", "", _FLAG),
     ("in_later", "", _FLAG),
-    ("vertex_tracks", "", _tanh(5)),
-    ("vertex_mass", "GeV", _tanh(2.5)),
     ("vertex_flight", "mm", _log(0.05, 100)),
     ("vertex_significance", "", _log(1, 1000)),
+    ("vertex_tracks", "", _tanh(5)),
+    ("vertex_mass", "GeV", _tanh(2.5)),
     ("vertex_momentum_fraction", "", _tanh(0.6)),
     ("vertex_missing_pt", "GeV", _tanh(1.5)),
     ("vertex_charge", "", _tanh(2)),
@@ -92,6 +100,17 @@ TRACK_QUANTITIES = _table(
     ("pair_pointing", "rad", _log(0.003, 3)),
     ("pair_jet_angle", "rad", _log(0.01, 3)),
     ("pair_charge", "", _FLAG),
+    # Against the axes of `flavtag.shapes`, and together with other tracks.
+    ("displaced", "", _FLAG),
+    *((f"pt_{axis}", "GeV", _PT) for axis in ("core", "flight", "displaced", "hard")),
+    ("rapidity", "", Column(0, offset=-2, scale=0.7)),
+    *_split("core"),
+    *_split("flight"),
+    ("mass_with_displaced", "GeV", _tanh(3)),
+    ("mass_with_leading", "GeV", _tanh(2)),
+    ("charge_with_leading", "", _FLAG),
+    ("charge_with_displaced", "", _tanh(2)),
+    ("charge_with_jet", "", _tanh(4)),
 )
 
 JET_QUANTITIES = _table(
@@ -127,6 +146,30 @@ JET_QUANTITIES = _table(
             (f"{group}_momentum_fraction", "", _tanh(0.6)),
             (f"{group}_missing_pt", "GeV", _tanh(1.5)),
             (f"{group}_abs_charge", "", _tanh(2)),
+        )
+    ),
+    # The momentum flow of `flavtag.shapes`. "Unseen" is the jet less its tracks.
+    *((f"{axes}_angle", "rad", _ANGLE) for axes in ("core_jet", "flight_core", "flight_jet", "flight_hard")),
+    ("unseen_pt", "GeV", _log(0.1, 20)),
+    ("unseen_pl", "GeV", _tanh(30), _log(2, 300)),
+    *(
+        row
+        for place in range(len(RAPIDITIES))
+        for row in (
+            (f"slice{place}_mass", "GeV", _tanh(4)),
+            (f"slice{place}_energy", "GeV", _log(3, 300)),
+            (f"slice{place}_pt", "GeV", _log(0.03, 5)),
+        )
+    ),
+    *(
+        row
+        for place in range(len(CONES))
+        for row in (
+            (f"cone{place}_neutrals", "", _tanh(6)),
+            (f"cone{place}_energy", "GeV", _log(0.5, 100)),
+            (f"cone{place}_hadron_energy", "GeV", _log(0.5, 100)),
+            (f"cone{place}_mass_with_displaced", "GeV", _tanh(5)),
+            (f"cone{place}_pt_with_displaced", "GeV", _log(0.05, 5)),
         )
     ),
 )

@@ -35,7 +35,7 @@ def load_tagger(model: FileSpec, chain: ChainSettings | None = None) -> Tagger:
         return tagger
     sections = tagger.settings.model_dump()
     for name, given in chain.model_dump(exclude_unset=True).items():
-        sections[name] |= given
+        sections[name] = sections[name] | given if isinstance(given, dict) else given
     return replace(tagger, settings=ChainSettings.model_validate(sections))
 
 

@@ -17,7 +17,7 @@ from hltml.jobs import Execution, Job
 from hltml.settings import load_settings
 from samples.branch_map import load_branch_map
 from samples.jets.naming import naming_file
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_events
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, first_events, read_events
 from samples.reader import Chunk
 from samples.sources import FileSpec, FileSpecs
 
@@ -69,8 +69,7 @@ def score(
     with Job(output, Execution(jobs, scheduler), [*model_files(model), config, branches]) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         # Truth in any file gives the column; the other files' jets are then of unknown flavour.
-        firsts = (chunk.head(1) for chunk in chunks if chunk.start == 0)
-        truth = any(read_events(first, settings.input).jets.flavour is not None for first in firsts)
+        truth = any(events.jets.flavour is not None for events in first_events(chunks, settings.input))
         total = job.write_scores(partial(_tag, tagger, settings.input, truth), chunks, "jets", count)
     scored = Scored(total, counts["untagged"], counts["broken"])
     log.info(
@@ -80,7 +79,7 @@ def score(
 
 
 def _tag(tagger: Tagger, settings: InputSettings, truth: bool, chunk: Chunk) -> Columns:
-    events = read_events(chunk, settings)
+    events = read_events(chunk, settings, tagger.settings.neutrals)
     with naming_file(chunk):
         tagged = tagger.run(events)
     jets, tracks, event = events.jets, events.tracks, events.jets.event

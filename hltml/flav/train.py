@@ -17,7 +17,7 @@ from hltml.settings import load_settings
 from nn_core import InputError
 from nn_core.atomic import whole
 from samples.branch_map import load_branch_map
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
 from samples.reader import Chunk
 from samples.sources import FileSpec, FileSpecs, protect_inputs
 from training.flavour.recipe import Recipe
@@ -61,7 +61,7 @@ def train(
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])
         target.parent.mkdir(parents=True, exist_ok=True)
-        settings = _with_resolution(settings, job, chunks)
+        settings = _with_neutrals(_with_resolution(settings, job, chunks), chunks)
         for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
             cache.append(table)
         meter = partial(epoch_meter, epochs=settings.training.epochs)
@@ -87,3 +87,13 @@ def _with_resolution(settings: FlavourSettings, job: Job, chunks: Sequence[Chunk
     counts = sum(job.map(partial(significances, settings), chunks, "fitting the resolution"), np.zeros(()))
     chain = settings.chain.model_copy(update={"resolution": fit_resolution(counts).model_copy(update=given)})
     return settings.model_copy(update={"chain": chain})
+
+
+def _with_neutrals(settings: FlavourSettings, chunks: Sequence[Chunk]) -> FlavourSettings:
+    """The track tagger sees neutral particles if every file has them, unless the user has chosen."""
+    if "neutrals" in settings.chain.model_fields_set or not isinstance(settings, TrackSettings):
+        return settings
+    present = all(events.neutrals is not None for events in first_events(chunks, settings.input))
+    if present:
+        log.info("Using the neutral particles too, so the model will need them in the files that it tags.")
+    return settings.model_copy(update={"chain": settings.chain.model_copy(update={"neutrals": present})})

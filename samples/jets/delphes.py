@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
-from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, Jets, Tracks
+from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, Jets, Neutrals, Tracks
 from nn_core.errors import InputError
 from samples.column import Column
 from samples.fields import Field
 from samples.jets.field import implied_field
+from samples.jets.podio import events_of
 from samples.jets.settings import InputSettings
 from samples.reader import Chunk
 
@@ -22,6 +23,7 @@ _ROW, _COLUMN = np.tril_indices(5)
 _ERRORS = tuple(
     "Error" + _PARAMETERS[j] + (_PARAMETERS[i] if i != j else "") for i, j in zip(_ROW, _COLUMN, strict=True)
 )
+_NEUTRALS = ("EFlowPhoton", "EFlowNeutralHadron")
 # The top byte of a reference tells the process that wrote it.
 _ID_MASK = 0xFFFFFF
 
@@ -56,7 +58,7 @@ class _Collections:
         return pt, 2 * half_curvature
 
 
-def read(chunk: Chunk, settings: InputSettings) -> Events:
+def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     """The events of a chunk. Of the truth in a track, only whether it is an electron or a muon is used."""
     usual_tracks = "Track" if chunk.has("Track.D0") and not chunk.has("EFlowTrack.D0") else "EFlowTrack"
     names = _Collections(settings.jets or "Jet", settings.tracks or usual_tracks)
@@ -74,10 +76,11 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
         )
     errors[:, _ROW == _COLUMN] **= 2
     jets = _jets(jet)
+    constituents = chunk.objects(f"{names.jets}.Constituents").refs
     kind = np.abs(track["PID"].values)
     tracks = Tracks(
         offsets=track["D0"].offsets[0],
-        jet=_jet_of_track(chunk.objects(f"{names.jets}.Constituents").refs, jets, track["fUniqueID"]),
+        jet=_jet_of(constituents, jets, track["fUniqueID"]),
         charge=track["Charge"].values,
         helix=np.stack([track[name].values for name in _PARAMETERS], axis=1) * _TO_LCIO,
         covariance=errors * (_TO_LCIO[_ROW] * _TO_LCIO[_COLUMN]),
@@ -89,14 +92,40 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
             " were clustered from tracks, or their tracks: --set input.jets=NAME, --set input.tracks=NAME"
         )
     field = settings.field or implied_field(chunk, names.pt_and_omega)
-    return Events(np.full(len(jets.offsets) - 1, field), jets, tracks)
+    towers = _neutrals(chunk, constituents, jets) if neutrals else None
+    return Events(np.full(len(jets.offsets) - 1, field), jets, tracks, towers)
+
+
+def _neutrals(chunk: Chunk, constituents: ak.Array, jets: Jets) -> Neutrals | None:
+    """The photons and the neutral hadrons of energy flow, if the file has both."""
+    members = {"ET": np.float32, "Eta": np.float32, "Phi": np.float32, "fUniqueID": np.int64}
+    fields = [Field(f"{kind}.{name}", dtype=dtype) for kind in _NEUTRALS for name, dtype in members.items()]
+    if not all(map(chunk.has, fields)):
+        return None
+    columns = chunk.read(fields)
+    photons, hadrons = ([columns[f"{kind}.{name}"] for name in members] for kind in _NEUTRALS)
+    event = np.concatenate([events_of(photons[0]), events_of(hadrons[0])])
+    order = np.argsort(event, kind="stable")
+    et, eta, phi, ids = (
+        np.concatenate([a.values, b.values])[order] for a, b in zip(photons, hadrons, strict=True)
+    )
+    offsets = photons[0].offsets[0] + hadrons[0].offsets[0]
+    with np.errstate(all="ignore"):
+        momentum = _momentum(et, eta, phi)
+    jet = _jet_of(constituents, jets, Column(ids, (offsets,)))
+    return Neutrals(offsets, jet, momentum, order >= len(photons[0].values))
+
+
+def _momentum(pt: Floats, eta: Floats, phi: Floats) -> Floats:
+    eta, phi = eta.astype(np.float64), phi.astype(np.float64)
+    return np.column_stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)])
 
 
 def _jets(columns: dict[str, Column]) -> Jets:
     pt, eta, phi, mass = (columns[name].values.astype(np.float64) for name in ("PT", "Eta", "Phi", "Mass"))
     with np.errstate(all="ignore"):
         energy = np.hypot(pt * np.cosh(eta), mass)
-        momentum = np.column_stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta), energy])
+        momentum = np.column_stack([_momentum(pt, eta, phi), energy])
     flavour = None
     if "Flavor" in columns:
         # 0 and 21 mean that no quark was found near the jet, which says nothing about its hadrons.
@@ -105,8 +134,8 @@ def _jets(columns: dict[str, Column]) -> Jets:
     return Jets(columns["PT"].offsets[0], momentum, flavour)
 
 
-def _jet_of_track(constituents: ak.Array, jets: Jets, ids: Column) -> Integers:
-    """Look each track up among the constituents of its event's jets."""
+def _jet_of(constituents: ak.Array, jets: Jets, ids: Column) -> Integers:
+    """Look each object up among the constituents of its event's jets."""
     references = Column.of(constituents)
     owner = np.repeat(np.arange(len(jets)), np.diff(references.offsets[1]))
     if not len(owner):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flavtag.events import Events, Floats, Integers, Jets, Tracks
+from flavtag.events import Events, Floats, Integers, Jets, Neutrals, Tracks
 from nn_core.errors import InputError
 from samples.column import Column
 from samples.fields import Field
@@ -35,7 +35,7 @@ def recognises(chunk: Chunk) -> bool:
     return any(name.endswith(".trackStates_begin") for name in chunk.names)
 
 
-def read(chunk: Chunk, settings: InputSettings) -> Events:
+def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     """The events of a chunk, with one track for each charged particle. Hit counts are not read."""
     names = _Collections(*(_collection(chunk, kind, getattr(settings, kind)) for kind in _USUAL))
     axis = _read(chunk, names.jets, (*_MOMENTUM, "energy"))
@@ -64,7 +64,23 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
         fields = np.abs(stored.values)
     elif settings.field is None:
         fields[:] = implied_field(chunk, names.pt_and_omega)
-    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks)
+    flow = _neutrals(chunk, names.particles, jet) if neutrals else None
+    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks, flow)
+
+
+def _neutrals(chunk: Chunk, particles: str, jet: Integers) -> Neutrals:
+    """Particle flow states which are photons; the Delphes converter only gives the others a mass."""
+    charge, kind, mass, *momentum = _read(
+        chunk, particles, ("charge", _kind(chunk, particles), "mass", *_MOMENTUM)
+    )
+    rows = np.flatnonzero(charge.values == 0)
+    hadron = np.where(kind.values == 0, mass.values > 0.1, kind.values != 22)
+    offsets = np.searchsorted(rows, charge.offsets[0])
+    return Neutrals(offsets, jet[rows], _stack(momentum)[rows], hadron[rows])
+
+
+def _kind(chunk: Chunk, particles: str) -> str:
+    return "PDG" if chunk.has(f"{particles}.PDG") else "type"
 
 
 @dataclass(frozen=True)
@@ -150,7 +166,7 @@ def _stack(columns: Sequence[Column]) -> Floats:
 
 def _leptons(chunk: Chunk, particles: str) -> Integers:
     """Particle flow states a particle's kind; the Delphes converter only gives it the lepton's mass."""
-    kind, mass = _read(chunk, particles, ("PDG" if chunk.has(f"{particles}.PDG") else "type", "mass"))
+    kind, mass = _read(chunk, particles, (_kind(chunk, particles), "mass"))
     lepton = np.zeros(len(mass.values), np.int32)
     for code, lepton_mass in _LEPTON_MASSES.items():
         by_mass = (kind.values == 0) & (np.abs(mass.values - lepton_mass) < 1e-4)

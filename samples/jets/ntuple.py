@@ -16,7 +16,15 @@ from samples.reader import Chunk
 TREE = "events"
 
 _FIELD = Field("bField", ("magFieldBz",), required=False)
+_NEUTRALS = (
+    *(
+        Field(f"Neutral_{axis}", unit="GeV", typical=(0.005, 50.0), required=False)
+        for axis in ("px", "py", "pz")
+    ),
+    *(Field(f"Neutral_{name}", required=False, dtype=np.int32) for name in ("jet", "hadron")),
+)
 FIELDS = (
+    *_NEUTRALS,
     _FIELD,
     *MOMENTUM,
     Field("Jet_flavour", ("Jet_flavor",), required=False, dtype=np.int32),
@@ -28,9 +36,9 @@ FIELDS = (
 )
 
 
-def read(chunk: Chunk, settings: InputSettings) -> Events:
+def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     """The events of a chunk."""
-    columns = chunk.read(FIELDS)
+    columns = chunk.read([field for field in FIELDS if neutrals or field not in _NEUTRALS])
     if (field := columns.get(_FIELD.name)) is not None and field.values.shape == (len(chunk),):
         columns[_FIELD.name] = Column(field.values)
     elif settings.field is None:
@@ -47,6 +55,7 @@ def branches(events: Events, numbers: Integers) -> dict[str, Integers | ak.Array
         group: ak.zip(
             {name.partition("_")[2]: array[name] for name in array.fields if name.startswith(group)}
         )
-        for group in ("Jet", "Track")
+        for group in ("Jet", "Track", "Neutral")
+        if group != "Neutral" or events.neutrals is not None
     }
     return {"event": numbers, _FIELD.name: array[_FIELD.name], **lists}

@@ -35,10 +35,11 @@ def in_our_units(events: Events, branches: BranchMap) -> Events:
         factors = np.array([branches.scale(field) for field in fields])
         return values if np.all(factors == 1) else values * factors
 
-    jets, tracks = events.jets, events.tracks
+    jets, tracks, neutrals = events.jets, events.tracks, events.neutrals
     return replace(
         events,
         jets=replace(jets, momentum=scaled(jets.momentum, MOMENTUM)),
+        neutrals=neutrals and replace(neutrals, momentum=scaled(neutrals.momentum, MOMENTUM[:3])),
         tracks=replace(
             tracks, helix=scaled(tracks.helix, HELIX), covariance=scaled(tracks.covariance, COVARIANCE)
         ),

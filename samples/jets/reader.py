@@ -1,5 +1,6 @@
 """Read a chunk of any jet file. The layout is recognised from the branches."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ __all__ = [
     "TREES",
     "Bookkeeping",
     "InputSettings",
+    "first_events",
     "read_bookkeeping",
     "read_events",
 ]
@@ -37,8 +39,10 @@ FIELDS = (*ntuple.FIELDS, _NUMBER, _WEIGHT)
 """What a branch map may name. For Delphes and EDM4hep it can state units, but renames no jet or track."""
 
 
-def read_events(chunk: Chunk, settings: InputSettings | None = None) -> Events:
+def read_events(chunk: Chunk, settings: InputSettings | None = None, neutrals: bool = True) -> Events:
     """The jets and tracks of a chunk of our ntuple, a Delphes file or an EDM4hep file.
+
+    With `neutrals`, its neutral particles too, if it has them.
 
     Raises
     ------
@@ -47,13 +51,18 @@ def read_events(chunk: Chunk, settings: InputSettings | None = None) -> Events:
     """
     settings = settings or InputSettings()
     if delphes.recognises(chunk):
-        events = in_our_units(delphes.read(chunk, settings), chunk.source.branches)
+        events = in_our_units(delphes.read(chunk, settings, neutrals), chunk.source.branches)
     elif edm4hep.recognises(chunk):
-        events = in_our_units(edm4hep.read(chunk, settings), chunk.source.branches)
+        events = in_our_units(edm4hep.read(chunk, settings, neutrals), chunk.source.branches)
     else:
-        events = ntuple.read(chunk, settings)
+        events = ntuple.read(chunk, settings, neutrals)
     check_tracks(chunk.source.path, events)
     return events
+
+
+def first_events(chunks: Iterable[Chunk], settings: InputSettings) -> Iterator[Events]:
+    """The first event of each file, which shows what the file offers."""
+    return (read_events(chunk.head(1), settings) for chunk in chunks if chunk.start == 0)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from training.settings import Progress
 Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
 
 _B, _C, _LIGHT = range(3)
-_CHECKED_JETS = 2000
+_CHECKED_JETS, _STANDARDISING_JETS = 2000, 20_000
 
 
 @dataclass
@@ -100,7 +100,11 @@ class Recipe:
 
     def _track_tagger(self, settings: TrackSettings) -> Model:
         examples = self.sample.examples(self.sample.classes, np.ones(len(self.sample.classes), np.bool_))
-        graph = network.blank_network(settings.network)
+        everyone = len(self.sample.classes)
+        spread = np.arange(0, everyone, -(-everyone // _STANDARDISING_JETS))
+        of_jets, of_tracks = (self.sample.inputs[name][spread] for name in ("jet", "tracks"))
+        assert isinstance(of_tracks, Ragged)
+        graph = network.blank_network(settings.network, np.asarray(of_jets), of_tracks.values)
         return network.track_tagger(self._fit("tracks", graph, examples, "multiclass"))
 
     def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:

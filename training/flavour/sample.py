@@ -25,7 +25,7 @@ FLAVOURS = (B, C, LIGHT)
 
 
 def _labelled_events(settings: FlavourSettings, chunk: Chunk) -> Events:
-    events = read_events(chunk, settings.input)
+    events = read_events(chunk, settings.input, settings.chain.neutrals)
     if events.jets.flavour is None:
         raise InputError(
             f"{chunk.source.path} has no true flavour to train on. Give files with Jet_flavour, Delphes's "

@@ -10,7 +10,7 @@ from training.splits import Split
 
 
 class FlavourSettings(Strict):
-    """What both taggers have in common. ``chain.resolution`` is fitted to the data unless it is given."""
+    """What both taggers share. Unless given, ``chain.resolution`` and ``chain.neutrals`` follow the data."""
 
     input: InputSettings = InputSettings()
     chain: ChainSettings = ChainSettings()
@@ -23,7 +23,7 @@ class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
     network: Architecture = Architecture()
-    training: TrainingSettings = TrainingSettings(epochs=20, weight_decay=0.3, learning_rate=3e-3)
+    training: TrainingSettings = TrainingSettings(epochs=40, weight_decay=0.15, dropout=0.1, patience=40)
 
 
 class NetSettings(FlavourSettings):
