@@ -1,21 +1,14 @@
-"""The graph around one histogram's autoencoder.
-
-It works on the square roots of the unit-area histogram. Counting noise is then the same in every filled
-bin, 1 / (4 * entries) in variance, so the peak does not drown the tails.
-"""
+"""The graph around one histogram's autoencoder, which works on the unit-area histogram."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from datacert.conditions import Doubles
-from datacert.spec import Score
 from nn_core import ops
 
 Layer = tuple[Doubles, Doubles]
 """Weights of shape (inputs, neurons), and the bias."""
-
-SQRT = ops.Activation("sqrt")
 
 
 def hidden_width(bins: int) -> int:
@@ -45,13 +38,8 @@ def network(x: ops.Node, layers: Sequence[Layer]) -> ops.Node:
     return x
 
 
-def autoencoder(counts: ops.Input, layers: Sequence[Layer], score: Score) -> tuple[ops.Node, ops.Node]:
-    """From raw counts, the error, shape (n, 1), and the unit-area reconstruction, shape (n, bins)."""
+def autoencoder(counts: ops.Input, layers: Sequence[Layer]) -> tuple[ops.Node, ops.Node]:
+    """From raw counts, the summed squared error, shape (n, 1), and the reconstruction, shape (n, bins)."""
     shares = ops.Arithmetic("divide", counts, total(counts))
-    roots = ops.Activate(shares, SQRT)
-    rebuilt = network(roots, layers)
-    reconstruction = squared(ops.Activate(rebuilt, ops.RELU))
-    if score == "mse":
-        square_error = total(squared(ops.Arithmetic("subtract", shares, reconstruction)))
-        return ops.Arithmetic("divide", square_error, ops.Constant.of(counts.width)), reconstruction
-    return total(squared(ops.Arithmetic("subtract", roots, rebuilt))), reconstruction
+    rebuilt = network(shares, layers)
+    return total(squared(ops.Arithmetic("subtract", shares, rebuilt))), ops.Activate(rebuilt, ops.RELU)

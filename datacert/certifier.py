@@ -38,7 +38,7 @@ class Certifier:
     """Certifies lumisections with a trained model. It pickles, and threads may share it.
 
     The model's inputs are ``h0``, ``h1``, ... (the counts of each histogram), ``moments`` (the features of a
-    lumisection) and ``run`` (those of a run). Each part of the graph runs by itself, when its input is at hand.
+    lumisection) and ``run`` (those of a run). Each part of the graph runs when its own input is at hand.
     """
 
     def __init__(self, model: Model) -> None:
@@ -113,7 +113,7 @@ class Certifier:
         return self._columns[name]
 
     def reduce(self, histograms: Histograms) -> Records:
-        """Run the autoencoder and take the moments. A histogram that the model does not watch gives nothing."""
+        """Run the autoencoder and take the moments. A histogram that is not watched gives nothing."""
         column = self.column(histograms.name)
         if column is None or not len(histograms):
             return np.empty(0, RECORD)
@@ -151,7 +151,10 @@ class Certifier:
         table["recorded"] = (
             conditions.luminosity.at(run.number, run.lumi)[0] if conditions.luminosity else np.nan
         )
-        return Judged(Verdicts(table, flags, step1, spec.names, tuple(spec.flags)), worst / spec.threshold)
+        return Judged(
+            Verdicts(table, flags, step1, spec.names, tuple(spec.flags)),
+            np.divide(worst, spec.threshold, dtype=np.float32),
+        )
 
     def collect(self, parts: Sequence[Verdicts]) -> Verdicts:
         """The verdicts on several runs as one."""

@@ -28,7 +28,7 @@ class Luminosity:
         if not (agree := np.isclose(values, values[first][inverse], equal_nan=True).all(axis=1)).all():
             at = np.argmin(agree)
             raise InputError(
-                f"run {np.asarray(run)[at]}, lumisection {np.asarray(lumi)[at]} has two luminosities. Keep one."
+                f"run {np.asarray(run)[at]}, lumisection {np.asarray(lumi)[at]} has two luminosities."
             )
         return cls(keys, values[first, 0], values[first, 1])
 
@@ -73,7 +73,7 @@ class RunTable:
 
 @dataclass(frozen=True)
 class Conditions:
-    """Each part is optional. Without `dcs` the detector counts as on; an empty `dcs` means that it never was."""
+    """Each part is optional. Without `dcs` the detector counts as on; with an empty one, as off."""
 
     dcs: LumiSet | None = None
     luminosity: Luminosity | None = None

@@ -58,26 +58,40 @@ def reduce_rows(
 @kernel
 def running_median(series: Floats, reach: int) -> Floats:
     """Along each row, the median of a value and the `reach` nearest on either side. NaN is passed over."""
-    out = np.full(series.shape, np.nan, np.float32)
-    present, window = np.empty(series.shape[1], np.int64), np.empty(2 * reach + 2, np.float32)
+    out, present = np.full(series.shape, np.nan, np.float32), np.empty(series.shape[1], np.int64)
+    window, spare = np.empty(2 * reach + 2, np.float32), np.empty(2 * reach + 2, np.float32)
     for row in range(len(series)):
         values, count, size = series[row], 0, 0
         for i in range(len(values)):
-            if not np.isnan(values[i]):
-                present[count] = i
-                count += 1
+            present[count] = i
+            count += not np.isnan(values[i])
         for centre in range(-reach, count):
             if centre > reach:
-                leaving, size = values[present[centre - reach - 1]], size - 1
-                for i in range(size):
-                    window[i] = window[i] if window[i] < leaving else window[i + 1]
+                size = _remove(window, size, values[present[centre - reach - 1]], spare)
+                window, spare = spare, window
             if centre + reach < count:
-                entering, below = values[present[centre + reach]], np.float32(-np.inf)
-                window[size] = np.inf
-                size += 1
-                # An insertion without branches: the sorted order of noise cannot be predicted.
-                for i in range(size):
-                    window[i], below = max(below, min(window[i], entering)), window[i]
+                size = _insert(window, size, values[present[centre + reach]], spare)
+                window, spare = spare, window
             if centre >= 0:
                 out[row, present[centre]] = 0.5 * (window[(size - 1) // 2] + window[size // 2])
     return out
+
+
+# These two rewrite the whole sorted window without a branch, since the order of noise cannot be predicted.
+@inline
+def _remove(window: Floats, size: int, value: np.float32, out: Floats) -> int:
+    for i in range(size - 1):
+        here, above = window[i], window[i + 1]
+        out[i] = here if here < value else above
+    return size - 1
+
+
+@inline
+def _insert(window: Floats, size: int, value: np.float32, out: Floats) -> int:
+    window[size] = np.inf
+    out[0] = min(window[0], value)
+    for i in range(size):
+        below, here = window[i], window[i + 1]
+        lower = here if here < value else value
+        out[i + 1] = below if below > lower else lower
+    return size + 1

@@ -18,13 +18,13 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Labels:
-    """The `golden` lumisections are good. The `bad` ones are bad or, if there is no such list, all others are."""
+    """The `golden` lumisections are good. The `bad` ones are bad or, without that list, all others."""
 
     golden: LumiSet
     bad: LumiSet | None = None
 
     def of(self, table: NDArray[np.void]) -> tuple[Mask, Mask]:
-        """Which rows of `Verdicts.lumisections` are good, and which bad. With the DCS bits off they are neither."""
+        """Which rows of `Verdicts.lumisections` are good, and which bad. With DCS off they are neither."""
         on, golden = table["cause"] != Cause.DCS_OFF, self.golden.contains(table["run"], table["lumi"])
         bad = ~golden if self.bad is None else self.bad.contains(table["run"], table["lumi"])
         return on & golden & ~bad, on & bad
@@ -36,8 +36,8 @@ class Labels:
             row = np.searchsorted(numbers, verdicts.lumisections["run"])
             good, bad = (np.bincount(row, chosen, len(numbers)) for chosen in self.of(verdicts.lumisections))
         else:
-            good = np.isin(numbers, self.golden.runs)
-            bad = ~good if self.bad is None else np.isin(numbers, self.bad.runs) & ~good
+            good = np.isin(numbers, self.golden.runs).astype(int)
+            bad = (1 - good) * (1 if self.bad is None else np.isin(numbers, self.bad.runs))
         return np.where(good + bad > 0, bad > good, np.nan)
 
 
@@ -78,7 +78,7 @@ def weights(table: NDArray[np.void]) -> Doubles:
 
 @dataclass(frozen=True)
 class Performance:
-    """Over the labelled lumisections with their DCS bits on. Shares are of luminosity, where that is known."""
+    """Over the labelled lumisections with DCS on. Shares are of luminosity, where that is known."""
 
     good: int
     bad: int

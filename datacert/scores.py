@@ -7,7 +7,7 @@ from datacert.kernels import Floats
 from datacert.spec import Spec
 
 HALF_GOOD = 10.0
-"""The score at which a group's goodness is one half. Healthy groups lie near 1, so they cost next to nothing."""
+"""The score at which a group's goodness is one half. Healthy groups, near 1, cost next to nothing."""
 
 
 def signals(spec: Spec, entries: Floats, raw: Floats) -> Floats:
@@ -24,6 +24,8 @@ def signals(spec: Spec, entries: Floats, raw: Floats) -> Floats:
     limits = np.array([histogram.limits for histogram in spec.histograms], np.float32)
     scaled = raw / limits.T[:, None]
     scaled[0] /= noise / np.maximum(entries, np.float32(1e-9)) + drift
+    # Novelty is the logarithm of a distance. Past its limit the distance itself counts, as with the jumps.
+    scaled[1] = np.maximum(scaled[1], np.expm1(np.minimum(raw[1], 60)) / np.expm1(limits[:, 1]))
     if spec.score == "mse":
         scaled[1:] = 0
     return scaled

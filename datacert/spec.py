@@ -30,11 +30,11 @@ class Monitored(Frozen):
     group: str = Field(description="its primary dataset or feature group: a channel of the fuzzy AND")
     min_entries: float = Field(gt=0)
     noise: float = Field(
-        0, ge=0, description="counting noise adds noise / entries to the autoencoder's error"
+        default=0, ge=0, description="counting noise adds noise / entries to the autoencoder's error"
     )
-    drift: float = Field(1, gt=0, description="and drift between good runs adds this")
+    drift: float = Field(default=1, gt=0, description="and drift between good runs adds this")
     limits: tuple[float, float, float, float] = Field(
-        (1, 1, 1, 1), description="of each signal, in good data"
+        default=(1, 1, 1, 1), description="of each signal, in good data"
     )
 
 
@@ -53,7 +53,7 @@ class Screen(Frozen):
 
     method: str
     threshold: float
-    columns: tuple[str, ...] = Field((), description="those that it takes from a run table")
+    columns: tuple[str, ...] = Field(default=(), description="those that it takes from a run table")
     trials: tuple[Trial, ...] = ()
 
 
@@ -66,10 +66,10 @@ class Spec(Frozen):
     neighbours: int = Field(ge=1, le=1000)
     luminosity: bool = Field(description="whether rates are per recorded luminosity, and pile-up is used")
     loss: float = Field(description="the share of held-out good data above `threshold`")
-    threshold: float = Field(1, gt=0)
-    pca_threshold: float = Field(1, gt=0)
+    threshold: float = Field(default=1, gt=0)
+    pca_threshold: float = Field(default=1, gt=0)
     screen: Screen = Screen(method="none", threshold=0)
-    runs: tuple[int, ...] = Field((), description="all that training saw")
+    runs: tuple[int, ...] = Field(default=(), description="all that training saw")
 
     @classmethod
     def of(cls, metadata: Mapping[str, object]) -> Self:
@@ -79,7 +79,7 @@ class Spec(Frozen):
             raise LoadError("it is not a certification model. Make one with `hltml cert train`.")
         if stored.get("format") != FORMAT:
             raise LoadError(
-                f"its certification format is {stored.get('format')}; this hltml reads {FORMAT}. Upgrade hltml."
+                f"its certification format is {stored.get('format')}, not {FORMAT}. Upgrade hltml."
             )
         try:
             return cls.model_validate(stored)

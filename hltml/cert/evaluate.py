@@ -101,7 +101,9 @@ def _cross_validate(
             on = conditions.powered(run.number, run.lumi)
             good_share[run.number] = golden.contains(run.number, run.lumi[on]).sum() / max(on.sum(), 1)
         numbers = np.array(list(good_share))
-        fold = stratified(numbers, np.array(list(good_share.values())) < 0.5, folds, settings.blocks or len(numbers))
+        fold = stratified(
+            numbers, np.array(list(good_share.values())) < 0.5, folds, settings.blocks or len(numbers)
+        )
         parts = []
         for index in np.unique(fold):
             held = tuple(numbers[fold == index].tolist())

@@ -100,6 +100,6 @@ class Outcome:
 
 
 def concern(table: NDArray[np.void]) -> float:
-    """How much a run needs a look: each bad lumisection adds the logarithm of its score, or at least a little."""
+    """How much a run needs a look: each doubtful lumisection adds a little, and the log of its score."""
     doubtful = (table["status"] != Status.GOOD) & (table["cause"] != Cause.DCS_OFF)
     return float(np.sum(0.1 + np.log(np.fmax(table["score"][doubtful], 1))))

@@ -104,7 +104,7 @@ def signal_map(judged: Judged) -> Figure:
 def exhibit(shown: Exhibit) -> Figure:
     """A histogram over its reconstruction, with residuals in statistical errors. A map shows all three."""
     flagged, binning, counts = shown.flagged, shown.histogram.binning, shown.histogram.counts[0]
-    pulls = 2 * (np.sqrt(counts) - np.sqrt(shown.reconstruction))
+    pulls = 2 * (np.sqrt(counts + 3 / 8) - np.sqrt(shown.reconstruction + 3 / 8))  # Anscombe's residual
     reach = max(4.0, 1.1 * float(np.abs(pulls).max()))
     title = f"Run {flagged.run}, lumisection {flagged.lumi}: {flagged.cause!s}, {flagged.score:.3g}"
     figure = Figure(figsize=(5.9, 5.2), layout="constrained")
@@ -113,8 +113,8 @@ def exhibit(shown: Exhibit) -> Figure:
         extent = (binning.x.low, binning.x.high, binning.y.low, binning.y.high)
         top = float(max(counts.max(), shown.reconstruction.max()))
         panels = [
-            ("Data", counts, "viridis", 0, top),
-            ("Reconstruction", shown.reconstruction, "viridis", 0, top),
+            ("Data", counts, "viridis", 0.0, top),
+            ("Reconstruction", shown.reconstruction, "viridis", 0.0, top),
         ]
         panels.append(("Residual / error", pulls, "RdBu_r", -reach, reach))
         for ax, (name, values, colours, low, high) in zip(
@@ -135,7 +135,7 @@ def exhibit(shown: Exhibit) -> Figure:
     legend(ax, {"Data": data.lines[0], "Reconstruction": rebuilt})
     lower.stairs(pulls, edges, color=BAD, fill=True)
     lower.set(ylim=(-reach, reach), xlabel=literal(_short(shown.histogram.name)))
-    lower.margins(x=0)
+    lower.set_xlim(edges[0], edges[-1])
     lower.set_ylabel("Res. / err.", loc="center")
     figure.align_ylabels()
     return figure

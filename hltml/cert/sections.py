@@ -40,9 +40,7 @@ def summary(report: Report, verdicts: Verdicts) -> None:
         left = report.metrics["left_to_check"] = share(table["status"] != Status.GOOD, weight * on)
         unit = "recorded luminosity" if np.isfinite(table["recorded"]).any() else "lumisections"
         if on.any():
-            report.text(
-                f"{left:.2%} of the {unit} with DCS on is left for a person to check, in {len(ranges):,} ranges."
-            )
+            report.text(f"{left:.2%} of the {unit} with DCS on is left to check, in {len(ranges):,} ranges.")
         report.metrics["lumisections"] = {str(status): np.sum(table["status"] == status) for status in Status}
         reasons = {Cause(code): table["cause"] == code for code in np.unique(table["cause"])}
         report.metrics["reasons"] = {str(cause): rows.sum() for cause, rows in reasons.items() if cause}
@@ -138,5 +136,5 @@ def screening(report: Report, spec: Spec, runs: NDArray[np.void], bad: Doubles |
                 )
                 for name in families
             ],
-            f"Matthews correlation on the {len(spec.runs):,} training runs, cross-validated by run. The best is deployed.",
+            f"Matthews correlation, cross-validated on {len(spec.runs):,} runs. The best is deployed.",
         )

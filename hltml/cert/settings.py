@@ -12,15 +12,15 @@ from training.cert.settings import CertSettings
 class ReportSettings(Frozen):
     """How much the report draws, worst first. The tables always hold everything."""
 
-    runs: int = Field(24, ge=0, description="runs whose score is drawn against the lumisection")
-    maps: int = Field(3, ge=0, description="runs with a map of histogram against lumisection")
-    histograms: int = Field(9, ge=0, description="flagged ranges whose histogram is drawn")
+    runs: int = Field(default=24, ge=0, description="runs whose score is drawn against the lumisection")
+    maps: int = Field(default=3, ge=0, description="runs with a map of histogram against lumisection")
+    histograms: int = Field(default=9, ge=0, description="flagged ranges whose histogram is drawn")
 
 
 class RunSettings(Frozen):
     """Thresholds are frozen in the model, and are not among these."""
 
-    step2: Literal["all", "grey"] = Field("all", description="the runs that go on to step 2")
+    step2: Literal["all", "grey"] = Field(default="all", description="the runs that go on to step 2")
     input: InputSettings = InputSettings()
     report: ReportSettings = ReportSettings()
 
@@ -28,4 +28,6 @@ class RunSettings(Frozen):
 class EvaluateSettings(CertSettings, RunSettings):
     """Those of training matter only to cross-validation."""
 
-    blocks: int | None = Field(None, ge=2, description="hold out blocks of consecutive runs, not single runs")
+    blocks: int | None = Field(
+        default=None, ge=2, description="hold out blocks of consecutive runs, not single runs"
+    )

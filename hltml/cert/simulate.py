@@ -27,7 +27,7 @@ def simulate(
     seed: int = 1,
     execution: Execution | None = None,
 ) -> Path:
-    """Write a folder with histograms.parquet, dcs.json, luminosity.csv, and the truth: golden.json and faults.csv."""
+    """Write histograms.parquet, dcs.json, luminosity.csv, and the truth: golden.json and faults.csv."""
     settings, folder = settings or SimulationSettings(), Path(output)
     indices = range(settings.first, settings.first + settings.runs)
     runs: list[SimulatedRun] = []

@@ -17,7 +17,7 @@ class RunStore:
 
     def __init__(self, output: Path) -> None:
         folder = next(parent for parent in output.resolve().parents if parent.exists())
-        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=folder)  # noqa: SIM115 - closed by __exit__
+        self._file = SpooledTemporaryFile(IN_MEMORY_BYTES, dir=str(folder))  # noqa: SIM115 - closed by __exit__
         self._extents: dict[int, list[tuple[int, int]]] = {}
 
     def __enter__(self) -> Self:

@@ -27,8 +27,9 @@ def against_labels(
     left_out = "" if fresh.all() else f" The {np.sum(~fresh)} that it was trained on are left out."
     report.section("Against the labels", f"{how}{left_out} Errors come from a jackknife over blocks of runs.")
 
-    runs, bad_runs = verdicts.runs[fresh], labels.bad_runs(verdicts)[fresh]
-    runs, bad_runs = runs[~np.isnan(bad_runs)], bad_runs[~np.isnan(bad_runs)] > 0
+    label = labels.bad_runs(verdicts)
+    counted = fresh & ~np.isnan(label)
+    runs, bad_runs = verdicts.runs[counted], label[counted] > 0
     step1 = {
         "auc": over_runs(auc, runs["run"], runs["score"], bad_runs),
         "matthews": over_runs(matthews, runs["run"], bad_runs, runs["grey"]),
@@ -61,7 +62,7 @@ def against_labels(
             ("Data left for a person to check, %", found.left_to_check * 100),
             *rows,
         ],
-        "With the DCS bits on. Unscored data ranks worst. Shares are of recorded luminosity, where it was given.",
+        "With DCS on. Unscored data ranks worst. Shares are of recorded luminosity, where it was given.",
     )
     good, bad = labels.of(table)
     if good.any() and bad.any():

@@ -55,11 +55,13 @@ class Piece:
 
 
 def inspect(spec: str, settings: InputSettings) -> list[Piece] | RunTable:
-    """The pieces of a file of histograms, or the contents of a table of runs. Its first bytes tell its form."""
+    """The pieces of a file of histograms, or a table of runs. The first bytes tell the form."""
     path = split_tree(spec)[0]
     with naming(path), _opened(path) as source:
         start = source.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-        form = next((form for signature, form in _SIGNATURES.items() if start.startswith(signature)), "csv")
+        form: Form = next(
+            (form for signature, form in _SIGNATURES.items() if start.startswith(signature)), "csv"
+        )
         if form == "parquet":
             file = pq.ParquetFile(source)
             known = arrow.known_columns(file.schema_arrow.names)

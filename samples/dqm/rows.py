@@ -64,8 +64,10 @@ class Rows:
     y_fastest: NDArray[np.bool_]
 
     def split(self, wanted: Wanted) -> Iterator[Histograms]:
-        """The wanted histograms, by name and binning. Lumisection 0 stands for a whole run, and is left out."""
-        chosen = np.array([*map(wanted, self.names), False])
+        """The wanted histograms, by name and binning. Lumisection 0, a whole run, is left out."""
+        chosen = np.zeros(len(self.names) + 1, bool)
+        present = np.flatnonzero(np.bincount(self.name + 1)[1:])
+        chosen[present] = [wanted(self.names[index]) for index in present.tolist()]
         rows = np.flatnonzero(chosen[self.name] & (self.lumi != 0))
         rows = rows[np.argsort(self.name[rows], kind="stable")]
         forms = np.vstack([np.nan_to_num(self.axes), np.diff(self.offsets), self.y_fastest])[:, rows]
@@ -110,7 +112,7 @@ def _without_flow(values: NDArray[np.number], binning: Binning, y_fastest: bool)
         inner = values.reshape(rows, *padded)[(slice(None), *[slice(1, -1)] * len(shape))]
     else:
         raise InputError(
-            f"found {length} values; expected {binning.size} for {binning}, or {np.prod(padded)} with flow bins."
+            f"found {length} values; expected {binning.size}, or {np.prod(padded)} with flow bins."
         )
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(inner, np.float32)

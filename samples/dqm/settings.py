@@ -18,11 +18,12 @@ class InputSettings(Frozen):
     """Patterns are those of a shell: ``*``, ``?`` and ``[...]``."""
 
     include: str | tuple[str, ...] = Field(
-        "*", description="the histograms, or columns of a run table, to read"
+        default="*", description="the histograms, or columns of a run table, to read"
     )
     exclude: str | tuple[str, ...] = ()
     datasets: dict[str, str | tuple[str, ...]] = Field(
-        {}, description="by primary dataset, patterns of file paths, for files that do not name theirs"
+        default={},
+        description="by primary dataset, patterns of file paths, for files that do not name theirs",
     )
 
     @field_validator("datasets")

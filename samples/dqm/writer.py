@@ -33,7 +33,7 @@ class Append(Protocol):
 
 
 def to_table(histograms: Iterable[Histograms]) -> pa.Table:
-    """A row for each histogram of each lumisection. 2D bins are flattened with x fastest, so one file holds both."""
+    """A row for each histogram of each lumisection. Maps are flattened, x fastest, to share the column."""
     return pa.concat_tables([SCHEMA.empty_table(), *map(_table, histograms)])
 
 

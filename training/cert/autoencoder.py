@@ -13,22 +13,28 @@ from training.cert.components import Components
 from training.cert.settings import AutoencoderSettings
 from training.examples import Examples
 
+ORDINARY = 0.95
+"""The share of the sample to learn from. Golden data holds oddities, which would be learnt first."""
+
 
 def train_autoencoder(counts: Floats, runs: int, settings: AutoencoderSettings, seed: int) -> list[Layer]:
     """The layers for `datacert.autoencoder`, from good histograms, shape (n, bins), of so many runs."""
     entries = counts.sum(axis=1, keepdims=True)
-    roots = np.sqrt(counts / entries)
-    found = Components.of(roots)
+    shares = counts / entries
+    found = Components.of(shares)
     # The largest variance that counting noise alone gives to a component (Marchenko and Pastur).
-    noise = np.mean(0.25 / entries) * (1 + np.sqrt(roots.shape[1] / len(roots))) ** 2
-    hidden = hidden_width(roots.shape[1])
+    noise = found.mean.max() * np.mean(1 / entries) * (1 + np.sqrt(shares.shape[1] / len(shares))) ** 2
+    hidden = hidden_width(shares.shape[1])
     code = min(found.needed(settings.explained, noise), hidden // 4)
     layers = _as_pca(found, code, hidden, np.random.default_rng(seed))
 
     # In these units the code is of order one. They are folded into the outer layers afterwards.
     scale = np.sqrt(max(found.variance[:code].sum(), noise))
     if runs >= settings.min_runs:
-        layers = _refined(layers, ((roots - found.mean) / scale).astype(np.float32), settings, seed)
+        centred, axes = (shares - found.mean) / scale, found.directions[:, :code]
+        error = ((centred - centred @ axes @ axes.T) ** 2).sum(axis=1)
+        ordinary = centred[error <= np.quantile(error, ORDINARY)]
+        layers = _refined(layers, ordinary.astype(np.float32), settings, seed)
     (first, first_bias), (last, last_bias) = layers[0], layers[-1]
     first_bias = first_bias - found.mean @ first / scale
     return [(first / scale, first_bias), *layers[1:-1], (last * scale, last_bias * scale + found.mean)]

@@ -45,6 +45,7 @@ class Selection:
         """Drop features that hardly vary, then eliminate the least useful recursively, down to `count`."""
         known = np.flatnonzero(np.isfinite(values[~bad]).mean(axis=0) >= 0.9)
         low, centre, high = np.nanquantile(values[~bad][:, known], [0.16, 0.5, 0.84], axis=0)
+        centre = centre.astype(np.float32).astype(np.float64)  # As the core holds it.
         every = cls(known, centre, np.maximum((high - low) / 2, 1e-5 * np.abs(centre) + 1e-12))
         z = every.standardised(values)
         kept = np.flatnonzero(VarianceThreshold(1e-3).fit(z).get_support())
@@ -154,7 +155,7 @@ FAMILIES: Mapping[str, tuple[Callable[[Task, Choice], Fitted], list[Choice]]] = 
 
 
 def fit_classifier(task: Task, family: str, tuned: bool) -> Fitted:
-    """Train one classifier. Tuning takes the grid point with the best Matthews correlation on held-out runs."""
+    """Train one classifier. Tuning takes the best Matthews correlation on held-out runs."""
     train, grid = FAMILIES[family]
     if task.bad.all() or not task.bad.any():
         side = 1.0 if task.bad.all() else -1.0

@@ -1,5 +1,6 @@
 """Principal components, and the graphs that are built from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,6 +44,15 @@ class Components:
         return min(int(np.searchsorted(held, share * held[-1])) + 1, self.directions.shape[1])
 
 
+def described(name: str, variables: Sequence[str], values: Doubles | Floats) -> ops.Input:
+    """An input that records the range of each column in training."""
+    ranges = zip(np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist(), strict=True)
+    known = ([float(f"{end:.7g}") if np.isfinite(end) else None for end in ends] for ends in ranges)
+    return ops.Input(
+        name, tuple(ops.Variable(v, "", *ends) for v, ends in zip(variables, known, strict=True))
+    )
+
+
 def evaluate(node: ops.Node, values: Doubles | Floats) -> Floats:
     """Run a graph with one input on the core."""
     return np.asarray(Model({"y": node})(values)["y"])
@@ -55,8 +65,9 @@ def linear(x: ops.Node, centre: Doubles, weights: Doubles) -> ops.Node:
 
 
 def pca(x: ops.Node, values: Doubles | Floats) -> tuple[ops.Node, ops.Node]:
-    """Probabilistic PCA of standardised good rows: the mean squared pull of a row, and its first two components."""
+    """Probabilistic PCA of good rows: a row's mean squared pull, and its first two components."""
     centre, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
+    centre = centre.astype(np.float32).astype(np.float64)  # As the core holds it.
     spread = np.maximum(spread, 1e-4 * np.abs(centre) + 1e-12)
     found = Components.of((values - centre) / spread)
     # With few rows, the last components are fitted noise.

@@ -1,5 +1,6 @@
 """Step 2: one autoencoder and one novelty map a histogram, with limits from runs that they never saw."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -18,9 +19,11 @@ from datacert.spec import Monitored, Spec
 from nn_core import InputError, Output, ops
 from nn_core.metrics import weighted_quantile
 from training.cert.autoencoder import train_autoencoder
-from training.cert.components import evaluate, pca
+from training.cert.components import described, evaluate, pca
 from training.cert.novelty import novelty
 from training.cert.settings import CertSettings
+
+log = logging.getLogger(__name__)
 
 LIMIT_QUANTILE = 0.99
 MIN_LUMISECTIONS = 20
@@ -66,11 +69,18 @@ def train_step2(
     complete = sample.usable.all(axis=1)
     if (runs := len(np.unique(sample.run[complete]))) < 2 or complete.sum() < MIN_LUMISECTIONS:
         raise InputError(
-            f"found {complete.sum()} good lumisections with every histogram filled, in {runs} run(s). Thresholds"
-            f" come from held-out runs, so training needs at least {MIN_LUMISECTIONS}, in 2 runs or more. Add good"
-            " runs, check --golden and --dcs, or leave out the histograms that come and go with input.exclude."
+            f"found {complete.sum()} good lumisections with every histogram filled, in {runs} run(s)."
+            f" Thresholds come from held-out runs, so training needs {MIN_LUMISECTIONS}, in 2 runs or more."
+            " Add good runs, check --golden, --dcs and --lumi, or leave out histograms with input.exclude."
         )
-    moments = ops.Input("moments", tuple(map(ops.Variable, feature_names(spec))))
+    if (unscored := 1 - complete.mean()) > settings.loss:
+        log.warning(
+            "%.1f%% of the good lumisections cannot be scored, so they would not be certified. The histogram"
+            " that is most often lacking is %r; input.exclude leaves it out.",
+            100 * unscored,
+            spec.names[int(np.argmin(sample.usable.sum(axis=0)))],
+        )
+    moments = described("moments", feature_names(spec), sample.features)
     watchers = []
     for column, histograms in enumerate(counts):
         watchers.append(_watch(spec, column, moments, sample, histograms, settings))
@@ -120,10 +130,10 @@ def _watch(
     keys, first = np.unique(histograms.keys, return_index=True)
     counts = histograms.counts[first[positions(sample.keys[rows], keys)]]
     run, entries = sample.run[rows], sample.entries[rows, column]
-    bins = numbered_input(f"h{column}", histogram.binning.size)
+    bins = described(f"h{column}", [f"bin_{i}" for i in range(counts.shape[1])], counts)
 
     columns = _state_columns(spec, column)
-    state = sample.features[np.ix_(rows, columns)].astype(np.float64)
+    state = sample.features[:, list(columns)][rows].astype(np.float64)
     relative = 1 / np.sqrt(np.median(entries))
     widths = np.exp(np.median(state[:, 2 : 1 + 2 * len(histogram.binning.axes) : 2], axis=0))
     errors = relative * np.array([1, *(error for rms in widths for error in (rms, 0.5**0.5))])
@@ -131,7 +141,7 @@ def _watch(
     def trained(chosen: NDArray[np.bool_], x: ops.Node) -> tuple[ops.Node, ops.Node, ops.Node]:
         # Every fold decides on the total number of runs, so that all are models of the same kind.
         layers = train_autoencoder(counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed)
-        return *autoencoder(bins, layers, spec.score), novelty(x, state[chosen], errors, settings.seed)
+        return *autoencoder(bins, layers), novelty(x, state[chosen], errors, settings.seed)
 
     raw = np.full((4, len(sample.keys)), np.nan, np.float32)
     raw[2], raw[3] = sample.rate_jump[:, column], sample.shape_jump[:, column]
@@ -147,10 +157,10 @@ def _watch(
 def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec) -> Monitored:
     entries = counts.sum(axis=1, dtype=np.float64)
     typical = np.median(entries)
-    # The root of a Poisson count varies by 1/4 once a bin is well filled, and by the count itself before.
-    expected = (counts / entries[:, None]).mean(axis=0) * typical
-    noise = float(np.minimum(expected, 0.25).sum()) if spec.score == "signals" else 0.0
-    drift = max(float(np.median(raw[0] - noise / entries)), 1e-6 if noise else 1e-20)
+    # Multinomial counting gives each bin's share p a variance of p (1 - p) / entries.
+    shape = (counts / entries[:, None]).mean(axis=0)
+    noise = max(1 - float(shape @ shape), 1e-3) if spec.score == "signals" else 0.0
+    drift = max(float(np.median(raw[0] - noise / entries)), 1e-3 / typical)
     raw[0] /= noise / entries + drift
     # No limit is tighter than counting noise, however steady the training runs happened to be.
     limits = np.maximum(np.quantile(raw, LIMIT_QUANTILE, axis=1), [1, 1, 2 / np.sqrt(typical), 2])

@@ -5,17 +5,18 @@ An autoencoder rebuilds any shape along its learnt directions, however far out, 
 
 import numpy as np
 
-from datacert.autoencoder import SQRT, squared, total
+from datacert.autoencoder import squared, total
 from datacert.conditions import Doubles
 from nn_core import ops
 from training.cert.components import linear
 
 PROTOTYPES = 64
 ITERATIONS = 10
+SQRT = ops.Activation("sqrt")
 
 
 def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Node:
-    """``log(1 + d)``, where d is a soft distance to the nearest prototype of good data, in units of its spread.
+    """``log(1 + d)``, where d is a soft distance to the nearest prototype of good data, in spreads.
 
     Far out, that is the negative log-likelihood of a mixture with heavy tails, up to a factor.
 
@@ -43,9 +44,8 @@ def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Nod
     expansion = np.vstack([-2 * centres.T, np.ones_like(centres.T), length * (1 + 1e-5) + widths]) / np.sqrt(
         shares
     )
-    distances = ops.Dense(
-        ops.Concat((z, squared(z))), *(part.astype(np.float32) for part in (expansion[:-1], expansion[-1]))
-    )
+    expansion = expansion.astype(np.float32)
+    distances = ops.Dense(ops.Concat((z, squared(z))), expansion[:-1], expansion[-1])
     one = ops.Constant.of(1)
     density = total(ops.Arithmetic("divide", ops.Constant(np.ones(len(centres))), squared(distances)))
     distance = ops.Activate(ops.Activate(ops.Arithmetic("divide", one, density), SQRT), SQRT)

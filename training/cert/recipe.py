@@ -14,7 +14,7 @@ from datacert.histograms import Histograms, split_name
 from datacert.lumiset import Keys, LumiSet, keys_of, positions
 from datacert.runs import Run, by_run, reduce
 from datacert.spec import KEY, Monitored, Spec
-from nn_core import InputError, Model
+from nn_core import InputError, Model, Output
 from training.cert.lumisections import Sample, train_step2
 from training.cert.screen import RunFeatures, train_step1
 from training.cert.settings import CertSettings, Patterns
@@ -113,7 +113,7 @@ def train_on(
         luminosity=bool(watched) and material.conditions.luminosity is not None,
         loss=settings.loss,
     )
-    outputs = {}
+    outputs: dict[str, Output] = {}
     if watched:
         sample, runs = _observed(material, spec, list(watched))
         spec, outputs = train_step2(spec, sample, [material.sample[i] for i in watched], settings, advance)

@@ -10,7 +10,7 @@ from datacert.kernels import Floats
 from datacert.runs import Integers, eras
 from datacert.spec import Screen
 from nn_core import InputError, Output, ops
-from training.cert.components import evaluate, pca
+from training.cert.components import described, evaluate, pca
 from training.cert.settings import CertSettings
 
 
@@ -34,7 +34,7 @@ def train_step1(
     with np.errstate(over="ignore"):
         values = values.astype(np.float32).astype(np.float64)
     values[np.isinf(values)] = np.nan
-    x = ops.Input("run", tuple(map(ops.Variable, (*runs.names, *columns))))
+    x = described("run", (*runs.names, *columns), values)
     fewest = min(runs.bad.sum(), np.sum(~runs.bad))
     # A short run can be mostly bad in a sample where every run is; step 1 then has only those to go by.
     good = ~runs.bad if np.sum(~runs.bad) >= 2 or not runs.names else np.ones(len(values), bool)

@@ -35,18 +35,20 @@ class ScreenSettings(Frozen):
     """Step 1, which judges whole runs."""
 
     classifier: Literal["best", "bdt", "svm", "sgd", "pca"] = "best"
-    features: int = Field(30, ge=1, description="how many recursive elimination keeps")
-    min_runs: int = Field(5, ge=4, description="of each class; with fewer, PCA is used")
-    grey_share: float = Field(0.1, gt=0, lt=1, description="of held-out good runs, where PCA is used")
+    features: int = Field(default=30, ge=1, description="how many recursive elimination keeps")
+    min_runs: int = Field(default=5, ge=4, description="of each class; with fewer, PCA is used")
+    grey_share: float = Field(default=0.1, gt=0, lt=1, description="of held-out good runs, where PCA is used")
 
 
 class AutoencoderSettings(Frozen):
     """Step 2, which judges lumisections."""
 
     explained: float = Field(
-        0.9, gt=0, lt=1, description="the share of good data's variation that the code holds"
+        default=0.9, gt=0, lt=1, description="the share of good data's variation that the code holds"
     )
-    min_runs: int = Field(8, ge=2, description="with fewer good runs, it keeps its linear starting point")
+    min_runs: int = Field(
+        default=8, ge=2, description="with fewer good runs, it keeps its linear starting point"
+    )
     loop: TrainingSettings = TrainingSettings(
         epochs=8, batch_size=256, learning_rate=1e-3, weight_decay=0, averaging=False, threads=1
     )
@@ -55,19 +57,21 @@ class AutoencoderSettings(Frozen):
 class CertSettings(Frozen):
     """Everything that shapes a certification model."""
 
-    loss: float = Field(0.01, gt=0, le=0.5, description="the share of good data that may be flagged")
+    loss: float = Field(default=0.01, gt=0, le=0.5, description="the share of good data that may be flagged")
     score: Score = "signals"
     min_entries: float = Field(
-        100, ge=1, description="or a tenth of a histogram's usual entries, if that is less"
+        default=100, ge=1, description="or a tenth of a histogram's usual entries, if that is less"
     )
-    neighbours: int = Field(10, ge=1, le=1000, description="lumisections on either side")
-    sample: int = Field(5000, ge=20, description="good lumisections to train and calibrate on")
-    folds: int = Field(5, ge=2, le=100, description="blocks of runs that are held out in turn")
-    seed: int = Field(0, ge=0, lt=2**31)
+    neighbours: int = Field(default=20, ge=1, le=1000, description="lumisections on either side")
+    sample: int = Field(default=5000, ge=20, description="good lumisections to train and calibrate on")
+    folds: int = Field(default=5, ge=2, le=100, description="blocks of runs that are held out in turn")
+    seed: int = Field(default=0, ge=0, lt=2**31)
     flags: Patterns = Field(
-        CMS_FLAGS, description="a histogram belongs to the first flag that matches its name"
+        default=CMS_FLAGS, description="a histogram belongs to the first flag that matches its name"
     )
-    groups: Patterns = Field({}, description="channels of the fuzzy AND; by default, the primary datasets")
+    groups: Patterns = Field(
+        default={}, description="channels of the fuzzy AND; by default, the primary datasets"
+    )
     step1: ScreenSettings = ScreenSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()
     input: InputSettings = InputSettings()

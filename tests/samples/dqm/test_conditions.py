@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from nn_core import InputError
+from samples.dqm.lumi_json import read_lumi_json
+from samples.dqm.luminosity import read_luminosity
+
+BRILCALC = """#Data tag : 23v1 , Norm tag: None
+#run:fill,ls,time,beamstatus,E(GeV),delivered({unit}),recorded({unit}),avgpu,source
+7:1615,20:20,03/14/11 03:15:06,STABLE BEAMS,3500,4.0,3.0,3.5,hfoc
+7:1615,19:0,03/14/11 03:14:43,STABLE BEAMS,3500,4.0,-0.001,3.4,hfoc
+#Summary:
+#nfill,nrun,nls,ncms,totdelivered({unit}),totrecorded({unit})
+#1,1,2,1,8.0,3.0
+"""
+
+
+def read(tmp_path, text, reader=read_lumi_json):
+    (path := tmp_path / "input.txt").write_text(text, encoding="utf-8")
+    return reader(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('\ufeff{"7": [[5, 9], [1, 6]],\r\n " 7": [["20", 21.0]], "8": []}', [(7, 1, 9), (7, 20, 21)]),
+        ('{"7": [[-1]], "8": [[3, 0]]}', [(7, 1, 268_435_455), (8, 3, 268_435_455)]),
+        ("{}", []),
+    ],
+)
+def test_lumi_json_as_people_write_it(tmp_path, text, expected):
+    assert list(read(tmp_path, text).ranges()) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"7": [1, 5]}',
+        '{"7": [[5, 1]]}',
+        '{"7": [[1, 2.5]]}',
+        '{"7": [[true, 2]]}',
+        '{"a": []}',
+        "[]",
+        "",
+        "[" * 10**5,
+    ],
+    ids=range(8),
+)
+def test_what_is_not_a_lumi_json_is_refused_with_its_name(tmp_path, text):
+    with pytest.raises(InputError, match=r"input\.txt"):
+        read(tmp_path, text)
+
+
+def test_the_counts_of_the_official_2017_files(reference_data):
+    prompt, ul, dcs = (
+        read_lumi_json(reference_data / f"lumi/{name}.txt")
+        for name in ("golden_2017_prompt", "golden_2017_ul", "dcs_2017")
+    )
+    assert [(len(s.runs), len(s)) for s in (prompt, ul, dcs)] == [
+        (471, 206_633),
+        (457, 206_287),
+        (1016, 276_928),
+    ]
+    assert (len(ul - prompt), len(prompt - ul), len(ul - dcs)) == (409, 755, 2)
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("/ub", 1), ("/pb", 1e6), ("hz/ub", 23.31)])
+def test_brilcalc_in_its_units(tmp_path, unit, factor):
+    recorded, pileup = read(tmp_path, BRILCALC.format(unit=unit), read_luminosity).at([7, 7, 8], [19, 20, 20])
+    np.testing.assert_allclose(recorded, [0, 3 * factor, np.nan], rtol=1e-3)
+    np.testing.assert_array_equal(pileup, [3.4, 3.5, np.nan])
+
+
+def test_conflicting_luminosities_are_refused(tmp_path):
+    with pytest.raises(InputError, match="run 7, lumisection 20 has two"):
+        read(tmp_path, BRILCALC.format(unit="/ub").replace("19:0", "20:20"), read_luminosity)

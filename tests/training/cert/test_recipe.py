@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from datacert import Conditions, Histograms, LumiSet, RunTable
+from datacert.autoencoder import autoencoder, numbered_input
+from nn_core import InputError, ops
+from support.dqm import BINNING, changed, peak
+from training.cert.autoencoder import train_autoencoder
+from training.cert.classifiers import FAMILIES, Selection, Task, compare, fit_classifier
+from training.cert.components import evaluate
+from training.cert.folds import stratified
+from training.cert.recipe import train
+from training.cert.settings import AutoencoderSettings, CertSettings
+from training.settings import TrainingSettings
+
+
+def table(runs=120, seed=0):
+    """Bad runs are off in two of twelve columns, which have very different scales."""
+    rng = np.random.default_rng(seed)
+    bad, values = rng.random(runs) < 0.3, rng.normal(0, 1, (runs, 12))
+    values[bad, 3:5] += 4
+    values[:, 7] = 1
+    return (values * np.logspace(-3, 4, 12)).astype(np.float32).astype(float), bad, np.arange(1, runs + 1)
+
+
+def test_folds_never_split_a_run_and_each_has_good_data():
+    run = np.repeat(np.arange(15), 3)
+    bad = ~np.isin(run, (3, 4, 7, 14))
+    fold = stratified(run, bad, 5)
+    assert all(len(set(fold[run == number])) == 1 for number in range(15))
+    assert sorted(set(fold[~bad])) == sorted(set(fold)) == [0, 1, 2, 3]
+
+
+def test_selection_keeps_the_columns_that_matter():
+    values, bad, _ = table()
+    assert Selection.of(values, bad, 2).columns.tolist() == [3, 4]
+    assert 7 not in Selection.of(values, bad, 12).columns
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_core_gives_the_margin_of_the_library(family):
+    values, bad, run = table()
+    fitted = fit_classifier(
+        Task(values, bad, run, Selection.of(values, bad, 5), True, 0), family, tuned=False
+    )
+    new = table(seed=1)[0]
+    margin = evaluate(fitted.graph(ops.Input("x", tuple(map(ops.Variable, "abcdefghijkl")))), new)[:, 0]
+    np.testing.assert_allclose(margin, fitted.margin(new), rtol=1e-4, atol=1e-3)
+
+
+def test_labels_that_only_identify_the_run_give_no_correlation():
+    """A random split of these rows would score 1."""
+    rng = np.random.default_rng(0)
+    run = np.repeat(np.arange(60), 5)
+    values, bad = rng.normal(0, 1, (60, 4))[run], (rng.random(60) < 0.5)[run]
+    assert max(abs(trial.matthews) for trial in compare(values, bad, run, ["svm"])) < 0.35
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_run_table_alone_certifies_whole_runs(labelled):
+    values, bad, run = table()
+    names, kept = tuple("abcdefghijkl"), np.ones(len(run), bool) if labelled else ~bad
+    golden = LumiSet.whole_runs(run[~bad]) if labelled else None
+    certifier = train([], golden, Conditions(table=RunTable(run[kept], names, values[kept])))
+    assert len(certifier.spec.screen.trials) == 12 * labelled
+    assert (certifier.spec.screen.method == "pca") != labelled
+
+    values, bad, run = table(seed=1)
+    values[np.argmin(bad)] = np.nan
+    verdicts = certifier([], Conditions(table=RunTable(run, names, values)))
+    assert verdicts.runs["grey"][np.argmin(bad)]
+    assert np.mean(verdicts.runs["grey"] == bad) > 0.85
+    assert verdicts.golden == LumiSet.whole_runs(run[~verdicts.runs["grey"]])
+
+
+def test_the_network_learns_curvature_that_its_linear_start_cannot():
+    counts = np.vstack(
+        [peak(runs=[1], length=25, centre=c, seed=i).counts for i, c in enumerate(np.linspace(4, 6, 40))]
+    )
+    settings = AutoencoderSettings(
+        loop=TrainingSettings(epochs=30, batch_size=64, averaging=False, threads=1)
+    )
+
+    def error(runs):
+        layers = train_autoencoder(counts[::2], runs, settings, 0)
+        return np.median(evaluate(autoencoder(numbered_input("x", 20), layers)[0], counts[1::2]))
+
+    assert error(runs=40) < 0.5 * error(runs=2)
+
+
+def test_bad_data_does_not_shape_step_2():
+    golden = LumiSet.whole_runs(range(1, 6))
+    spoilt = changed(peak(), 6, range(1, 61), lambda counts: counts[:, ::-1] * 3)
+    one, other = (train([data], golden).spec for data in (peak(), spoilt))
+    assert (one.histograms, one.threshold) == (other.histograms, other.threshold)
+
+
+def test_mse_is_that_of_the_unit_area_histogram_and_ignores_the_rate():
+    certifier, data = train([peak()], settings=CertSettings(score="mse")), peak(runs=[9], seed=3)
+    entries = data.counts.sum(axis=1, keepdims=True)
+    expected = (((certifier.reconstruct(0, data.counts) - data.counts) / entries) ** 2).sum(axis=1)
+    np.testing.assert_allclose(certifier.reduce(data)["error"], expected, rtol=1e-2)
+    halved = changed(data, 9, [30], lambda counts: counts / 2)
+    np.testing.assert_allclose(
+        certifier([halved]).lumisections["score"], certifier([data]).lumisections["score"]
+    )
+
+
+def test_flags_and_groups_follow_the_settings_and_an_empty_histogram_is_left_out():
+    data = [peak("a1"), peak("a2", seed=1), peak("b", seed=2)]
+    empty = Histograms("errors", BINNING, data[0].run, data[0].lumi, 0 * data[0].counts)
+    spec = train([*data, empty], settings=CertSettings(flags={"A": "a*"}, groups={"second": "*2"})).spec
+    assert spec.flags == {"A": [[0], [1]], "Other": [[2]]}
+
+
+@pytest.mark.parametrize(
+    ("golden", "message"),
+    [(LumiSet(), "no lumisection of the inputs is good"), (LumiSet.whole_runs([2]), "in 1 run")],
+)
+def test_too_little_good_data_is_refused(golden, message):
+    with pytest.raises(InputError, match=message):
+        train([peak()], golden)
