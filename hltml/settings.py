@@ -48,7 +48,7 @@ def load_settings(
     try:
         return kind.model_validate(_over_defaults(kind, values))
     except ValidationError as error:
-        origin = " and ".join(filter(None, [config and str(config), overrides and "--set"])) or "settings"
+        origin = f"{config} with --set" if config and overrides else config or "--set"
         faults = "; ".join(_describe(kind, fault) for fault in error.errors())
         raise InputError(f"{origin}: {faults}") from error
 

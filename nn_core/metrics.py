@@ -108,7 +108,7 @@ def weighted_quantile(values: ArrayLike, q: ArrayLike, weights: ArrayLike | None
 
 def _rising(sums: Doubles) -> Doubles:
     """Running sums with the dips that negative weights make levelled, without bias to either side."""
-    return (np.maximum.accumulate(sums) + np.minimum.accumulate(sums[::-1])[::-1]) / 2
+    return _doubles(np.maximum.accumulate(sums) + np.minimum.accumulate(sums[::-1])[::-1]) / 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,6 +31,14 @@ class Column:
     def __len__(self) -> int:
         return len(self.offsets[0]) - 1 if self.offsets else len(self.values)
 
+    def between(self, start: int, stop: int) -> "Column":
+        """Some of the entries, sharing these values."""
+        levels = []
+        for offsets in self.offsets:
+            levels.append(offsets[start : stop + 1] - offsets[start])
+            start, stop = offsets[start], offsets[stop]
+        return Column(self.values[start:stop], tuple(levels))
+
     def awkward(self) -> ak.Array:
         """The same data as an awkward array, without a copy."""
         layout = ak.contents.NumpyArray(self.values)

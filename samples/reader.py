@@ -3,6 +3,7 @@
 import difflib
 import os
 import threading
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -32,27 +33,30 @@ class Source:
         An absolute path or a URL, so that it means the same on a worker.
     version
         Differs once the file has been written again.
-    cluster
-        The entries after which all baskets end together; 0 if unknown.
+    clusters
+        The rising entries at which all branches start a new basket or page, as far as they are known.
     """
 
     path: str
     tree: str
     entries: int
     version: str
-    cluster: int = 0
+    clusters: Sequence[int] = ()
     branches: BranchMap = NO_MAP
 
     def chunks(self, entries: int = CHUNK_ENTRIES) -> list["Chunk"]:
         """Ranges of at most `entries` entries. An empty tree gives one empty chunk."""
         # Cut where the baskets end, or two workers would each inflate those that they share.
-        span = self.cluster * max(entries // self.cluster, 1) if self.cluster else max(self.entries, 1)
         edges = [0]
-        for start in range(0, max(self.entries, 1), span):
-            length = min(span, self.entries - start)
-            count = max(1, -(-length // entries))
-            edges += [start + length * (index + 1) // count for index in range(count)]
-        return [Chunk(self, start, stop) for start, stop in pairwise(edges)]
+        while (start := edges[-1]) < self.entries:
+            beyond = bisect_right(self.clusters, start + entries)
+            if start + entries < self.entries and beyond and self.clusters[beyond - 1] > start:
+                edges.append(self.clusters[beyond - 1])
+            else:
+                length = (self.clusters[beyond] if beyond < len(self.clusters) else self.entries) - start
+                count = -(-length // entries)
+                edges += [start + length * (index + 1) // count for index in range(count)]
+        return [Chunk(self, start, stop) for start, stop in pairwise(edges)] or [Chunk(self, 0, 0)]
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,7 @@ def find_source(spec: str, trees: Sequence[str] = (), branches: BranchMap = NO_M
     path, name = split_tree(absolute(spec))
     before = stamp(path)
     tree = Tree(path, name, trees)
-    source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", tree.cluster, branches)
+    source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", tree.clusters, branches)
     _recent.entry = (os.getpid(), source, tree)
     return source
 

@@ -80,8 +80,8 @@ def expand(files: FileSpecs) -> list[str]:
     A name that matches nothing is an error, and so is a file given twice, which would count twice.
     """
     found: dict[tuple[str, str | None], str] = {}
-    for spec in map(fspath, [files] if isinstance(files, str | PathLike) else files):
-        pattern, tree = split_tree(spec)
+    for spec in [files] if isinstance(files, str | PathLike) else files:
+        pattern, tree = split_tree(fspath(spec))
         paths = _matches(pattern)
         if not paths:
             raise InputError(
@@ -116,6 +116,17 @@ def reading(path: str, part: str = "the file") -> Iterator[None]:
             f"{path}: cannot read {part} ({detail[:200]}). It is damaged, cut short or not a ROOT file:"
             " copy it again, or leave it out."
         ) from error
+
+
+@contextmanager
+def naming(path: str) -> Iterator[None]:
+    """Put the file's name before the refusals of code that knows only arrays."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(path):
+            raise
+        raise InputError(f"{path}: {error}") from None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ misspelt names without a word.
 
 import struct
 import weakref
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -41,13 +42,17 @@ class Tree:
         weakref.finalize(self, directory.file.close)
         self.path = path
         self._baskets: dict[str, Baskets | None] = {}
+        self._decoded: dict[str, tuple[int, Column]] = {}
         self._directory = directory
         with reading(path):
             self.name = _choose(path, directory, name, usual)
             self.uuid = str(directory.file.hex_uuid)
             key = directory.key(self.name)
             self._is_ttree = key.fClassName != "ROOT::RNTuple"
-            self.entries, self.cluster = _sizes(key) or (int(self._tree.num_entries), 0)
+            self.entries, step = _sizes(key) or (int(self._tree.num_entries), 0)
+            self.clusters: Sequence[int] = range(0, self.entries, step) if step else ()
+            if not self._is_ttree:
+                self.clusters = tuple(int(each.num_first_entry) for each in self._tree.cluster_summaries)
 
     @cached_property
     def _tree(self) -> "uproot.TTree | uproot.behaviors.RNTuple.RNTuple":
@@ -91,6 +96,18 @@ class Tree:
                 self._baskets[key] = Baskets.of(self._branches[key])
             if baskets := self._baskets.get(key):
                 return baskets.read(start, stop)
+        if self._is_ttree or start == stop:
+            return self._through_uproot(key, start, stop)
+        # uproot decodes the whole of an RNTuple's cluster for any part of it, so that is kept.
+        first, column = self._decoded.get(key, (0, None))
+        if column is None or not first <= start < stop <= first + len(column):
+            edges = (*self.clusters, self.entries)
+            first, last = edges[bisect_right(edges, start) - 1], edges[bisect_left(edges, stop)]
+            column = self._through_uproot(key, first, last)
+            self._decoded[key] = first, column
+        return column.between(start - first, stop - first)
+
+    def _through_uproot(self, key: str, start: int, stop: int) -> Column:
         try:
             return Column.of(self.objects(key, start, stop))
         except TypeError as error:

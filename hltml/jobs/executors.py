@@ -74,7 +74,7 @@ def on_cores(
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(cores, context, initializer=_start_worker, initargs=(task,))
     try:
-        yield from _in_order(functools.partial(pool.submit, _work), items, lambda: 3 * cores)
+        yield from _in_order(lambda item: pool.submit(_work, item), items, lambda: 3 * cores)
     except BrokenExecutor as error:
         raise Error(
             "a worker was killed, perhaps for want of memory. Run again, with fewer --jobs."

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterSciNotation, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
@@ -41,7 +42,7 @@ def style() -> AbstractContextManager[None]:
     ticks = {"xtick.labelsize": 13, "ytick.labelsize": 13, "xtick.major.size": 7, "ytick.major.size": 7}
     rest = {
         "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "axes.titlelocation": "left",
         "axes.labelpad": 5,
         "xtick.minor.size": 3.5,

@@ -72,6 +72,18 @@ def test_a_tree_with_no_entries_gives_empty_columns_of_the_right_depth(tmp_path,
     assert [(len(column), column.depth) for column in columns.values()] == [(0, 0), (0, 1)]
 
 
+def test_an_rntuple_is_cut_at_its_clusters_and_reads_across_them(tmp_path):
+    lists = [[[entry] * inner for inner in range(entry % 4)] for entry in range(20)]
+    with uproot.recreate(tmp_path / "a.root") as file:
+        ntuple = file.mkrntuple("t", {"x": ak.Array(lists[:3])})
+        for cluster in (lists[3:7], lists[7:]):
+            ntuple.extend({"x": ak.Array(cluster)})
+    chunks = find_chunks(tmp_path / "a.root", entries=8)
+    assert [chunk.stop for chunk in chunks] == [7, 13, 20]
+    assert read(tmp_path / "a.root", [Field("x")], entries=8)["x"] == lists
+    assert chunks[0].head(10).read([Field("x")])["x"].awkward().tolist() == lists[:10]
+
+
 def test_the_exact_name_wins_and_a_tie_is_refused(tmp_path):
     path = write(tmp_path / "a.root", {"jet_E": PTS, "jet_e": 2 * PTS})
     assert read(path, [Field("jet_e")]) == {"jet_e": (2 * PTS).tolist()}
