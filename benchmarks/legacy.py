@@ -77,7 +77,8 @@ def tmva() -> str:
         f'<BinaryTree boostWeight="{rng.random()}">{node("s", 0)}</BinaryTree>' for _ in range(100)
     )
     return (
-        f'<MethodSetup Method="BDT::bdt"><Options>{options}</Options><Variables NVar="8">{variables}</Variables>'
+        f'<MethodSetup Method="BDT::bdt"><Options>{options}</Options>'
+        f'<Variables NVar="8">{variables}</Variables>'
         f'<Weights NTrees="100">{trees}</Weights></MethodSetup>'
     )
 

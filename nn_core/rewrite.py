@@ -1,7 +1,6 @@
 """A changed copy of an immutable graph."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from nn_core.ops.node import Node, ordered
 
@@ -25,7 +24,7 @@ def rewritten(roots: Iterable[Node], changes: Mapping[Node, Node | Mapping[str, 
             new[node] = change
         elif change or any(new[source] is not source for source in node.sources):
             arguments = {name: follow(value) for name, value in node.arguments().items()}
-            new[node] = replace(node, **(arguments | dict(change)))
+            new[node] = type(node)(**(arguments | dict(change)))
         else:
             new[node] = node
     return new

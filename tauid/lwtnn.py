@@ -127,7 +127,7 @@ class Assembly:
             ours = Features.of(inputs, chosen, prongs).nodes
             features = Features({group: _as_athena(ours[group], group, own[group]) for group in own}, own)
             logit = _logit(nets[prongs], TITLES[prongs])
-            changes = {
+            changes: dict[ops.Node, ops.Node] = {
                 nets[prongs].inputs[INPUT_NAMES[group]]: node for group, node in features.nodes.items()
             }
             logits[prongs] = rewritten([logit], changes)[logit]

@@ -8,6 +8,7 @@ import numpy as np
 from hltml.model.cases import Inputs, Maker, chosen
 from nn_core import InputError, Model
 from nn_core.arrays import gather
+from nn_core.ops.node import Array
 from samples.branch_map import load_branch_map
 from samples.fields import Field
 from samples.reader import find_source
@@ -53,8 +54,8 @@ def _histograms(model: Model, file: str, most: int) -> Inputs:
     from samples.dqm.files import inspect
     from samples.dqm.settings import InputSettings
 
-    certifier, pieces = Certifier(model), inspect(file, InputSettings())
-    found = {}
+    certifier, pieces = Certifier(model), inspect(file, InputSettings.model_validate({}))
+    found: dict[str, Array] = {}
     for piece in pieces if isinstance(pieces, list) else []:
         for item in piece.read(lambda name: certifier.column(name) is not None):
             if (column := certifier.column(item.name)) is not None and len(item):

@@ -68,7 +68,8 @@ def _expectations(
         case ops.Forest():
             for column in range(node.x.width):
                 if len(cuts := node.value[(node.left > 0) & (node.feature == column)]) > 1:
-                    yield node.x, column, Range(*map(float, np.quantile(cuts, [0.02, 0.98])))
+                    low, high = np.quantile(cuts, [0.02, 0.98]).tolist()
+                    yield node.x, column, Range(low, high)
         case ops.Table():
             for column, points in enumerate((node.first, node.second)):
                 yield node.x, column, Range(float(points[0]), float(points[-1]))

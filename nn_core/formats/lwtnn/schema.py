@@ -21,7 +21,8 @@ NodeType = Literal[
 
 
 class _Open(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    # Counting a name's characters also refuses half of a surrogate pair, which no file can hold.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, str_max_length=10_000, defer_build=True)
 
 
 class _Closed(_Open):

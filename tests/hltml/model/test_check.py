@@ -77,7 +77,7 @@ def test_a_legacy_model_is_checked_on_a_table_or_a_tree(samples, tmp_path):
 
 @pytest.fixture
 def miswritten(tmp_path):
-    """A file whose ONNX graph has one constant other than its description says, as a bug in the writer would."""
+    """A file whose ONNX graph departs from its description in one constant, as if the writer had a bug."""
 
     def write(model, right, wrong):
         nn_core.save(model, path := tmp_path / "model.onnx")

@@ -32,7 +32,8 @@ def test_a_converted_model_gives_the_same(cli, samples, tmp_path, name, suffix):
 
 
 def test_the_tau_model_in_athenas_profile_is_named_after_its_file(cli, tmp_path):
-    assert cli("model", "convert", "demo", path := tmp_path / "tau_v2.onnx", "--profile", "athena").code == 0
+    path = tmp_path / "tau_v2.onnx"
+    assert cli("model", "convert", "demo", path, "--profile", "athena").code == 0
     outputs = [output.name for output in nn_core.OnnxRuntime(path).session.get_outputs()]
     assert outputs == [f"tauv2_{name}" for name in taus.FIELDS]
     assert hltml.model_check(path, tolerance=1e-5).agree

@@ -167,6 +167,7 @@ def test_a_sequence_that_shares_a_vectors_name_is_renamed(load_edited):
         ('"layer_index": 0', '"layer_index": 1', "not supported in a time_distributed node"),
         ('"size": 1', '"size": 2', "its size is 2"),
         ('["light", "b"]', '["b"]', "2 columns but 1 labels"),
+        ('"jet"', r'"\ud800"', "inputs/0/name: input should be a valid string"),
         ("-20.0", "NaN", "offset: input should be a finite number"),
         ('"layers"', '"config"', "run lwtnn's converter"),
     ],
