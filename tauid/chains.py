@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
+from nn_core.settings import Strict
 from tauid import working_points
 from tauid.card import Card
 from tauid.layout import CLASSES
-from tauid.settings import Strict
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -125,7 +125,8 @@ class Chain(Strict):
 
     def fires(self, pt: Doubles, passes: Mask, event: NDArray[np.intp], events: int) -> Mask:
         """Return which events have a candidate that `passes` above each threshold; shape (events,)."""
-        return self.event_margin(pt, np.where(passes, 1.0, np.nan), event, events) > 0
+        counts = [np.bincount(event[passes & (pt > low)], minlength=events) for low in self.thresholds]
+        return np.asarray(np.all([count > rank for rank, count in enumerate(counts)], axis=0))
 
 
 def ranked(values: Doubles, event: NDArray[np.intp], events: int, rank: int) -> Doubles:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import awkward as ak
 import numpy as np
 
+from nn_core import InputError
 from tauid.candidates import Candidates
 from tauid.chains import PRESETS, Chain, Doubles, Taus
 from tauid.energy_scale import EnergyScale
@@ -29,6 +30,10 @@ class Trigger:
     identifier: Identifier
     chains: Mapping[str, Chain] = field(default_factory=PRESETS.copy)
     energy_scale: EnergyScale | None = None
+
+    def __post_init__(self) -> None:
+        if not self.identifier.card.efficiencies:
+            raise InputError("this model gives raw scores and has no working points, which a chain needs.")
 
     @property
     def variables(self) -> list[str]:

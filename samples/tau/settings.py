@@ -2,13 +2,13 @@
 
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from nn_core.settings import Strict
 
 
-class SimulationSettings(BaseModel):
+class SimulationSettings(Strict):
     """Settings of ``hltml simulate tau``. Energies are in GeV, as in Pythia."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     energy: float = Field(13_000.0, ge=5000, le=100_000, description="Centre-of-mass energy")
     min_pileup: float = Field(10.0, ge=0, le=250, description="Lower end of the flat distribution of mu")

@@ -8,7 +8,7 @@ import nn_core
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths
+from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
 from hltml.tau.tally import added
 from hltml.tau.trigger import calibration, results
 from hltml.tau.trigger.events import EventReader
@@ -20,7 +20,7 @@ from nn_core import InputError
 from samples.bundled import model_path
 from samples.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
-from samples.tau.labelled import Sample, fingerprint
+from samples.tau.labelled import Sample
 from tauid.energy_scale import EnergyScale
 from tauid.layout import CLASSES, EVENT
 from tauid.trigger import Trigger
@@ -68,7 +68,9 @@ def trigger(
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, decider.variables))
         report = Report(output, "Tau trigger chains", [*inputs, *paths(samples)])
         notes = _check(samples, decider)
-        reader = _reader(job, samples, decider, notes)
+        seen, held_out = trained_on(job, samples, decider.identifier.card)
+        notes += held_out
+        reader = EventReader(Split(**decider.identifier.card.split), seen)
         if energy_scale == "fit":
             scale = _fit(job, samples, reader.split, settings, notes)
             decider = replace(decider, energy_scale=scale)
@@ -100,19 +102,6 @@ def _check(samples: Sequence[Sample], decider: Trigger) -> list[str]:
                     "candidates, and no chain of several taus can fire."
                 ]
     return notes
-
-
-def _reader(job: Job, samples: Sequence[Sample], decider: Trigger, notes: list[str]) -> EventReader:
-    card = decider.identifier.card
-    firsts = [sample.chunk for sample in samples if sample.chunk.start == 0]
-    names = job.map(fingerprint, firsts, "recognising training files")
-    seen = tuple(chunk.source for chunk, name in zip(firsts, names, strict=True) if name in card.trained_on)
-    if seen:
-        notes.append(
-            f"The model was trained on {len(seen)} of these files. Of those, only the "
-            f"{card.split['test']:.0%} of events that it held out (split.test) are used."
-        )
-    return EventReader(Split(**card.split), seen)
 
 
 def _fit(
@@ -149,15 +138,15 @@ def _measure(tally: Tally, counter: Counter, notes: list[str]) -> Study:
             f"The cross-section is taken to be that of the events in the background files, whose weights add "
             f"up to {total:.4g}. If it also covers events that were dropped, set generated_weight."
         )
-    per_weight, networks = (settings.hertz or 1.0) / total, bool(card.networks)
+    per_weight, identifiers = (settings.hertz or 1.0) / total, card.identifiers
     stages = ("raw", "calibrated") if counter.trigger.energy_scale else ("raw",)
     return Study(
         "Hz" if settings.hertz else "relative",
         {
-            name: results.measure_chain(tally, name, chain, settings.variants(chain, networks), per_weight)
+            name: results.measure_chain(tally, name, chain, settings.variants(chain, identifiers), per_weight)
             for name, chain in settings.chains.items()
         },
-        {p: results.same_rejection(tally, p, card.efficiencies[p]) for p in CLASSES if networks},
+        {p: results.same_rejection(tally, p, card.efficiencies[p]) for p in CLASSES if len(identifiers) > 1},
         results.recovery(tally),
         {stage: found for stage in stages if (found := results.response(tally, stage))},
         notes,

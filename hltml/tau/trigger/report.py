@@ -13,6 +13,7 @@ from tauid.chains import Chain
 from tauid.layout import TITLES
 
 _TRUE_PT = Tex(r"True visible $p_\mathrm{T}$ [GeV]")
+_OWN_PT = Tex(r"Candidate $p_\mathrm{T}$ [GeV]")
 _MU = Tex(r"$\mu$")
 _STEPS = {
     "pt": "pT threshold",
@@ -83,9 +84,15 @@ def write(report: Report, study: Study, settings: TriggerSettings, architecture:
             ),
             "The cut flow.",
         )
-        _plot_chain(report, name, chain, result, labels)
+        last_tau = Tex(f"{_pt_label(study)} of the last tau")
+        _plot_chain(report, name, result, labels, last_tau if chain.thresholds[1:] else _pt_label(study))
         _plot_rates(report, name, chain, result, labels, (rate, unit))
     report.metrics |= vars(study) | {"settings": settings.model_dump(mode="json")}
+
+
+def _pt_label(study: Study) -> str:
+    """Only a sample with true pT has a response."""
+    return _TRUE_PT if study.response else _OWN_PT
 
 
 def _binned(
@@ -142,7 +149,7 @@ def _recovery(report: Report, study: Study, settings: TriggerSettings) -> None:
             for prongs, r in study.recovery.items()
         ),
     )
-    for axis, xlabel in (("pt", _TRUE_PT), ("mu", _MU)):
+    for axis, xlabel in (("pt", _pt_label(study)), ("mu", _MU)):
         for prongs, result in study.recovery.items():
             if axis in result.against:
                 curves = {title: result.against[axis][group] for group, title in _RECOVERED.items()}
@@ -166,9 +173,8 @@ def _energy_scale(report: Report, study: Study) -> None:
     report.figure("resolution", _binned(widths, _TRUE_PT, "Relative resolution", logx=True))
 
 
-def _plot_chain(report: Report, name: str, chain: Chain, result: ChainResult, labels: Sequence[str]) -> None:
+def _plot_chain(report: Report, name: str, result: ChainResult, labels: Sequence[str], xlabel: str) -> None:
     pairs = list(zip(labels, result.variants, strict=True))
-    xlabel = _TRUE_PT if len(chain.thresholds) == 1 else Tex(f"{_TRUE_PT} of the last tau")
     turn_on = _binned({label: v.turn_on for label, v in pairs}, xlabel, "Efficiency", name)
     turn_on.axes[0].set(ylim=(0, 1.35), yticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
     report.figure(f"{name}_turn_on", turn_on)

@@ -139,6 +139,8 @@ def measure_chain(
 
     def step(variant: Variant, which: str) -> tuple[Estimate, Estimate]:
         taus, jets = (tally["step", signal, name, variant, which] for signal in (True, False))
+        if not jets.sumw2[1]:  # No event fired, which says only that the rate is too low for this sample.
+            return _passing(taus), _passing(jets) * (jets.total * per_weight)
         return _passing(taus), rate(jets.sumw[1], jets.sumw2[1])
 
     def against(axis: str, variant: Variant, scale: float = 1.0) -> Curve:

@@ -1,12 +1,13 @@
 """What can be chosen about a trigger study."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from nn_core.settings import Strict
 from tauid.chains import PRESETS, Chain
 from tauid.identifier import Choice
-from tauid.settings import Strict
 from training.settings import TrainingSettings
 
 
@@ -81,8 +82,7 @@ class TriggerSettings(Strict):
         chain = min(self.chains.values(), key=lambda chain: chain.thresholds[-1])
         return chain.model_copy(update={"thresholds": chain.thresholds[-1:]})
 
-    def variants(self, chain: Chain, has_networks: bool) -> list[Variant]:
-        """The reference first, and the chain as it is set last."""
-        best: Choice = "network" if has_networks else "bdt"
-        old = self.reference_min_tracks
-        return list(dict.fromkeys([Variant("bdt", old), Variant(best, old), Variant(best, chain.min_tracks)]))
+    def variants(self, chain: Chain, identifiers: Sequence[Choice]) -> list[Variant]:
+        """The reference first, and the chain as it is set last. Give the best identifier first."""
+        old = [Variant(choice, self.reference_min_tracks) for choice in reversed(identifiers)]
+        return list(dict.fromkeys([*old, Variant(identifiers[0], chain.min_tracks)]))

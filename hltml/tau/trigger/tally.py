@@ -42,7 +42,7 @@ class Counter:
 
     @property
     def identifiers(self) -> tuple[Choice, ...]:
-        return ("network", "bdt") if self.trigger.identifier.card.networks else ("bdt",)
+        return self.trigger.identifier.card.identifiers
 
     def spectra(self, sample: Sample) -> Tally:
         scale = self.trigger.energy_scale
@@ -88,7 +88,7 @@ class Counter:
 
     def _scores(self, signal: bool, events: Events, taus: Mapping[Choice, Taus]) -> Entries:
         assert self.factors is not None
-        for prongs, rows in self._to_identify(events, taus["bdt"]).items():
+        for prongs, rows in self._to_identify(events, taus[self.identifiers[0]]).items():
             weight = events.weight[events.event[rows]]
             if signal:
                 weight = weight * self.factors[prongs](events.candidates.columns[PT][rows])
@@ -118,7 +118,7 @@ class Counter:
             mu = ranked(events.candidates.columns[PILEUP].astype(np.float64), event, count, 0)
             places["mu"] = (mu, PILEUP_EDGES, counted)
 
-        for variant in self.settings.variants(chain, len(taus) > 1):
+        for variant in self.settings.variants(chain, self.identifiers):
             cuts, own = chain.model_copy(update={"min_tracks": variant.min_tracks}), taus[variant.identifier]
             pt, margin = np.where(events.used, own.pt, np.nan), cuts.margin(own, card)
             decision = cuts.event_margin(pt, margin, event, count)
