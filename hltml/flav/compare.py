@@ -21,10 +21,9 @@ from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
 from samples.branch_map import load_branch_map
-from samples.jets.naming import naming_file
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
 from samples.reader import Chunk
-from samples.sources import FileSpec, FileSpecs
+from samples.sources import FileSpec, FileSpecs, naming
 
 # The jets of this many events are kept one by one, and go through the slow reference.
 _PROBED_EVENTS = 2000
@@ -57,8 +56,8 @@ class _Examine:
 
     def __call__(self, item: tuple[Chunk, Integers]) -> tuple[Census, Probe]:
         chunk, rank = item
-        events = read_events(chunk, self.input)
-        with naming_file(chunk):
+        events = read_events(chunk, self.input, self.tagger.settings.neutrals)
+        with naming(chunk.source.path):
             bench = run_chain(events, self.tagger.settings)
         inputs = network_inputs(bench, "tracks" in self.tagger.model.inputs)
         tagged = Tagged(bench.reconstruction, self.tagger.tags(inputs))

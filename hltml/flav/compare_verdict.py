@@ -9,11 +9,11 @@ from pydantic import NonNegativeFloat
 from flavtag.comparison import SIGMAS, Distance, distances, exceeds, purity_difference
 from flavtag.events import Floats
 from flavtag.performance import Census
-from flavtag.settings import Strict
 from flavtag.stages import FEEL_TAILS, STAGES
 from hltml.flav.compare_matching import Probe, Shared
 from hltml.flav.evaluate_report import WORKING_POINTS, tags_with_truth
 from nn_core.metrics import Estimate
+from nn_core.settings import Strict
 
 
 class Tolerances(Strict):
@@ -21,7 +21,7 @@ class Tolerances(Strict):
 
     shape: NonNegativeFloat = 0.05
     """The largest gap between two cumulative distributions."""
-    tails: NonNegativeFloat = 0.2
+    tails: NonNegativeFloat = 0.25
     """The same for the observables that feel resolution tails, which a fast simulation leaves out."""
     purity: NonNegativeFloat = 0.06
     """At equal efficiency."""

@@ -8,10 +8,10 @@ from flavtag.layout import HITS, from_awkward, to_awkward
 from samples.column import Column
 from samples.fields import Field
 from samples.jets.field import missing_field
-from samples.jets.naming import naming_file
 from samples.jets.quantities import COVARIANCE, HELIX, MOMENTUM
 from samples.jets.settings import InputSettings
 from samples.reader import Chunk
+from samples.sources import naming
 
 TREE = "events"
 
@@ -44,7 +44,7 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     elif settings.field is None:
         raise missing_field(chunk.source.path, f"there is no branch {_FIELD.name} with one value an event")
     array = ak.Array({name: column.awkward() for name, column in columns.items()})
-    with naming_file(chunk):
+    with naming(chunk.source.path):
         return from_awkward(array, settings.field)
 
 

@@ -1,15 +1,15 @@
 """What a user can say about jet files."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from nn_core.settings import Strict
 
 MAX_FIELD = 12.0
 """In tesla: far above any collider's solenoid."""
 
 
-class InputSettings(BaseModel):
+class InputSettings(Strict):
     """None of these is needed for a file with the usual names."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     field: float | None = Field(default=None, gt=0, le=MAX_FIELD)
     """In tesla. Takes the place of the field that the file stores or implies."""

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -44,6 +45,14 @@ def test_chunks_hold_the_files_own_values():
         np.testing.assert_array_equal(events.tracks.hits[:, 2], flat(columns["Track_tpcHits"]))
         np.testing.assert_array_equal(events.tracks.lepton, flat(columns["Track_lepton"]))
         np.testing.assert_array_equal(read_bookkeeping(chunk).number, columns["event"])
+
+
+def test_a_file_of_format_1_still_reads():
+    events = read(Path(__file__).with_name("ntuple_format_1.root"))
+    assert np.diff(events.tracks.offsets).tolist() == [32, 12, 17]
+    assert events.jets.flavour.tolist() == [1, 1, 1, 1, 4, 4]
+    assert events.tracks.helix[0, 0] == pytest.approx(0.004675487)
+    assert events.tracks.covariance[-1, 14] == pytest.approx(1.1109536e-06)
 
 
 def test_the_real_ild_file_reads_as_its_description_says(reference_data):
