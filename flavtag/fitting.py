@@ -126,6 +126,29 @@ def fit(
 
 
 @piece
+def chi2_with_errors(first: Vector, second: Vector, u: float, v: float, covariance: Symmetric) -> float:
+    """Of a track whose planes have these normals and pulls, when the vertex's errors are added to its own."""
+    uu, vv = 1.0 + project(covariance, first), 1.0 + project(covariance, second)
+    uv = dot(first, times(covariance, second))
+    return abs((u * u * vv - 2.0 * u * v * uv + v * v * uu) / (uu * vv - uv * uv + 1e-300))
+
+
+@piece
+def _probability(planes: Doubles, count: int, vertex: Vertex) -> float:
+    """The fit probability, from each track's chi2 with the vertex's errors, which is left in its row.
+
+    Adding the errors is not the textbook way, but it keeps the very tracks that LCFIVertex keeps.
+    """
+    total = 0.0
+    for row in range(count):
+        first, second = vector_at(planes, row, 0), vector_at(planes, row, 4)
+        u, v = dot(first, vertex.position) - planes[row, 3], dot(second, vertex.position) - planes[row, 7]
+        planes[row, CHI2] = chi2_with_errors(first, second, u, v, vertex.covariance)
+        total += planes[row, CHI2]
+    return chi2_probability(total, 2 * count - 3)
+
+
+@piece
 def trim(
     tracks: TrackList,
     members: Indices,
@@ -147,14 +170,12 @@ def trim(
         if stale:
             vertex = fit(tracks, members, count, vertex.position, prior, planes)
             anchor = vertex.position
+        probable = min_probability == 0.0 or _probability(planes, count, vertex) >= min_probability
         worst = 0
         for row in range(count):
             if planes[row, CHI2] > planes[worst, CHI2]:
                 worst = row
-        # 2 N degrees of freedom, not 2 N - 3: that is what keeps the same tracks as LCFIVertex does.
-        if planes[worst, CHI2] <= max_chi2 and (
-            min_probability == 0.0 or chi2_probability(vertex.chi2, 2 * count) >= min_probability
-        ):
+        if probable and planes[worst, CHI2] <= max_chi2:
             break
         count -= 1
         members[worst], members[count] = members[count], members[worst]

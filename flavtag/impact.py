@@ -73,11 +73,11 @@ def _veto(
     """Flag pairs of displaced tracks that look like a K0S decay or a photon conversion."""
     for first in range(start, stop):
         one = tracks[first]
-        if not (one.use & _INPUTS and one.significance_xy > 3.0):
+        if not (one.use & _INPUTS and abs(one.significance_xy) > 3.0):
             continue
         for second in range(first + 1, stop):
             other = tracks[second]
-            if not (other.use & _INPUTS and other.significance_xy > 3.0 and one.charge != other.charge):
+            if not (other.use & _INPUTS and abs(other.significance_xy) > 3.0 and one.charge != other.charge):
                 continue
             members[0], members[1] = first, second
             vertex = fit(tracks, members, len(members), primary, free(), planes)

@@ -2,8 +2,8 @@
 
 import math
 
-from flavtag.algebra import Vector, across, cross, dot, norm, plus, project, unit
-from flavtag.fitting import Vertex
+from flavtag.algebra import Vector, across, cross, dot, norm, project, unit
+from flavtag.fitting import Vertex, chi2_with_errors
 from flavtag.helix import Track, approach, heading, miss_vector, normals, whitening
 from nn_core.jit import piece
 
@@ -14,9 +14,7 @@ def miss_chi2(track: Track, vertex: Vertex) -> float:
     a, b, c = whitening(track, at, vertex.position)
     first, second = normals(heading(track, at), (a, b, c))
     u, v = a * at.miss_xy, b * at.miss_xy + c * at.miss_z
-    uu, vv = 1.0 + project(vertex.covariance, first), 1.0 + project(vertex.covariance, second)
-    uv = 0.5 * (project(vertex.covariance, plus(first, 1.0, second)) - uu - vv + 2.0)
-    return abs((u * u * vv - 2.0 * u * v * uv + v * v * uu) / (uu * vv - uv * uv + 1e-300))
+    return chi2_with_errors(first, second, u, v, vertex.covariance)
 
 
 @piece

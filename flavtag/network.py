@@ -45,7 +45,8 @@ def _prepared(name: str, quantities: tuple[Quantity, ...], sample: Singles, limi
         # What never varied in training, such as leptons in a file without any, has no meaningful weights.
         varies = len(column) > 0 and column.min() < column.max()
         mean, spread = (column.mean(), max(column.std(), 0.5)) if varies else (0.0, np.inf)
-        scaled.append(replace(view, offset=view.offset - mean / view.scale, scale=view.scale / spread))
+        offset, scale = np.array([view.offset - mean / view.scale, view.scale / spread], np.float32).tolist()
+        scaled.append(replace(view, offset=offset, scale=scale))
     source = ops.Input(name, variables, limit > 0, limit, "significance_3d" if limit else None)
     return ops.Transform(source, tuple(scaled))
 

@@ -32,7 +32,9 @@ _BROKEN, _PRIMARY_FIT = int(Use.BROKEN), int(Use.PRIMARY_FIT)
 _ANYWHERE = (100.0, 0.0, 100.0, 0.0, 0.0, 1e4)
 # Added to every track's errors, in mm, at each step of the annealing.
 _BLUR = (30.0, 3.0, 1.0, 0.5, 0.3, 0.2, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0, 0.0)
-_HALF_WEIGHT_CHI2, _HOPELESS_CHI2 = 10.0, 25.0
+_HALF_WEIGHT_CHI2 = 10.0
+# Plus one for each track: the more tracks, the worse one that a probable fit can carry.
+_HOPELESS_CHI2 = 10.0
 
 
 @piece
@@ -84,7 +86,7 @@ def _anneal(
         point = solve(soft, count, point, free()).position
     kept = 0
     for row in range(count):
-        if planes[row, CHI2] < _HOPELESS_CHI2:
+        if planes[row, CHI2] < _HOPELESS_CHI2 + count:
             members[kept] = members[row]
             kept += 1
     return point, kept

@@ -4,7 +4,7 @@ import logging
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,10 @@ from hltml.report import Report
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.branch_map import load_branch_map
-from samples.jets.naming import naming_file
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, read_bookkeeping, read_events
-from samples.reader import Chunk
-from samples.sources import FileSpec, FileSpecs
+from samples.reader import Chunk, Source
+from samples.sources import FileSpec, FileSpecs, naming
+from training.flavour.seen import Seen
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +38,33 @@ class EvaluateSettings(TaggingSettings):
 class _Count:
     tagger: Tagger
     settings: EvaluateSettings
+    trained_on: tuple[Source, ...]
 
     def __call__(self, chunk: Chunk) -> Census:
-        events = read_events(chunk, self.settings.input)
+        events = read_events(chunk, self.settings.input, self.tagger.settings.neutrals)
         if events.jets.flavour is None:
             raise InputError(
                 f"{chunk.source.path} has no true flavours (Jet_flavour, Jet.Flavor or generated"
                 " particles), and purities need them. To tag such a file, use `hltml flav score`."
             )
-        with naming_file(chunk):
+        with naming(chunk.source.path):
             tagged = self.tagger.run(events)
         weight = read_bookkeeping(chunk).weight
-        everything = np.zeros(len(events), np.int64)
-        return Census.of(events, tagged, Selection(weight, everything, 1, self.settings.max_cos_theta))
+        group = np.zeros(len(events), np.int64)
+        if chunk.source in self.trained_on:
+            group[~Seen.by(self.tagger.model).held_out(chunk)] = -1
+        return Census.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
 
 
-def _take_census(job: Job, chunks: list[Chunk], tagger: Tagger, settings: EvaluateSettings) -> Census:
+def _trained_on(job: Job, chunks: list[Chunk], seen: Seen, settings: EvaluateSettings) -> tuple[Source, ...]:
+    firsts = [chunk for chunk in chunks if chunk.start == 0]
+    known = job.map(partial(seen.includes, settings.input), firsts, "recognising training files")
+    return tuple(chunk.source for chunk, found in zip(firsts, known, strict=True) if found)
+
+
+def _take_census(job: Job, chunks: list[Chunk], count: _Count) -> Census:
     """Tag the chunks and add them up."""
-    census: Census = reduce(operator.add, job.map(_Count(tagger, settings), chunks, "tagging"))
+    census: Census = reduce(operator.add, job.map(count, chunks, "tagging"))
     if len(census.labelled) < 2:
         found = ", ".join(f"{count} {name}" for name, count in census.counts.items())
         raise InputError(
@@ -95,9 +104,19 @@ def evaluate(
     report = Report(output, "Flavour tagging", inputs)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
-        census = _take_census(job, chunks, tagger, settings)
+        seen = Seen.by(tagger.model)
+        trained_on = _trained_on(job, chunks, seen, settings)
+        note = (
+            f"The model was trained on {len(trained_on)} of these files. Of those, only the"
+            f" {seen.split.test:.0%} of events that it held out (split.test) are used."
+        )
+        if trained_on:
+            log.warning(note)
+        census = _take_census(job, chunks, _Count(tagger, settings, trained_on))
         with report:
             report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
+            if trained_on:
+                report.text(note)
             describe_performance(report, census)
             describe_inputs(report, census)
     log.info("Evaluated %s jets; %s.", f"{census.jets.sum():,}", census.losses)

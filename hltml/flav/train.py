@@ -22,6 +22,7 @@ from samples.reader import Chunk
 from samples.sources import FileSpec, FileSpecs, protect_inputs
 from training.flavour.recipe import Recipe
 from training.flavour.sample import JetSample, labelled_jets, significances
+from training.flavour.seen import fingerprint
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
 from training.tau.cache import Cache
 
@@ -66,7 +67,8 @@ def train(
             cache.append(table)
         meter = partial(epoch_meter, epochs=settings.training.epochs)
         recipe = Recipe(JetSample.of(cache.mapped()), settings, target, meter)
-        model = recipe.train()
+        firsts = [chunk for chunk in chunks if chunk.start == 0]
+        model = recipe.train(list(job.map(partial(fingerprint, settings.input), firsts, "naming the files")))
         with whole(target) as temporary:
             nn_core.save(model, temporary)
             saved = Tagger.load(temporary)

@@ -44,8 +44,8 @@ class Recipe:
     checkpoints: list[Path] = field(default_factory=list)
     _losses: dict[str, float] = field(default_factory=dict)
 
-    def train(self) -> Model:
-        """The model, with the chain's settings, the inputs' ranges and its provenance."""
+    def train(self, files: list[str]) -> Model:
+        """The model, with the chain's settings, the inputs' ranges, its provenance and the files' fingerprints."""
         counts = dict(
             zip(network.CLASSES, np.bincount(self.sample.classes, minlength=3).tolist(), strict=True)
         )
@@ -59,7 +59,12 @@ class Recipe:
             model = nets.nine_nets(self._net)
         metadata = {
             "provenance": provenance(self.settings, self.settings.training.seed),
-            "training": {"jets": counts, "validation_loss": self._losses},
+            "training": {
+                "jets": counts,
+                "validation_loss": self._losses,
+                "files": files,
+                "split": self.settings.split.model_dump(),
+            },
         }
         return with_chain(self._with_ranges(model), self.settings.chain, metadata)
 

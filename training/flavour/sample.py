@@ -16,6 +16,7 @@ from samples.jets.naming import naming_file
 from samples.jets.reader import read_bookkeeping, read_events
 from samples.reader import Chunk
 from training.examples import Examples
+from training.flavour.seen import parts
 from training.flavour.settings import FlavourSettings, TrackSettings
 from training.splits import Part
 from training.tau.cache import Table
@@ -48,9 +49,7 @@ def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
         bench = run_chain(events, settings.chain)
     jets, event = events.jets, events.jets.event
     matches = np.equal.outer(np.asarray(jets.flavour), FLAVOURS)
-    part = settings.split.parts(np.arange(chunk.start, chunk.stop) if books.number is None else books.number)[
-        event
-    ]
+    part = parts(settings.split, chunk)[event]
     table: Table = {
         **network_inputs(bench, isinstance(settings, TrackSettings)),
         "class": matches.argmax(axis=1).astype(np.int8),

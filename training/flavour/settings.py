@@ -14,7 +14,7 @@ class FlavourSettings(Strict):
 
     input: InputSettings = InputSettings()
     chain: ChainSettings = ChainSettings()
-    split: Split = Split(validation=0.08, test=0)
+    split: Split = Split(validation=0.05, test=0.05)
     max_cos_theta: float = Field(1.0, gt=0, le=1, description="only more central jets are trained on")
     training: TrainingSettings = TrainingSettings()
 
