@@ -72,7 +72,7 @@ def fit(
     with prepared(settings) as device:
         start = initialised(logits, settings.seed) if initialise else logits
         run = _Run(start, train, validation, loss, settings, device)
-        fingerprint = run.fingerprint(logits) if checkpoint else ""
+        fingerprint = run.fingerprint(logits, initialise) if checkpoint else ""
         if checkpoint and (saved := Checkpoint.read(checkpoint, fingerprint)):
             run.restore(saved)
         resumed = len(run.history)
@@ -109,11 +109,11 @@ class _Run:
         self.best = self.optimiser.result.clone()
         self.history: list[Epoch] = []
 
-    def fingerprint(self, graph: Node) -> str:
+    def fingerprint(self, graph: Node, initialise: bool) -> str:
         """A digest of all that the result depends on."""
         architecture, arrays = describe(Model({"output": graph}))
         # A job may come back on another machine, and carry on there.
-        choices = self.settings.model_dump_json(exclude={"device", "threads"})
+        choices = self.settings.model_dump_json(exclude={"device", "threads"}), initialise
         loss_name = getattr(self.loss, "__qualname__", type(self.loss).__qualname__)
         weights = [(array.shape, hashlib.sha256(array.tobytes()).hexdigest()) for array in arrays.values()]
         data = self.train.fingerprint, self.validation.fingerprint

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from nn_core.settings import Strict
 
 
-class TrainingSettings(BaseModel):
+class TrainingSettings(Strict):
     """Settings of `training.loop.fit`, which runs AdamW with a short warm-up and a cosine decay."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     epochs: int = Field(default=40, ge=1, description="the learning rate reaches zero after this many")
     batch_size: int = Field(default=256, ge=1)

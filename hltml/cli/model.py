@@ -84,7 +84,9 @@ def convert(
     branches: Branches = None,
 ) -> None:
     """Write a model in another format. A folder of Athena's lwtnn tau networks becomes one identifier."""
-    from hltml.model.convert import Calibration, convert
+    from hltml.model.convert import convert
 
-    calibration = Calibration(signal or None, working_points, branches) if signal or raw_scores else None
-    convert(model, destination, to=to, profile=profile, name=name, calibration=calibration)
+    convert(
+        model, destination, to=to, profile=profile, name=name,
+        signal=signal, raw_scores=raw_scores, working_points=working_points, branches=branches,
+    )  # fmt: skip

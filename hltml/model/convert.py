@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -23,20 +22,6 @@ Profile = Literal["athena", "cmssw"]
 _SUFFIXES: dict[str, Format] = {".onnx": "onnx", ".json": "lwtnn", ".xml": "lcfi"}
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """How lwtnn tau networks get the flattening and the working points that their files lack.
-
-    Attributes
-    ----------
-    signal : ntuples of true taus. With None the identifier gives raw scores only, and nothing passes.
-    """
-
-    signal: FileSpecs | None
-    working_points: Literal["trigger", "offline"] = "trigger"
-    branches: FileSpec | None = None
-
-
 def convert(
     source: FileSpec,
     destination: FileSpec,
@@ -44,7 +29,10 @@ def convert(
     to: Format | None = None,
     profile: Profile | None = None,
     name: str | None = None,
-    calibration: Calibration | None = None,
+    signal: FileSpecs | None = None,
+    raw_scores: bool = False,
+    working_points: Literal["trigger", "offline"] = "trigger",
+    branches: FileSpec | None = None,
 ) -> list[Path]:
     """Write a model in another form, and return the files written.
 
@@ -55,7 +43,9 @@ def convert(
     to : by default, what the destination's suffix says
     profile : the framework whose signature an ONNX file gets. ``cmssw`` also writes ``*.preprocess.json``.
     name : the model's name in Athena; by default, the letters and digits of the destination's stem
-    calibration : needed for a folder of tau networks, and for nothing else
+    signal, working_points, branches : for a folder of tau networks, which hold no flattening and no working
+        points: ntuples of true taus to set them on, the efficiencies, and a YAML file of branch names
+    raw_scores : join such a folder without them. The flat score is then NaN, and nothing passes.
     """
     target = Path(destination)
     form = to or _SUFFIXES.get(target.suffix.lower())
@@ -63,7 +53,22 @@ def convert(
         raise InputError(f"end {target} in .onnx, .json (lwtnn) or .xml (LCFI), or give a folder and --to")
     if (profile and form != "onnx") or (name and profile != "athena"):
         raise InputError("--profile applies to ONNX files only, and --name to --profile athena only")
-    model = _model(source, calibration)
+    origin = path_of(source)
+    if nets := tau_nets(origin) if origin.is_dir() else {}:
+        from hltml.model.assemble import assemble
+
+        if bool(signal) == raw_scores:
+            raise InputError(
+                f"the lwtnn files in {origin} hold no flattening and no working points. Either give true taus "
+                "to set them on (--signal FILE), or ask for --raw-scores"
+            )
+        model = assemble(nets, signal or None, working_points, branches)
+    elif signal or raw_scores:
+        raise InputError(
+            f"--signal and --raw-scores are for a folder of lwtnn tau networks, not for {origin}"
+        )
+    else:
+        model = load(source)
 
     files: Mapping[Path, bytes | str]
     if form == "onnx":
@@ -73,33 +78,13 @@ def convert(
     else:
         files = _nine_nets(model, target) if "flavtag" in model.metadata else {target: _one_net(model)}
 
-    origin = path_of(source)
     read: list[FileSpec] = [*origin.iterdir()] if origin.is_dir() else [origin]
-    read += expand(calibration.signal) if calibration and calibration.signal else []
+    read += expand(signal) if signal else []
     for path in files:
         protect_inputs(path, read)
     _write(files, target)
     log.info("Wrote %s.", listed(list(files), 3))
     return list(files)
-
-
-def _model(source: FileSpec, calibration: Calibration | None) -> Model:
-    path = path_of(source)
-    nets = tau_nets(path) if path.is_dir() else {}
-    if nets and calibration:
-        from hltml.model.assemble import assemble
-
-        return assemble(nets, calibration.signal, calibration.working_points, calibration.branches)
-    if nets:
-        raise InputError(
-            f"the lwtnn files in {path} hold no flattening and no working points. Give true taus to set them "
-            "on (--signal FILE), or ask for --raw-scores alone"
-        )
-    if calibration:
-        raise InputError(
-            f"--signal and --raw-scores are for a folder of lwtnn tau networks, and {path} is none"
-        )
-    return load(source)
 
 
 def _onnx(model: Model, target: Path, profile: Profile | None, name: str | None) -> dict[Path, bytes | str]:

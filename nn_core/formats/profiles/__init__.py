@@ -45,7 +45,12 @@ def to_profile(profile: Athena | Cmssw) -> ModelProto:
 
 def deployed(model: Model | PathLike) -> Deployed | OnnxRuntime:
     """onnxruntime on a model's batched form, or on one of our ONNX files as it is, in any profile."""
-    runtime = OnnxRuntime(model)
+    try:
+        runtime = OnnxRuntime(model)
+    except Exception as error:  # onnxruntime's errors have no base class of their own.
+        if not type(error).__module__.startswith("onnxruntime"):
+            raise
+        raise LoadError(f"{model}: onnxruntime cannot load it: {error}") from None
     key = runtime.session.get_modelmeta().custom_metadata_map.get(KEY)
     if key is None:
         return runtime

@@ -107,3 +107,12 @@ def test_a_changed_decision_fails_the_check_unless_it_lies_on_the_cut(miswritten
     (tmp_path / "rows.csv").write_text("x0\n0\n0.5\n1\n")
     checked = hltml.model_check(path, tmp_path / "rows.csv")
     assert [d.decisions for d in checked.differences[:2]] == [0, 1] and checked.agree == agree
+
+
+def test_a_file_that_onnxruntime_refuses_fails_the_check(cli, tmp_path):
+    nn_core.save(Model({"y": SHIFTED}), path := tmp_path / "model.onnx")
+    proto = onnx.load(path)
+    proto.ir_version = 99
+    onnx.save(proto, path)
+    outcome = cli("model", "check", path)
+    assert outcome.code == 1 and "onnxruntime cannot load it" in outcome.err
