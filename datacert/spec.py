@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
 from datacert.histograms import Binning
 from nn_core.errors import LoadError
+from nn_core.settings import Strict
 
 KEY = "certification"
 FORMAT = 1
@@ -15,13 +16,7 @@ FORMAT = 1
 Score = Literal["signals", "mse"]
 
 
-class Frozen(BaseModel):
-    """Strict and immutable, for stored thresholds and for settings."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Monitored(Frozen):
+class Monitored(Strict):
     """One histogram that the model watches."""
 
     name: str
@@ -38,7 +33,7 @@ class Monitored(Frozen):
     )
 
 
-class Trial(Frozen):
+class Trial(Strict):
     """One row of the comparison of step 1 classifiers, measured on held-out runs."""
 
     classifier: str
@@ -48,7 +43,7 @@ class Trial(Frozen):
     error: float
 
 
-class Screen(Frozen):
+class Screen(Strict):
     """Step 1. A run is GOOD if its score is at most `threshold`."""
 
     method: str
@@ -57,7 +52,7 @@ class Screen(Frozen):
     trials: tuple[Trial, ...] = ()
 
 
-class Spec(Frozen):
+class Spec(Strict):
     """Stored in the model file's metadata."""
 
     format: int = FORMAT

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from hltml.cert.evaluate import evaluate
-from hltml.cert.settings import EvaluateSettings, ReportSettings
 from samples.bundled import bundled
 
 
@@ -12,10 +11,10 @@ def demo(folder: Path) -> None:
     sample = bundled("dqm")
     evaluate(
         sample / "histograms.parquet",
+        "demo",
         folder,
-        model="demo",
         golden=sample / "golden.json",
         dcs=sample / "dcs.json",
         lumi=sample / "luminosity.csv",
-        settings=EvaluateSettings(report=ReportSettings(runs=6, maps=1, histograms=3)),
+        overrides=["report={runs: 6, maps: 1, histograms: 3}"],
     )

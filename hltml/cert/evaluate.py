@@ -1,6 +1,7 @@
 """``hltml cert evaluate``: verdicts against labels, on runs that the model has not seen."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from hltml.cert.settings import EvaluateSettings
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.bundled import model_path
 from samples.dqm.lumi_json import read_lumi_json
@@ -30,28 +32,30 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     files: FileSpecs,
+    model: FileSpec | None,
     output: FileSpec,
     *,
     golden: FileSpec,
-    model: FileSpec | None = None,
     folds: int | None = None,
     bad: FileSpec | None = None,
     dcs: FileSpec | None = None,
     lumi: FileSpec | None = None,
-    settings: EvaluateSettings | None = None,
-    execution: Execution | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> dict[str, Any]:
     """Write a report with the ROC curves, the losses and the classifier table, and return its metrics.
 
     Parameters
     ----------
     model : a saved model. The runs that it was trained on count in no figure.
-    folds : instead, train this many models with `settings`, and judge each run by one that did not see it
+    folds : without a model, train this many, and judge each run by one that did not see it
     bad : the lumi JSON of the bad data; what is in neither JSON is then unlabelled
     """
     if (model is None) == (folds is None):
         raise InputError("give either --model, or --folds to cross-validate by run.")
-    settings, specs = settings or EvaluateSettings(), expand(files)
+    settings, specs = load_settings(EvaluateSettings, config, overrides), expand(files)
     labels = Labels(read_lumi_json(golden), None if bad is None else read_lumi_json(bad))
     path = None if model is None else model_path(model, DEMO_MODEL)
     certifier, sources = (
@@ -60,7 +64,7 @@ def evaluate(
     )
     protect_decisions(Path(output))
     report = Report(output, "Data certification against labels", sources)
-    with Job(output, execution, sources) as job:
+    with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
         if certifier is None:
             spec, parts = _cross_validate(outcome, labels, folds or 2, settings)

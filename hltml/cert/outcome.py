@@ -17,6 +17,7 @@ from hltml.cert.reading import Inputs, fetch, score_into
 from hltml.cert.settings import RunSettings
 from hltml.cert.store import RunStore
 from hltml.jobs import Job, progress
+from nn_core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +57,15 @@ class Outcome:
     def certify(self, certifier: Certifier, runs: Collection[int] | None = None) -> Verdicts:
         """Judge all runs, or these."""
         conditions, before = self.inputs.conditions, len(self.parts)
+        certifier.require(conditions)
         if not certifier.spec.names:
+            if self.inputs.pieces:
+                raise InputError(
+                    f"{self.inputs.pieces[0].path}: the model knows only a table of runs, and would certify"
+                    " without looking at these histograms. Train it with both, or leave them out."
+                )
             self.parts.append(certifier.judge_table(conditions, runs))
             return self.parts[-1]
-        certifier.require(conditions)
         with RunStore(self.output) as store:
             score_into(store, self.job, self.inputs, certifier, runs)
             with progress("judging runs", len(store)) as advance:

@@ -15,12 +15,12 @@ from datacert.runs import RECORD, Records, reduce
 from hltml.cert.store import RunStore
 from hltml.jobs import Job
 from nn_core.errors import InputError
-from samples.dqm.files import Piece, inspect, naming
+from samples.dqm.files import Piece, inspect
 from samples.dqm.lumi_json import read_lumi_json
 from samples.dqm.luminosity import read_luminosity
 from samples.dqm.run_table import stacked
 from samples.dqm.settings import InputSettings
-from samples.sources import FileSpec
+from samples.sources import FileSpec, naming
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """``hltml cert run``: data in, verdict out."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from hltml.cert.review import REVIEW, protect_decisions, write_review
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.settings import load_settings
 from samples.bundled import model_path
 from samples.dqm.lumi_json import write_lumi_json
 from samples.sources import FileSpec, FileSpecs, expand
@@ -27,23 +28,29 @@ DEMO_MODEL = "cert_model.onnx"
 
 def run(
     files: FileSpecs,
+    model: FileSpec,
     output: FileSpec,
     *,
-    model: FileSpec,
     dcs: FileSpec | None = None,
     lumi: FileSpec | None = None,
-    settings: RunSettings | None = None,
-    execution: Execution | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Verdicts:
     """Certify every lumisection of the files, and write a folder.
 
     It holds golden.json, lumisections.csv, flags.csv, runs.csv, review.csv and report.html.
     """
-    settings, specs, path = settings or RunSettings(), expand(files), model_path(model, DEMO_MODEL)
+    settings, specs, path = (
+        load_settings(RunSettings, config, overrides),
+        expand(files),
+        model_path(model, DEMO_MODEL),
+    )
     certifier, sources = Certifier.load(path), [*specs, path, dcs, lumi]
     protect_decisions(Path(output))
     report = Report(output, "Data certification", sources)
-    with Job(output, execution, sources) as job:
+    with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
         verdicts = outcome.certify(certifier)
         exhibits = outcome.exhibits()

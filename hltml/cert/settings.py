@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from datacert.spec import Frozen
+from nn_core.settings import Strict
 from samples.dqm.settings import InputSettings
 from training.cert.settings import CertSettings
 
 
-class ReportSettings(Frozen):
+class ReportSettings(Strict):
     """How much the report draws, worst first. The tables always hold everything."""
 
     runs: int = Field(default=24, ge=0, description="runs whose score is drawn against the lumisection")
@@ -17,7 +17,7 @@ class ReportSettings(Frozen):
     histograms: int = Field(default=9, ge=0, description="flagged ranges whose histogram is drawn")
 
 
-class RunSettings(Frozen):
+class RunSettings(Strict):
     """Thresholds are frozen in the model, and are not among these."""
 
     step2: Literal["all", "grey"] = Field(default="all", description="the runs that go on to step 2")

@@ -1,6 +1,7 @@
 """``hltml simulate dqm``."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from datacert.lumiset import LumiSet
 from hltml.jobs import Execution, Job
+from hltml.settings import load_settings
 from samples.dqm.lumi_json import write_lumi_json
 from samples.dqm.simulation import SimulatedRun, SimulationSettings, simulate_run
 from samples.dqm.writer import write_parquet
@@ -23,26 +25,30 @@ BRILCALC = ("#run:fill", "ls", "beamstatus", "delivered(/ub)", "recorded(/ub)", 
 def simulate(
     output: FileSpec,
     *,
-    settings: SimulationSettings | None = None,
+    runs: int | None = None,
     seed: int = 1,
-    execution: Execution | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Path:
     """Write histograms.parquet, dcs.json, luminosity.csv, and the truth: golden.json and faults.csv."""
-    settings, folder = settings or SimulationSettings(), Path(output)
+    chosen = [*(overrides or ()), *([] if runs is None else [f"runs={runs}"])]
+    settings, folder = load_settings(SimulationSettings, config, chosen), Path(output)
     indices = range(settings.first, settings.first + settings.runs)
-    runs: list[SimulatedRun] = []
+    made: list[SimulatedRun] = []
     histograms = folder / "histograms.parquet"
-    with Job(histograms, execution) as job, write_parquet(histograms) as append:
+    with Job(histograms, Execution(jobs, scheduler)) as job, write_parquet(histograms) as append:
         for run in job.map(partial(simulate_run, settings=settings, seed=seed), indices, "simulating"):
             append(run.histograms)
-            runs.append(replace(run, histograms=()))
+            made.append(replace(run, histograms=()))
         # The histograms appear last, and those of an earlier sample never stand beside this truth.
         histograms.unlink(missing_ok=True)
-        _write_truth(folder, runs)
+        _write_truth(folder, made)
     log.info(
         "Wrote %s lumisections of %d runs to %s.",
-        f"{sum(len(run.lumi) for run in runs):,}",
-        len(runs),
+        f"{sum(len(run.lumi) for run in made):,}",
+        len(made),
         folder,
     )
     return folder

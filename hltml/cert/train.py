@@ -1,6 +1,7 @@
 """``hltml cert train``."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from datacert.lumiset import LumiSet
 from hltml.cert.reading import Inputs, fetch, survey_into
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job, progress
+from hltml.settings import load_settings
 from samples.dqm.lumi_json import read_lumi_json
 from samples.sources import FileSpec, FileSpecs, expand
 from training.cert.recipe import Material, choose_sample, merged, train_on
@@ -26,8 +28,10 @@ def train(
     golden: FileSpec | None = None,
     dcs: FileSpec | None = None,
     lumi: FileSpec | None = None,
-    settings: CertSettings | None = None,
-    execution: Execution | None = None,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
 ) -> Certifier:
     """Train both steps, calibrate their thresholds on held-out runs, and write one ONNX file.
 
@@ -39,9 +43,12 @@ def train(
     dcs : the lumi JSON of the DCS bits
     lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
     """
-    settings, specs = settings or CertSettings(), expand(files)
+    settings, specs = load_settings(CertSettings, config, overrides), expand(files)
     labels = None if golden is None else read_lumi_json(golden)
-    with Job(output, execution, [*specs, golden, dcs, lumi]) as job, RunStore(Path(output)) as store:
+    with (
+        Job(output, Execution(jobs, scheduler), [*specs, golden, dcs, lumi]) as job,
+        RunStore(Path(output)) as store,
+    ):
         inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
         certifier = train_with_progress(gather(job, inputs, store, labels, settings), settings, "training")
         nn_core.save(certifier.model, output)

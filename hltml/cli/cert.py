@@ -44,20 +44,11 @@ def train(
 ) -> None:
     """Train on good data, and freeze the thresholds. Without --golden, all data counts as good."""
     from hltml.cert.train import train
-    from hltml.jobs import Execution
-    from hltml.settings import load_settings
-    from training.cert.settings import CertSettings
 
-    settings = load_settings(CertSettings, config, overrides)
     train(
-        files,
-        output,
-        golden=golden,
-        dcs=dcs,
-        lumi=lumi,
-        settings=settings,
-        execution=Execution(jobs, scheduler),
-    )
+        files, output, golden=golden, dcs=dcs, lumi=lumi,
+        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
+    )  # fmt: skip
 
 
 @app.command()
@@ -74,20 +65,11 @@ def run(
 ) -> None:
     """Certify: write golden.json, a verdict for each lumisection, a list to review and a report."""
     from hltml.cert.run import run
-    from hltml.cert.settings import RunSettings
-    from hltml.jobs import Execution
-    from hltml.settings import load_settings
 
-    settings = load_settings(RunSettings, config, overrides)
     run(
-        files,
-        output,
-        model=model,
-        dcs=dcs,
-        lumi=lumi,
-        settings=settings,
-        execution=Execution(jobs, scheduler),
-    )
+        files, model, output, dcs=dcs, lumi=lumi,
+        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
+    )  # fmt: skip
 
 
 @app.command()
@@ -116,14 +98,10 @@ def evaluate(
 ) -> None:
     """Compare verdicts with labels, on runs that were not trained on."""
     from hltml.cert.evaluate import evaluate
-    from hltml.cert.settings import EvaluateSettings
-    from hltml.jobs import Execution
-    from hltml.settings import load_settings
 
-    settings, execution = load_settings(EvaluateSettings, config, overrides), Execution(jobs, scheduler)
     evaluate(
-        files, output, golden=golden, model=model, folds=folds, bad=bad, dcs=dcs, lumi=lumi,
-        settings=settings, execution=execution,
+        files, model, output, golden=golden, folds=folds, bad=bad, dcs=dcs, lumi=lumi,
+        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
     )  # fmt: skip
 
 

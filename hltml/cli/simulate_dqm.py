@@ -20,11 +20,5 @@ def dqm(
 ) -> None:
     """Simulate per-lumisection histograms of four datasets, with drift and faults, and their golden JSON."""
     from hltml.cert.simulate import simulate
-    from hltml.jobs import Execution
-    from hltml.settings import load_settings
-    from samples.dqm.simulation import SimulationSettings
 
-    settings = load_settings(
-        SimulationSettings, config, [*(overrides or ()), *([f"runs={runs}"] if runs else ())]
-    )
-    simulate(output, settings=settings, seed=seed, execution=Execution(jobs, scheduler))
+    simulate(output, runs=runs, seed=seed, config=config, overrides=overrides, jobs=jobs, scheduler=scheduler)

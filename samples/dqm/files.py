@@ -15,7 +15,7 @@ from nn_core.errors import InputError
 from samples.dqm import arrow, dqmio, run_table, text
 from samples.dqm.rows import Rows, Wanted
 from samples.dqm.settings import InputSettings
-from samples.sources import FileSpecs, expand, is_url, open_root, split_tree
+from samples.sources import FileSpecs, expand, is_url, naming, open_root, split_tree
 
 Form = Literal["csv", "parquet", "json", "dqmio"]
 _SIGNATURES: dict[bytes, Form] = {b"root": "dqmio", b"PAR1": "parquet", b"{": "json", b"[": "json"}
@@ -36,7 +36,7 @@ class Piece:
         def chosen(name: str) -> bool:
             return self.settings.wants(name) and wanted(name)
 
-        with naming(self.path):
+        with _reading(self.path):
             for rows in self._rows(self.settings.dataset(self.path), chosen):
                 yield from rows.split(chosen)
 
@@ -57,11 +57,10 @@ class Piece:
 def inspect(spec: str, settings: InputSettings) -> list[Piece] | RunTable:
     """The pieces of a file of histograms, or a table of runs. The first bytes tell the form."""
     path = split_tree(spec)[0]
-    with naming(path), _opened(path) as source:
+    with _reading(path), _opened(path) as source:
         start = source.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-        form: Form = next(
-            (form for signature, form in _SIGNATURES.items() if start.startswith(signature)), "csv"
-        )
+        plain: Form = "json" if path.lower().endswith(".json") else "csv"
+        form = next((form for signature, form in _SIGNATURES.items() if start.startswith(signature)), plain)
         if form == "parquet":
             file = pq.ParquetFile(source)
             known = arrow.known_columns(file.schema_arrow.names)
@@ -87,13 +86,12 @@ def read_histograms(files: FileSpecs, settings: InputSettings | None = None) -> 
 
 
 @contextmanager
-def naming(path: str) -> Iterator[None]:
-    """Put the file's name before whatever is wrong with it."""
+def _reading(path: str) -> Iterator[None]:
+    """Turn what pyarrow and the JSON parser raise for a damaged file into one message."""
     try:
-        yield
-    except InputError as error:
-        raise InputError(str(error) if str(error).startswith(path) else f"{path}: {error}") from None
-    except MemoryError:
+        with naming(path):
+            yield
+    except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, RecursionError) as error:
         if isinstance(error, OSError) and error.strerror:

@@ -8,7 +8,7 @@ from pathlib import Path
 from datacert.lumiset import WHOLE_RUN, LumiSet
 from nn_core.atomic import whole
 from nn_core.errors import InputError
-from samples.sources import FileSpec
+from samples.sources import FileSpec, naming, writing
 
 MAX_BYTES = 100_000_000
 LAYOUT = '{"297050": [[12, 137], [193, 776]], ...}'
@@ -30,15 +30,13 @@ def read_lumi_json(path: FileSpec) -> LumiSet:
         raise InputError(f"{path}: not valid JSON ({error}). Expected {LAYOUT}.") from None
     if not isinstance(runs, tuple):
         raise InputError(f"{path}: not a lumi JSON. Expected {LAYOUT}.")
-    try:
+    with naming(str(path)):
         return LumiSet.of_ranges(span for run, ranges in runs for span in _ranges(run, ranges))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def write_lumi_json(path: FileSpec, lumisections: LumiSet) -> None:
     """Write sorted, merged ranges."""
-    with whole(path) as temporary:
+    with writing(path), whole(path) as temporary:
         temporary.write_text(lumisections.to_json(), encoding="utf-8")
 
 

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from datacert.conditions import Luminosity
 from nn_core.errors import InputError
 from samples import numerals
-from samples.sources import FileSpec
+from samples.sources import FileSpec, naming
 from samples.tables import CsvTable, Rows
 
 LUMISECTION_SECONDS = 2**18 / 11245.5
@@ -38,10 +38,8 @@ def read_luminosity(path: FileSpec) -> Luminosity:
     if not parts:
         raise InputError(f"{path}: it has a header but no lumisections.")
     run, lumi, recorded, pileup = map(np.concatenate, zip(*parts, strict=True))
-    try:
+    with naming(str(path)):
         return Luminosity.of(run, lumi, recorded * _RECORDED[column], pileup)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _before_colon(rows: Rows, name: str) -> NDArray[np.int64]:

@@ -1,5 +1,6 @@
 """Rows of histograms, as every file form holds them, and their split into `Histograms`."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -39,7 +40,8 @@ Wanted = Callable[[str], bool]
 def full_name(dataset: str, element: str) -> str:
     """``/ZeroBias/Run2023C-PromptReco-v1/DQMIO`` and ``charge`` give ``ZeroBias:charge``."""
     primary = dataset.strip().strip("/").partition("/")[0].replace("-", "_")
-    return f"{primary}:{element.strip()}" if primary else element.strip()
+    element = unicodedata.normalize("NFKC", element).strip()
+    return f"{primary}:{element}" if primary else element
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from pydantic import Field, field_validator
 
 from datacert.histograms import split_name
-from datacert.spec import Frozen
+from nn_core.settings import Strict
 
 
 def _matches(text: str, patterns: str | tuple[str, ...]) -> bool:
@@ -14,7 +14,7 @@ def _matches(text: str, patterns: str | tuple[str, ...]) -> bool:
     )
 
 
-class InputSettings(Frozen):
+class InputSettings(Strict):
     """Patterns are those of a shell: ``*``, ``?`` and ``[...]``."""
 
     include: str | tuple[str, ...] = Field(

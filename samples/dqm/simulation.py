@@ -9,7 +9,7 @@ from pydantic import Field
 
 from datacert.conditions import Doubles
 from datacert.histograms import Histograms
-from datacert.spec import Frozen
+from nn_core.settings import Strict
 from samples.dqm.detector import Element, State, elements
 
 FIRST_RUN = 900_001
@@ -23,7 +23,7 @@ BAD_RUN_SHARE = 0.12
 FaultKind = Literal["dead region", "timing shift", "noise", "rate dip"]
 
 
-class SimulationSettings(Frozen):
+class SimulationSettings(Strict):
     """The settings of ``hltml simulate dqm``."""
 
     runs: int = Field(default=40, ge=1, le=100_000)

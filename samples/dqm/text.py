@@ -13,6 +13,7 @@ from samples.dqm.rows import AXES, COLUMNS, NOT_COUNTS, Rows, Wanted, full_name
 
 UNNAMED = "histogram"
 """The name of the one histogram in a table of bins that has no column of names."""
+_COUNT = re.compile(r"\d{1,18}|[1-9]\d{0,2}([.,]\d{3})+")
 
 
 def open_csv(path: str) -> tables.CsvTable:
@@ -61,6 +62,11 @@ def _rows(rows: tables.Rows, names: list[str], name: NDArray[np.int64], wide: li
         values, offsets, _ = flattened(lists)
         y_fastest = ~nested & table.has("histo")
     else:
-        values = np.column_stack([rows.numbers(column) for column in wide]).ravel()
+        cells = [cell for column in wide for cell in rows.text(column)]
+        # Among whole counts, a spreadsheet's 1.200 or 1,200 is twelve hundred.
+        counts = any(map(str.isdigit, cells)) and all(map(_COUNT.fullmatch, cells))
+        values = np.column_stack(
+            [(rows.integers if counts else rows.numbers)(column) for column in wide]
+        ).ravel()
         offsets, y_fastest = np.arange(n + 1) * len(wide), np.zeros(n, bool)
     return Rows(names, name, rows.integers("run"), rows.integers("lumi"), axes, values, offsets, y_fastest)

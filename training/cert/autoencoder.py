@@ -31,10 +31,11 @@ def train_autoencoder(counts: Floats, runs: int, settings: AutoencoderSettings, 
     # In these units the code is of order one. They are folded into the outer layers afterwards.
     scale = np.sqrt(max(found.variance[:code].sum(), noise))
     if runs >= settings.min_runs:
-        centred, axes = (shares - found.mean) / scale, found.directions[:, :code]
+        centred = ((shares - found.mean) / scale).astype(np.float32)
+        axes = found.directions[:, :code].astype(np.float32)
         error = ((centred - centred @ axes @ axes.T) ** 2).sum(axis=1)
         ordinary = centred[error <= np.quantile(error, ORDINARY)]
-        layers = _refined(layers, ordinary.astype(np.float32), settings, seed)
+        layers = _refined(layers, ordinary, settings, seed)
     (first, first_bias), (last, last_bias) = layers[0], layers[-1]
     first_bias = first_bias - found.mean @ first / scale
     return [(first / scale, first_bias), *layers[1:-1], (last * scale, last_bias * scale + found.mean)]

@@ -23,7 +23,7 @@ from training.provenance import provenance
 log = logging.getLogger(__name__)
 
 SAMPLE_VALUES = 200_000_000
-"""The most bins that the training sample holds, and a quarter of it for any one histogram."""
+"""The most bins that the training sample holds, and an eighth of it for any one histogram."""
 OTHER_FLAG = "Other"
 
 
@@ -63,7 +63,7 @@ def choose_sample(
             )
         )
     keys = np.concatenate(good)
-    size = min(settings.sample, SAMPLE_VALUES // max(sum(bins), 4 * max(bins, default=1)), len(keys))
+    size = min(settings.sample, SAMPLE_VALUES // max(sum(bins), 8 * max(bins, default=1)), len(keys))
     return np.sort(np.random.default_rng(settings.seed).choice(keys, size, replace=False))
 
 

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from datacert.spec import Frozen, Score
+from datacert.spec import Score
+from nn_core.settings import Strict
 from samples.dqm.settings import InputSettings
 from training.settings import TrainingSettings
 
@@ -31,7 +32,7 @@ CMS_FLAGS: Patterns = {
 }
 
 
-class ScreenSettings(Frozen):
+class ScreenSettings(Strict):
     """Step 1, which judges whole runs."""
 
     classifier: Literal["best", "bdt", "svm", "sgd", "pca"] = "best"
@@ -40,7 +41,7 @@ class ScreenSettings(Frozen):
     grey_share: float = Field(default=0.1, gt=0, lt=1, description="of held-out good runs, where PCA is used")
 
 
-class AutoencoderSettings(Frozen):
+class AutoencoderSettings(Strict):
     """Step 2, which judges lumisections."""
 
     explained: float = Field(
@@ -54,7 +55,7 @@ class AutoencoderSettings(Frozen):
     )
 
 
-class CertSettings(Frozen):
+class CertSettings(Strict):
     """Everything that shapes a certification model."""
 
     loss: float = Field(default=0.01, gt=0, le=0.5, description="the share of good data that may be flagged")

@@ -8,7 +8,7 @@ import pytest
 import uproot
 
 from nn_core import InputError
-from samples.dqm import arrow
+from samples.dqm import arrow, dqmio
 from samples.dqm.files import inspect, read_histograms
 from samples.dqm.settings import InputSettings
 
@@ -101,6 +101,22 @@ def test_saved_forms_of_a_csv_give_the_same_histogram(tmp_path, text):
 def test_faults_name_the_file_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"h\.txt.*{message}"):
         read_text(tmp_path, text)
+
+
+def test_a_spreadsheets_thousands_marks_and_spaces_do_not_change_a_histogram(tmp_path):
+    (found,) = read_text(tmp_path, "run;lumi;hname;bin_0;bin_1\n7;2;a\xa0b;1.200;3\n7;3;a b;4.500;6\n")
+    assert (found.name, found.counts.tolist()) == ("a b", [[1200, 3], [4500, 6]])
+
+
+def test_dqmio_entries_are_parsed_with_or_without_a_class_header():
+    x, y = np.linspace(-1, 2, 4), np.linspace(5, 7, 3)
+    one = uproot.to_writable((np.array([7.0, 8, 9]), x)).serialize()
+    two = uproot.to_writable((np.array(MAP, float).T, x, y)).serialize()
+    for data in (one[dqmio.HEADER :], b"\x04TH1D\x00" + one):
+        axes, cells = dqmio._parse(data, 0, "TH1Ds")
+        assert (axes[:3], cells.tolist()) == ((3, -1, 2), [0, 7, 8, 9, 0])
+    axes, cells = dqmio._parse(b"\x04TH2D\x00" + two, 0, "TH2Ds")
+    assert (axes, cells.tolist()) == ((3, -1, 2, 2, 5, 7), np.pad(MAP, 1).ravel().tolist())
 
 
 def test_settings_choose_histograms_and_name_the_dataset(tmp_path):
