@@ -32,10 +32,12 @@ class Identifier:
     ----------
     model : made by ``hltml tau train``
     identifier : with ``bdt`` the BDT decides on every candidate, and tracks and clusters are not read
+    check_units : whether to refuse awkward arrays whose values are plainly not in MeV and mm
     """
 
     model: Model
     identifier: Choice = "network"
+    check_units: bool = True
 
     def __post_init__(self) -> None:
         if self.identifier not in get_args(Choice):
@@ -44,11 +46,13 @@ class Identifier:
             raise LoadError("the model has no BDT")
 
     @classmethod
-    def load(cls, path: str | PathLike[str], identifier: Choice = "network") -> "Identifier":
+    def load(
+        cls, path: str | PathLike[str], identifier: Choice = "network", check_units: bool = True
+    ) -> "Identifier":
         """Read an ONNX file that ``hltml tau train`` wrote."""
         model = nn_core.load(path)
         try:
-            return cls(model, identifier)
+            return cls(model, identifier, check_units)
         except LoadError as error:
             raise LoadError(f"{path}: {error}") from None
 
@@ -77,7 +81,7 @@ class Identifier:
         -------
         A record for each candidate, in the same lists, with the fields of `scores`.
         """
-        columns = from_awkward(ak.Array(candidates), self.variables)
+        columns = from_awkward(ak.Array(candidates), self.variables, (), self.check_units)
         columns.require_constituents(_SURELY_SOME)
         result = ak.zip(self.scores(columns))
         for offsets in reversed(columns.nesting):

@@ -1,5 +1,6 @@
 """Candidates from users' awkward arrays. These are never written to, and unused fields are not touched."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -24,7 +25,9 @@ class _Branch:
     offsets: tuple[Offsets, ...]
 
 
-def from_awkward(array: ak.Array, variables: Iterable[str], optional: Iterable[str] = ()) -> Candidates:
+def from_awkward(
+    array: ak.Array, variables: Iterable[str], optional: Iterable[str] = (), check_units: bool = True
+) -> Candidates:
     """Take variables, such as ``TauTracks.d0``, from records under any of their spellings.
 
     Parameters
@@ -32,19 +35,37 @@ def from_awkward(array: ak.Array, variables: Iterable[str], optional: Iterable[s
     array : records of candidates or of events, as uproot reads them or with nested ``tracks`` and
         ``clusters``. It may be sliced, masked or lazy. A masked track or cluster counts as absent.
     variables, optional : those of `optional` that the array lacks are left out
+    check_units : whether to refuse values that are plainly not in MeV and mm
     """
-    paths = {simplified("".join(path)): path for path in _leaves(array.layout.form)}
+    paths = defaultdict(list)
+    for path in _leaves(array.layout.form):
+        paths[simplified("".join(path))].append(path)
 
     @cache
     def find(variable: str) -> tuple[str, ...]:
-        return next((paths[name] for name in map(simplified, spellings(variable)) if name in paths), ())
+        for spelling in spellings(variable):
+            if alike := paths.get(simplified(spelling)):
+                # Such as nTracks, the prongs, beside ntracks, the length of the list of tracks.
+                found = [path for path in alike if ".".join(path) == spelling] or alike
+                if len(found) > 1:
+                    raise InputError(f"{variable} could be any of {['.'.join(p) for p in found]}; keep one")
+                return found[0]
+        return ()
 
     recipes = derived.choose([*variables, *filter(find, optional)], lambda variable: bool(find(variable)))
     needed = derived.ingredients(recipes.values())
     if missing := [variable for variable in needed if not find(variable)]:
         raise InputError(f"the candidates lack {', '.join(missing)}; their fields are {array.fields}")
     branches = {name: _branch(name, reduce(getitem, find(name), array.layout)) for name in needed}
-    return assemble(recipes, branches)
+    candidates = assemble(recipes, branches)
+    for variable, values in candidates.columns.items() if check_units else ():
+        if (unit := UNITS.get(variable)) and (median := unusual_median(values, unit.typical, unit.name)):
+            raise InputError(
+                f"{variable} has a median size of {median:.3g}, but in {unit.name} it should lie between "
+                f"{unit.typical[0]:g} and {unit.typical[1]:g}. Convert energies to MeV and lengths to mm or, "
+                "if they are so already, load the identifier with check_units=False."
+            )
+    return candidates
 
 
 def _leaves(form: ak.forms.Form, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -68,11 +89,4 @@ def _branch(variable: str, layout: ak.contents.Content) -> _Branch:
         layout = layout.content[: offsets[-1][-1]]
     with np.errstate(over="ignore"):
         values = layout.to_backend_array().astype(np.int64 if variable == EVENT else np.float32, copy=False)
-    unit = UNITS.get(variable)
-    if unit and (median := unusual_median(np.ma.filled(values, 0), unit.typical, unit.name)):
-        low, high = unit.typical
-        raise InputError(
-            f"{variable} has a median size of {median:.3g}, but in {unit.name} it should lie between {low:g}"
-            f" and {high:g}. Convert energies to MeV and lengths to mm."
-        )
     return _Branch(values, tuple(offsets))

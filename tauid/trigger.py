@@ -49,7 +49,7 @@ class Trigger:
         events : each a list of candidates, in any form that `Identifier` takes. Given a flat array of
             candidates, each counts as an event.
         """
-        candidates = from_awkward(ak.Array(events), self.variables)
+        candidates = from_awkward(ak.Array(events), self.variables, (), self.identifier.check_units)
         taus, card = self.taus(candidates), self.identifier.card
         return ak.zip(
             {

@@ -12,16 +12,19 @@ from hltml.settings import load_settings
 from hltml.tau.inputs import labelled_chunks, paths
 from nn_core import InputError
 from nn_core.atomic import whole
-from samples.sources import FileSpec, FileSpecs, protect_inputs
+from samples.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.identifier import Identifier
-from tauid.layout import CLASSES, EVENT, name_of
+from tauid.layout import CLASSES, EVENT, WEIGHT, name_of
+from training.device import prepared
 from training.tau.recipe import Recipe
 from training.tau.sample import Preparation, cached
 from training.tau.settings import TauSettings
 
 log = logging.getLogger(__name__)
+
+_IF_ABSENT = {EVENT: "each entry counts as an event of its own", WEIGHT: "each candidate has the weight 1"}
 
 
 def train(
@@ -50,7 +53,10 @@ def train(
     settings = load_settings(TauSettings, config, overrides)
     preparation, target = Preparation(settings), Path(output)
     checkpoints = {prongs: target.with_name(f"{target.name}.{prongs}.checkpoint") for prongs in CLASSES}
-    with Job(None, Execution(jobs, scheduler)) as job:
+    if target.is_dir():
+        raise InputError(f"{target} is a folder; the output is one file, such as {target / 'tau.onnx'}.")
+    # The device is taken first, so that a missing GPU is found before the files are read.
+    with prepared(settings.training), Job(None, Execution(jobs, scheduler)) as job, writing(target):
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, preparation.variables))
         protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])
         _check_branches(samples, preparation.variables)
@@ -81,7 +87,5 @@ def _check_branches(samples: Sequence[Sample], variables: list[str]) -> None:
             if len(lacking) > len(variables) // 3:
                 advice = "To train only the BDT, which needs no tracks or clusters: --set network.kind=none."
             raise InputError(f"{chunk.missing([ntuple.field(name) for name in lacking])} {advice}")
-        if ntuple.missing(chunk, [EVENT]):
-            log.warning(
-                "%s has no %s, so each entry counts as an event of its own.", chunk.source.path, EVENT
-            )
+        for variable in ntuple.missing(chunk, _IF_ABSENT):
+            log.warning("%s has no %s, so %s.", chunk.source.path, variable, _IF_ABSENT[variable])

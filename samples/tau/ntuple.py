@@ -84,7 +84,7 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
 
         built = delphes.candidates(chunk)
         try:
-            return from_awkward(built, wanted, optional)
+            return from_awkward(built, wanted, optional, check_units=False)
         except InputError as error:
             advice = "Delphes has no hit counts or shower moments: train with --set variables.preset=delphes"
             raise InputError(f"{chunk.source.path}: {error}. {advice}") from None

@@ -192,6 +192,16 @@ def test_gev_is_refused(branches):
         scored(branches | {"TauTracks.pt": branches["TauTracks.pt"] / 1000})
 
 
+def test_the_check_of_units_can_be_turned_off_for_an_unusual_detector(branches):
+    precise = branches | {"TauTracks.d0": branches["TauTracks.d0"] / 20}
+    assert scored(precise, Identifier.load(MODEL, check_units=False))["identifier"].all()
+
+
+def test_a_counter_of_tracks_is_not_taken_for_the_prongs(branches, clean):
+    candidates = nested(branches)
+    assert_same(demo()(ak.with_field(candidates, ak.num(candidates.tracks), "ntracks")), clean)
+
+
 def test_a_missing_field_is_an_error_and_no_fallback(branches):
     with pytest.raises(InputError, match=r"lack TauTracks\.d0"):
         scored({name: values for name, values in branches.items() if name != "TauTracks.d0"})

@@ -127,7 +127,7 @@ class Recipe:
         sample, title = self.sample.of(prongs), TITLES[prongs]
         train, validation = sample.examples(Part.TRAIN), sample.examples(Part.VALIDATION)
         to_train, to_validate = (
-            _fewer(sample.signal[e.chosen], sample.weight[e.chosen]) for e in (train, validation)
+            _fewer(sample.signal[e.chosen], sample.tempered[e.chosen]) for e in (train, validation)
         )
         if to_train < self.settings.least_for_network or to_validate < _LEAST_TO_VALIDATE:
             if prongs in self.bdts:
@@ -184,7 +184,7 @@ def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Row
     return Rows(
         np.concatenate([sample.scalar[rows[:, None], source.columns] for sample, rows in chosen]),
         np.concatenate([sample.signal[rows] for sample, rows in chosen]),
-        np.concatenate([sample.weight[rows] for sample, rows in chosen]),
+        np.concatenate([sample.tempered[rows] for sample, rows in chosen]),
     )
 
 

@@ -93,27 +93,35 @@ class ClassSample:
     ----------
     inputs : what the model takes, memory-mapped
     weight : the event weight, after pT reweighting
+    tempered : the same from the event weight to the power ``weight_power``; classifiers learn with it
     for_network, for_bdt : whether that classifier can use the candidate
     """
 
     inputs: Mapping[str, NDArray[np.float32] | Ragged]
     signal: NDArray[np.bool_]
     weight: NDArray[np.float32]
+    tempered: NDArray[np.float32]
     part: NDArray[np.int8]
     for_network: NDArray[np.bool_]
     for_bdt: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, table: Mapping[str, Any], direction: reweighting.Direction) -> "ClassSample":
-        signal, pt, weight = table["signal"], table["pt"], np.array(table["weight"])
-        kinds = (signal, ~signal)
-        spectra = (reweighting.spectrum(pt[rows], weight[rows]) for rows in kinds)
-        for rows, factors in zip(
-            kinds, reweighting.balance(next(spectra), next(spectra), direction), strict=True
-        ):
-            weight[rows] *= factors(pt[rows])
+    def of(cls, table: Mapping[str, Any], settings: TauSettings) -> "ClassSample":
+        signal, pt, given = table["signal"], table["pt"], table["weight"]
+
+        def reweighted(power: float) -> NDArray[np.float32]:
+            weight = np.asarray(np.sign(given) * np.abs(given) ** power)
+            taus, jets = (reweighting.spectrum(pt[rows], weight[rows]) for rows in (signal, ~signal))
+            for rows, factors in zip(
+                (signal, ~signal), reweighting.balance(taus, jets, settings.reweight), strict=True
+            ):
+                weight[rows] *= factors(pt[rows])
+            return weight
+
+        weight = reweighted(1)
+        tempered = weight if settings.weight_power == 1 else reweighted(settings.weight_power)
         inputs = {name: table[name] for name in INPUT_NAMES.values() if name in table}
-        return cls(inputs, signal, weight, table["part"], *table["usable"].T)
+        return cls(inputs, signal, weight, tempered, table["part"], *table["usable"].T)
 
     @property
     def scalar(self) -> NDArray[np.float32]:
@@ -128,7 +136,7 @@ class ClassSample:
 
     def examples(self, part: Part) -> Examples:
         """What the network learns from."""
-        return Examples(self.inputs, self.signal, self.weight, self.rows(self.for_network, part))
+        return Examples(self.inputs, self.signal, self.tempered, self.rows(self.for_network, part))
 
 
 @dataclass(frozen=True)
@@ -138,11 +146,11 @@ class TauSample:
     inputs: dict[str, ops.Input]
     caches: dict[ProngClass, Cache]
     files: list[str]
-    direction: reweighting.Direction
+    settings: TauSettings
 
     def of(self, prongs: ProngClass) -> ClassSample:
         """Map one class into memory; it leaves again once the result is dropped."""
-        return ClassSample.of(self.caches[prongs].mapped(), self.direction)
+        return ClassSample.of(self.caches[prongs].mapped(), self.settings)
 
 
 @contextmanager
@@ -164,4 +172,4 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
                 for column, (low, high) in zip(node.columns, seen, strict=True)
             )
             inputs[group] = replace(node, columns=tuple(columns))
-        yield TauSample(inputs, caches, list(files), preparation.settings.reweight)
+        yield TauSample(inputs, caches, list(files), preparation.settings)

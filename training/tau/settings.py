@@ -15,10 +15,15 @@ class TauSettings(Strict):
 
     variables: Variables = Variables()
     network: Architecture = Architecture()
-    training: TrainingSettings = TrainingSettings(epochs=20, batch_size=512)
+    training: TrainingSettings = TrainingSettings(
+        epochs=20, batch_size=512, learning_rate=8e-3, weight_decay=0.2
+    )
     bdt: Boosting = Boosting()
     working_points: WorkingPoints = WorkingPoints()
     selection: Selection = Selection()
     split: Split = Split()
     reweight: Direction = Field(default="background", description="the sample that takes the other's pT")
+    weight_power: float = Field(
+        default=1, ge=0, le=1, description="learn with event weights to this power, their signs kept"
+    )
     least_for_network: int = Field(default=200, ge=1, description="training candidates, of either kind")
