@@ -1,6 +1,6 @@
 """The torch form of each operation that can lie between a graph's weights and its output."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -61,19 +61,37 @@ def _select(x: Tensor, columns: tuple[int, ...]) -> Tensor:
 
 
 def _transform(node: ops.Transform, x: Tensor) -> Tensor:
-    def each(field: str) -> Tensor:
-        return x.new_tensor([getattr(column, field) for column in node.columns])
-
-    def uses(function: str) -> Tensor:
-        return torch.tensor([column.function == function for column in node.columns], device=x.device)
-
     x = _select(x, tuple(column.source for column in node.columns))
-    x = torch.where(each("absolute") > 0, x.abs(), x)
-    x = (x * each("factor")).clamp(each("low"), each("high")) + each("shift")
+    for field, step in _RECIPE:
+        given = [getattr(column, field) for column in node.columns]
+        if any(value != getattr(ops.Column, field) for value in given):
+            x = step(x, x.new_tensor([_FUNCTIONS.index(v) for v in given] if field == "function" else given))
+    return x
+
+
+def _function(x: Tensor, codes: Tensor) -> Tensor:
+    log, tanh = codes == _FUNCTIONS.index("log10"), codes == _FUNCTIONS.index("tanh")
     # The inner `where` keeps the other columns' negative values from putting NaN into the gradient.
-    x = torch.where(uses("log10"), torch.where(uses("log10"), x, 1).log10(), x)
-    x = torch.where(uses("tanh"), x.tanh(), x)
-    return (x + each("offset")) * each("scale")
+    return torch.where(log, torch.where(log, x, 1).log10(), torch.where(tanh, x.tanh(), x))
+
+
+_FUNCTIONS = ("identity", "log10", "tanh")
+# The fields of a `Column`, in the order in which they act.
+_RECIPE: tuple[tuple[str, Callable[[Tensor, Tensor], Tensor]], ...] = (
+    ("absolute", lambda x, chosen: torch.where(chosen > 0, x.abs(), x)),
+    ("factor", torch.mul), ("low", torch.clamp_min), ("high", torch.clamp_max), ("shift", torch.add),
+    ("function", _function), ("offset", torch.add), ("scale", torch.mul),
+)  # fmt: skip
+
+
+def dropped(x: Tensor, share: float) -> Tensor:
+    """Dropout. On a CPU, torch's own spends as long on its random numbers as a wide layer on its product."""
+    if not x.is_cpu:
+        return functional.dropout(x, share)
+    words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: x.numel()].view_as(x)
+    lost = int(share * 2**16)
+    return x * torch.ge(draws, lost - 2**15).view(torch.uint8).to(x.dtype).mul_(1 / (1 - lost / 2**16))
 
 
 def _attend(node: ops.Attention, x: Tensor, packing: Packing) -> Tensor:

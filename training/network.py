@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from nn_core import Error, Ragged
 from nn_core.ops import LINEAR, Activate, Attention, Dense, Node, ordered
@@ -15,7 +14,7 @@ from nn_core.rewrite import rewritten
 from training.batches import Batch, Feed
 from training.examples import Examples
 from training.initial import parameters
-from training.layers import apply
+from training.layers import apply, dropped
 
 # Weights, then biases and gains: the dimensions of the two groups of parameters.
 _RANKS = (2, 1)
@@ -54,9 +53,7 @@ class Network(torch.nn.Module):
         values = dict(zip(self.front, batch.values, strict=True))
         for node, sources in self._body.items():
             value = apply(node, [values[source] for source in sources], own[node], batch.packings)
-            values[node] = (
-                functional.dropout(value, self._dropout, self.training) if node in self._dropped else value
-            )
+            values[node] = dropped(value, self._dropout) if self.training and node in self._dropped else value
         return values[self._graph]
 
     def trained(self) -> dict[Node, dict[str, Array]]:

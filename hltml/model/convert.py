@@ -59,8 +59,8 @@ def convert(
 
         if bool(signal) == raw_scores:
             raise InputError(
-                f"the lwtnn files in {origin} hold no flattening and no working points. Either give true taus "
-                "to set them on (--signal FILE), or ask for --raw-scores"
+                f"the lwtnn files in {origin} hold no flattening and no working points. Either give true "
+                "taus to set them on (--signal FILE), or ask for --raw-scores"
             )
         model = assemble(nets, signal or None, working_points, branches)
     elif signal or raw_scores:

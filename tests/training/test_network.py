@@ -10,6 +10,7 @@ from support.networks_to_train import all_weights, small_classifier, small_sampl
 from training.batches import Feed
 from training.examples import Examples
 from training.initial import initialised
+from training.layers import dropped
 from training.network import Network, check_against_torch, predict
 
 
@@ -90,6 +91,13 @@ def test_a_batch_of_empty_sequences_has_a_value_and_a_gradient():
     inputs = {"t": Ragged(np.zeros((0, 2), np.float32), [0, 0, 0])}
     np.testing.assert_array_equal(predict(graph, inputs), [graph.bias] * 2)
     assert_gradient_is_the_slope_of_the_reference(rng, graph, inputs)
+
+
+def test_dropout_loses_its_share_of_every_column_and_keeps_the_mean():
+    torch.manual_seed(0)
+    values = dropped(torch.ones(40_001, 5), 0.25).numpy()
+    np.testing.assert_allclose(np.unique(values), [0, 4 / 3])
+    np.testing.assert_allclose((values == 0).mean(axis=0), 0.25, atol=0.01)
 
 
 def test_the_graph_comes_back_with_the_same_weights_and_inputs():
