@@ -59,7 +59,7 @@ class Feed:
             self.total_weight += float(shard.weights[shard.usable].sum())
             for values in (*shard.values, shard.targets, shard.weights):
                 for array in (values.values, values.offsets) if isinstance(values, Ragged) else (values,):
-                    digest.update(np.ascontiguousarray(array))
+                    digest.update(np.ascontiguousarray(array).data)
         self.fingerprint = digest.hexdigest()
 
     def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:

@@ -11,7 +11,7 @@ from training.activations import activate
 from training.packing import Packing
 from training.recurrence import recur
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div,
     "maximum": torch.maximum, "minimum": torch.minimum,
 }  # fmt: skip

@@ -21,7 +21,7 @@ def recur(node: Recurrent, x: Tensor, own: Mapping[str, Tensor], packing: Packin
     if fused and len(x) and x.is_cpu and x.dtype == torch.float32:
         cell = Cell(node.width, node.activation == RELU, node.gate == HARD_SIGMOID)
         table = torch.cat([own["bias"].unsqueeze(0), own["weights"], own["recurrent"]])
-        states: Tensor = _FusedLSTM.apply(x.contiguous(), table, packing.starts, cell)
+        states: Tensor = _FusedLSTM.apply(x.contiguous(), table, packing.starts, cell)  # type: ignore[no-untyped-call]
         return states if states.shape[1] == node.width else states[:, : node.width]
     projected = torch.addmm(own["bias"], x, own["weights"])
     return _stepwise(node, projected, own["recurrent"], packing) if len(x) else projected[:, : node.width]

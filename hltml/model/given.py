@@ -12,7 +12,7 @@ from nn_core.ops.node import Array
 from samples.branch_map import load_branch_map
 from samples.fields import Field
 from samples.reader import find_source
-from samples.sources import FileSpec
+from samples.sources import FileSpec, naming
 
 
 def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
@@ -39,13 +39,13 @@ def _taus(model: Model, file: str, most: int, branches: FileSpec | None) -> Inpu
 
 def _jets(model: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
     from flavtag import Tagger
-    from samples.jets.naming import naming_file
-    from samples.jets.reader import FIELDS, TREES, InputSettings, read_events
+    from samples.jets.reader import FIELDS, TREES, read_events
 
     chunk = find_source(file, TREES, load_branch_map(branches, FIELDS)).chunks()[0].head(most)
-    events = read_events(chunk, InputSettings())
-    with naming_file(chunk):
-        return dict(Tagger.load(model).network_inputs(events))
+    tagger = Tagger.load(model)
+    events = read_events(chunk, neutrals=tagger.settings.neutrals)
+    with naming(chunk.source.path):
+        return dict(tagger.network_inputs(events))
 
 
 def _histograms(model: Model, file: str, most: int) -> Inputs:
