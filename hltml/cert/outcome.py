@@ -31,6 +31,8 @@ class Flagged:
     cause: Cause
     score: float
     origin: int
+    usual_entries: float
+    """The median over the run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +85,9 @@ class Outcome:
         for _, _, row in judged.verdicts.doubtful()[: shown.histograms]:
             if (cause := Cause(table["cause"][row])) in SIGNALS:
                 column, score = int(table["histogram"][row]), float(table["score"][row])
-                origin = int(run.origin[row, column])
-                self.flagged.append(
-                    Flagged(certifier, run.number, int(run.lumi[row]), column, cause, score, origin)
-                )
+                origin, usual = int(run.origin[row, column]), float(np.nanmedian(run.entries[:, column]))
+                lumi = int(run.lumi[row])
+                self.flagged.append(Flagged(certifier, run.number, lumi, column, cause, score, origin, usual))
         self.flagged = sorted(self.flagged, key=lambda item: -item.score)[: shown.histograms]
 
     def exhibits(self) -> list[Exhibit]:

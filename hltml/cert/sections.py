@@ -105,10 +105,12 @@ def lumisections(
             "The worst lumisection of each of the worst ranges, and what its autoencoder made of it.",
         )
     for exhibit in exhibits:
+        flagged, histogram = exhibit.flagged, exhibit.histogram
+        entries = (
+            f"{histogram.counts.sum():,.0f} entries, against the run's median of {flagged.usual_entries:,.0f}"
+        )
         report.figure(
-            f"histogram-{exhibit.flagged.run}-{exhibit.flagged.lumi}",
-            plots.exhibit(exhibit),
-            exhibit.histogram.name,
+            f"histogram-{flagged.run}-{flagged.lumi}", plots.exhibit(exhibit), f"{histogram.name}: {entries}."
         )
 
 

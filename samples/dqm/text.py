@@ -10,6 +10,7 @@ from nn_core.errors import InputError
 from samples import tables
 from samples.dqm.arrow import flattened, parse_lists, require_columns
 from samples.dqm.rows import AXES, COLUMNS, NOT_COUNTS, Rows, Wanted, full_name
+from samples.sources import is_url
 
 UNNAMED = "histogram"
 """The name of the one histogram in a table of bins that has no column of names."""
@@ -18,6 +19,8 @@ _COUNT = re.compile(r"\d{1,18}|[1-9]\d{0,2}([.,]\d{3})+")
 
 def open_csv(path: str) -> tables.CsvTable:
     """Find the header of a table of histograms or of runs."""
+    if is_url(path):
+        raise InputError("only parquet, JSON and ROOT files are read from a URL. Copy this one first.")
     return tables.CsvTable(path, {"run": COLUMNS["run"]}, COLUMNS)
 
 

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -8,7 +9,7 @@ import nn_core
 from datacert import Axis, Binning, Certifier, Conditions, Histograms, Luminosity, LumiSet, Status
 from datacert.scores import combine, fuzzy_and
 from nn_core import InputError, LoadError, Model
-from support.dqm import changed, peak
+from support.dqm import BINNING, changed, peak
 from training.cert.recipe import train
 
 PIXEL, HCAL = "ZeroBias:PixelPhase1/charge", "JetHT:Hcal/time"
@@ -173,3 +174,12 @@ def test_other_models_and_newer_formats_are_refused(certifier):
         Certifier(Model(certifier.model.outputs))
     with pytest.raises(LoadError, match="format is 2"):
         Certifier(Model(certifier.model.outputs, {"certification": {"format": 2}}))
+
+
+def test_a_stored_model_of_format_1_gives_the_scores_that_it_gave_when_it_was_written():
+    fixtures = Path(__file__).parent / "fixtures"
+    with np.load(fixtures / "format1.npz") as stored:
+        data = Histograms("charge", BINNING, np.full(30, 11), np.arange(1, 31), stored["counts"])
+        verdicts = Certifier.load(fixtures / "format1.onnx")([data])
+        np.testing.assert_allclose(verdicts.lumisections["score"], stored["score"], rtol=1e-3)
+    assert verdict(verdicts, 9)[0] == "bad"

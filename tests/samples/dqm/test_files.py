@@ -104,8 +104,11 @@ def test_faults_name_the_file_and_the_cause(tmp_path, text, message):
 
 
 def test_a_spreadsheets_thousands_marks_and_spaces_do_not_change_a_histogram(tmp_path):
-    (found,) = read_text(tmp_path, "run;lumi;hname;bin_0;bin_1\n7;2;a\xa0b;1.200;3\n7;3;a b;4.500;6\n")
-    assert (found.name, found.counts.tolist()) == ("a b", [[1200, 3], [4500, 6]])
+    found = read_text(tmp_path, "run;lumi;hname;bin_0;bin_1\n7;2;a\xa0b;1.200;3\n7;3;a b;4.500;6\n")
+    assert [(h.name, row) for h in found for row in h.counts.tolist()] == [
+        ("a b", [1200, 3]),
+        ("a b", [4500, 6]),
+    ]
 
 
 def test_dqmio_entries_are_parsed_with_or_without_a_class_header():
