@@ -58,7 +58,7 @@ def _crowded(tagger: Tagger, events: ak.Array, size: int) -> Row:
 
 
 def _networks(name: str, tagger: Tagger, inputs: NetworkInputs) -> Iterator[Row]:
-    """The peer runs the same file, on padded batches of similar jets that are made before the clock starts."""
+    """The peer runs the same file, on padded batches of similar jets made before the clock starts."""
     peer, count = OnnxRuntime(tagger.model), len(inputs["jet"])
     alike = inputs["tracks"].counts if "tracks" in inputs else inputs["jet"][:, -2]
     order = np.argsort(alike, kind="stable")

@@ -104,7 +104,7 @@ def _against_chain(track: Track, primary: Vertex, secondaries: Doubles, out: Sin
 @piece
 def _summary(total: Sum, axis: Vector, jet_energy: float) -> tuple[float, float, float, float]:
     """Tracks, mass, share of the jet's energy, and momentum across the axis."""
-    return total.count, mass(total), norm(total.momentum) / jet_energy, norm(across(total.momentum, axis))
+    return total.size, mass(total), norm(total.momentum) / jet_energy, norm(across(total.momentum, axis))
 
 
 @piece

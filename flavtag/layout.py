@@ -16,7 +16,7 @@ HITS = ("vertexHits", "forwardHits", "tpcHits")
 
 
 class _Collection:
-    """The lists ``Jet_*`` or ``Jet.*`` of an array. Only those asked for are touched, so lazy ones stay lazy."""
+    """The lists ``Jet_*`` or ``Jet.*`` of an array. Those not asked for are never loaded."""
 
     def __init__(self, array: ak.Array, name: str, counted_by: str) -> None:
         self.name, nested = name, name in array.fields

@@ -104,7 +104,7 @@ def nets(model: Model) -> dict[str, tuple[ops.Node, ops.Node]]:
     route = model.outputs["tags"].node if "tags" in model.outputs else None
     if not isinstance(route, ops.Route) or len(route.branches) != len(CATEGORIES):
         raise LoadError("the model is not a tagger of nine LCFI nets")
-    found = {}
+    found: dict[str, tuple[ops.Node, ops.Node]] = {}
     for category, branch in zip(CATEGORIES, route.branches, strict=True):
         source = next(node for node in ops.ordered([branch]) if isinstance(node, ops.Transform))
         for flavour, net in zip(FLAVOURS, branch.sources, strict=True):

@@ -8,9 +8,9 @@ from pydantic import Field, model_validator
 
 from flavtag.algebra import Singles
 from flavtag.results import INPUTS, TAGS
-from flavtag.settings import Strict
 from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
 from nn_core import Model, Output, ops
+from nn_core.settings import Strict
 
 CLASSES = ("b", "c", "light")
 
@@ -18,13 +18,17 @@ CLASSES = ("b", "c", "light")
 class Architecture(Strict):
     """The sizes of the track tagger."""
 
-    max_tracks: int = Field(32, ge=1, le=500, description="the most displaced tracks of a jet are used")
-    embedding: int = Field(64, ge=1, le=1024, description="the first layer over each track")
-    width: int = Field(64, ge=1, le=1024, description="of a track's state")
-    blocks: int = Field(0, ge=0, le=16, description="of self-attention; with 0 the network is a deep set")
-    heads: int = Field(2, ge=1)
-    pooled: int = Field(64, ge=1, le=1024, description="the layer that is summed over tracks")
-    head: tuple[int, ...] = Field((96, 48), description="the layers after the sum")
+    max_tracks: int = Field(
+        default=32, ge=1, le=500, description="the most displaced tracks of a jet are used"
+    )
+    embedding: int = Field(default=64, ge=1, le=1024, description="the first layer over each track")
+    width: int = Field(default=64, ge=1, le=1024, description="of a track's state")
+    blocks: int = Field(
+        default=0, ge=0, le=16, description="of self-attention; with 0 the network is a deep set"
+    )
+    heads: int = Field(default=2, ge=1)
+    pooled: int = Field(default=64, ge=1, le=1024, description="the layer that is summed over tracks")
+    head: tuple[int, ...] = Field(default=(96, 48), description="the layers after the sum")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -41,7 +41,7 @@ def _displaced(track: Track) -> bool:
 def pair_variables(
     tracks: TrackList, listed: Indices, offsets: Indices, jets: Doubles, primaries: Doubles, out: Singles
 ) -> None:
-    """Describe each track's partners. Row i of `out` is track ``listed[i]``, most displaced first in its jet."""
+    """Describe each track's partners. Row i of `out` is ``listed[i]``, a jet's most displaced first."""
     planes, members = np.empty((2, PLANE_COLUMNS), np.float64), np.empty(2, np.int64)
     for jet in range(len(jets)):
         primary, axis = load_vertex(primaries, jet), unit(vector_at(jets, jet, 0))

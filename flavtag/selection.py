@@ -68,7 +68,7 @@ def tabulate(events: Events) -> Table:
     # Sorting by d0 too makes the sums independent of the order in the file, and repeated tracks adjacent.
     order = np.lexsort((tracks.helix[:, 0], slot))
 
-    values = np.zeros((len(tracks), len(TRACK)))
+    values = np.zeros((len(tracks), TRACK.itemsize // 8))
     values[:, :5], values[:, 5:20] = tracks.helix[order], tracks.covariance[order]
     records = values.view(TRACK)[:, 0]
     with np.errstate(all="ignore"):

@@ -95,7 +95,7 @@ def _cones(neutrals: Doubles, axis: Vector, displaced: Sum, of_jets: Singles, je
             of_jets,
             jet,
             _CONES + 5 * cone,
-            (total.count, total.energy, hadronic, mass(both), _pt(both.momentum, axis)),
+            (total.size, total.energy, hadronic, mass(both), _pt(both.momentum, axis)),
         )
     return pull
 

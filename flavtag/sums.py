@@ -8,7 +8,7 @@ from nn_core.jit import piece
 
 
 class Sum(NamedTuple):
-    count: float
+    size: float
     momentum: Vector
     energy: float
     charge: float
@@ -27,7 +27,7 @@ def pion(track: Track) -> Sum:
 @piece
 def add(total: Sum, weight: float, more: Sum) -> Sum:
     return Sum(
-        total.count + weight * more.count,
+        total.size + weight * more.size,
         plus(total.momentum, weight, more.momentum),
         total.energy + weight * more.energy,
         total.charge + weight * more.charge,

@@ -18,6 +18,7 @@ from flavtag.algebra import (
     plus_matrix,
     plus_outer,
     project,
+    put_vector,
     scaled,
     times,
     unit,
@@ -25,13 +26,29 @@ from flavtag.algebra import (
 )
 from flavtag.fitting import Prior
 from flavtag.helix import Track, approach, normals, whitening
-from nn_core.jit import piece
+from nn_core.jit import inline, piece
 
 TUBE_COLUMNS = 9
+HEIGHT = 3
+"""A spot is a row: a position, then V there. Its profile is the same row of another array; see `height`."""
+SPARE_PROFILES = 10
+"""The last rows of the profiles are scratch space."""
 
 # V vanishes behind the primary vertex, and falls with the angle outside a thin cylinder round the jet axis.
 _BEHIND, _CYLINDER = 0.01, 0.005
 _FAR_CHI2 = 40.0
+# The nine points in tenths, each between two that come before it.
+_BISECTION = (
+    (0, 5, 10),
+    (0, 2, 5),
+    (5, 8, 10),
+    (2, 3, 5),
+    (5, 7, 8),
+    (0, 1, 2),
+    (8, 9, 10),
+    (3, 4, 5),
+    (5, 6, 7),
+)
 
 
 class Landscape(NamedTuple):
@@ -53,7 +70,7 @@ def write_tube(track: Track, primary: Vector, tubes: Doubles, row: int) -> None:
         tubes[row, column] = value
 
 
-@piece
+@inline
 def _pulls(tubes: Doubles, row: int, point: Vector) -> tuple[float, float, float]:
     """The two pulls of a point from a tube, and the sine of the angle turned.
 
@@ -79,36 +96,64 @@ def _off_axis(land: Landscape, point: Vector) -> tuple[float, float, Vector]:
     return dot(offset, land.axis) + _BEHIND, norm(out) - _CYLINDER, out
 
 
-@piece
-def height(tubes: Doubles, land: Landscape, point: Vector) -> float:
-    """V at a point."""
-    along, outside, _ = _off_axis(land, point)
-    if along < 0.0:
-        return -1.0
-    total, squares = 1e-300, 0.0
+@inline
+def height(tubes: Doubles, land: Landscape, point: Vector, profiles: Doubles, slot: int) -> float:
+    """V at a point. Its profile, left in a row, is each tube's height, the primary's, the angular factor."""
+    size = len(tubes)
     chi2 = project(land.primary.weight, minus(point, land.primary.position))
-    if chi2 < _FAR_CHI2:
-        tube = math.exp(-0.5 * chi2)
-        total, squares = land.primary_weight * tube, land.primary_weight * tube * tube
-    for row in range(len(tubes)):
+    profiles[slot, size] = tube = math.exp(-0.5 * chi2) if chi2 < _FAR_CHI2 else 0.0
+    total, squares = land.primary_weight * tube + 1e-300, land.primary_weight * tube * tube
+    for row in range(size):
         first, second, _turn = _pulls(tubes, row, point)
         chi2 = first * first + second * second
-        if chi2 < _FAR_CHI2:
-            tube = math.exp(-0.5 * chi2)
-            total += tube
-            squares += tube * tube
+        profiles[slot, row] = tube = math.exp(-0.5 * chi2) if chi2 < _FAR_CHI2 else 0.0
+        total += tube
+        squares += tube * tube
+    along, outside, _ = _off_axis(land, point)
     angle = math.atan(outside / (along + 1e-300)) if outside > 0.0 else 0.0
-    return (total - squares / total) * math.exp(-land.angle_weight * angle * angle)
+    profiles[slot, size + 1] = factor = 0.0 if along < 0.0 else math.exp(-land.angle_weight * angle * angle)
+    return -1.0 if along < 0.0 else (total - squares / total) * factor
+
+
+@inline
+def _least_between(profiles: Doubles, one: int, other: int, primary_weight: float) -> float:
+    """A floor under V on the line between two points.
+
+    No tube, nor the angular factor, is lower on that line than at both its ends; and V rises with each.
+    """
+    size = profiles.shape[1] - 2
+    total, squares = 1e-300, 0.0
+    for row in range(size + 1):
+        tube = profiles[one, row] if profiles[one, row] < profiles[other, row] else profiles[other, row]
+        weighted = primary_weight * tube if row == size else tube
+        total += weighted
+        squares += weighted * tube
+    lower = one if profiles[one, size + 1] < profiles[other, size + 1] else other
+    return float((total - squares / total) * profiles[lower, size + 1])
 
 
 @piece
-def resolved(tubes: Doubles, land: Landscape, start: Vector, end: Vector, threshold: float) -> bool:
-    """Whether V dips below the threshold at one of nine points between two others."""
-    span = minus(end, start)
+def resolved(
+    tubes: Doubles, land: Landscape, spots: Doubles, profiles: Doubles, one: int, other: int, cut: float
+) -> bool:
+    """Whether V, at one of nine points between two spots, dips below `cut` times its lower end.
+
+    Most pairs are unresolved. Bisecting, and skipping the stretches whose floor is high enough, shows that
+    without visiting all nine.
+    """
+    start = vector_at(spots, one, 0)
+    span = minus(vector_at(spots, other, 0), start)
     if dot(span, span) < 0.01 * 0.01:
         return False
-    for tenth in (5, 2, 8, 3, 7, 1, 9, 4, 6):
-        if height(tubes, land, plus(start, 0.1 * tenth, span)) < threshold:
+    threshold = cut * spots[one if spots[one, HEIGHT] < spots[other, HEIGHT] else other, HEIGHT]
+    spare, cleared = len(profiles) - SPARE_PROFILES, 0
+    for low, tenth, high in _BISECTION:
+        if cleared >> tenth & 1:
+            continue
+        before, after = one if low == 0 else spare + low, other if high == 10 else spare + high
+        if threshold > 0.0 and _least_between(profiles, before, after, land.primary_weight) >= threshold:
+            cleared |= (1 << high) - (1 << low)
+        elif height(tubes, land, plus(start, 0.1 * tenth, span), profiles, spare + tenth) < threshold:
             return True
     return False
 
@@ -156,17 +201,21 @@ def _uphill(tubes: Doubles, land: Landscape, point: Vector) -> Vector:
 
 
 @piece
-def climb(tubes: Doubles, land: Landscape, point: Vector, value: float) -> tuple[Vector, float]:
-    """The nearest maximum of V above a point where it has the given value, and its height."""
+def climb(tubes: Doubles, land: Landscape, spots: Doubles, profiles: Doubles, spot: int) -> None:
+    """Move a spot, with its profile, to the nearest maximum of V."""
+    spare = len(profiles) - SPARE_PROFILES
     for _ in range(30):
-        step, start = _uphill(tubes, land, point), value
+        point, start = vector_at(spots, spot, 0), spots[spot, HEIGHT]
+        step = _uphill(tubes, land, point)
         for _halving in range(4):
             trial = plus(point, 1.0, step)
-            higher = height(tubes, land, trial)
-            if higher > value:
-                point, value = trial, higher
+            value = height(tubes, land, trial, profiles, spare)
+            if value > start:
+                put_vector(spots, spot, 0, trial)
+                spots[spot, HEIGHT] = value
+                for column in range(profiles.shape[1]):
+                    profiles[spot, column] = profiles[spare, column]
                 break
             step = scaled(step, 0.5)
-        if value - start <= 1e-3 * abs(value):
+        if spots[spot, HEIGHT] - start <= 1e-3 * abs(start):
             break
-    return point, value

@@ -35,7 +35,16 @@ from flavtag.fitting import (
 )
 from flavtag.helix import TrackList, momentum
 from flavtag.results import Use
-from flavtag.vertex_function import TUBE_COLUMNS, Landscape, climb, height, resolved, write_tube
+from flavtag.vertex_function import (
+    HEIGHT,
+    SPARE_PROFILES,
+    TUBE_COLUMNS,
+    Landscape,
+    climb,
+    height,
+    resolved,
+    write_tube,
+)
 from nn_core.jit import kernel, piece
 
 PAIRING_TRACKS = 32
@@ -44,7 +53,6 @@ primary vertex, and all shape V. This keeps the cost of a crowded jet from growi
 
 _VERTEXING = int(Use.VERTEXING)
 _GONE, _UNSEEN = -1, -2
-_HEIGHT = 3
 
 
 class Cuts(NamedTuple):
@@ -58,13 +66,13 @@ class Cuts(NamedTuple):
 
 
 @piece
-def most_displaced(tracks: TrackList, start: int, stop: int, use: int) -> Indices:
-    """The tracks of a jet that have a flag of `use`, the most significantly displaced first."""
+def _choose(tracks: TrackList, start: int, stop: int) -> Indices:
+    """The jet's tracks that the finder sees, the most significantly displaced first."""
     chosen, displacement = np.empty(stop - start, np.int64), np.empty(stop - start, np.float64)
     count = 0
     for index in range(start, stop):
         track = tracks[index]
-        if track.use & use:
+        if track.use & _VERTEXING:
             chosen[count] = index
             displacement[count] = track.significance_xy**2 + track.significance_z**2
             count += 1
@@ -77,12 +85,13 @@ def most_displaced(tracks: TrackList, start: int, stop: int, use: int) -> Indice
 @piece
 def _pair_up(
     tracks: TrackList, chosen: Indices, tubes: Doubles, land: Landscape, max_chi2: float, planes: Doubles
-) -> tuple[Indices, Doubles]:
+) -> tuple[Indices, Doubles, Doubles]:
     """The candidates: two tracks that meet where V is not negligible, or a track and the primary."""
     primary = len(chosen)
     pairing = primary if primary < PAIRING_TRACKS else PAIRING_TRACKS
     most = pairing * pairing // 2 + primary
     pairs, spots = np.empty((most, 2), np.int64), np.empty((most, 4), np.float64)
+    profiles = np.empty((most + SPARE_PROFILES, primary + 2), np.float64)
     members, count = np.empty(2, np.int64), 0
     for first in range(primary):
         for partner in range(first, pairing if first < pairing else first + 1):
@@ -91,32 +100,27 @@ def _pair_up(
             prior = land.primary if alone else free()
             vertex = fit(tracks, members, 1 if alone else 2, land.primary.position, prior, planes)
             if planes[0, CHI2] <= max_chi2 and vertex.chi2 - planes[0, CHI2] <= max_chi2:
-                value = height(tubes, land, vertex.position)
+                value = height(tubes, land, vertex.position, profiles, count)
                 if alone or value > 0.001:
                     pairs[count, 0], pairs[count, 1] = first, primary if alone else partner
                     put_vector(spots, count, 0, vertex.position)
-                    spots[count, _HEIGHT] = value
+                    spots[count, HEIGHT] = value
                     count += 1
-    return pairs[:count], spots[:count]
+    return pairs[:count], spots[:count], profiles
 
 
 @piece
 def _by_height(spots: Doubles) -> Indices:
     values = np.empty(len(spots), np.float64)
     for row in range(len(spots)):
-        values[row] = spots[row, _HEIGHT]
+        values[row] = spots[row, HEIGHT]
     return descending(values, len(spots))
 
 
 @piece
-def _apart(tubes: Doubles, land: Landscape, spots: Doubles, one: int, other: int, cut: float) -> bool:
-    lower = one if spots[one, _HEIGHT] < spots[other, _HEIGHT] else other
-    threshold = cut * spots[lower, _HEIGHT]
-    return resolved(tubes, land, vector_at(spots, one, 0), vector_at(spots, other, 0), threshold)
-
-
-@piece
-def _thin(tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, cut: float) -> None:
+def _thin(
+    tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, profiles: Doubles, cut: float
+) -> None:
     """Leave each track only in its high, mutually resolved candidates, and the primary in its highest."""
     order, kept = _by_height(spots), np.empty(len(pairs), np.int64)
     for member in range(len(tubes) + 1):
@@ -126,10 +130,10 @@ def _thin(tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, cut: 
             if pairs[candidate, side] != member:
                 continue
             stays = count == 0 or (
-                member < len(tubes) and spots[candidate, _HEIGHT] >= 0.1 * spots[kept[0], _HEIGHT]
+                member < len(tubes) and spots[candidate, HEIGHT] >= 0.1 * spots[kept[0], HEIGHT]
             )
             for higher in range(count):
-                stays = stays and _apart(tubes, land, spots, candidate, kept[higher], cut)
+                stays = stays and resolved(tubes, land, spots, profiles, candidate, kept[higher], cut)
             if stays:
                 kept[count] = candidate
                 count += 1
@@ -139,7 +143,7 @@ def _thin(tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, cut: 
 
 @piece
 def _merge(
-    tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, cut: float
+    tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, profiles: Doubles, cut: float
 ) -> tuple[Indices, Indices]:
     """Move the candidates that still have a member to their maxima, and group those that are unresolved.
 
@@ -149,9 +153,8 @@ def _merge(
     for candidate in range(len(pairs)):
         leader[candidate] = _GONE
         if pairs[candidate, 0] != _GONE or pairs[candidate, 1] != _GONE:
-            top, value = climb(tubes, land, vector_at(spots, candidate, 0), spots[candidate, _HEIGHT])
-            put_vector(spots, candidate, 0, top)
-            leader[candidate], spots[candidate, _HEIGHT] = _UNSEEN, value
+            climb(tubes, land, spots, profiles, candidate)
+            leader[candidate] = _UNSEEN
     order = _by_height(spots)
     for head in order:
         if leader[head] != _UNSEEN:
@@ -160,7 +163,9 @@ def _merge(
         done, count = 0, 1
         while done < count:
             for other in order:
-                if leader[other] == _UNSEEN and not _apart(tubes, land, spots, queue[done], other, cut):
+                if leader[other] == _UNSEEN and not resolved(
+                    tubes, land, spots, profiles, queue[done], other, cut
+                ):
                     leader[other], queue[count] = head, other
                     count += 1
             done += 1
@@ -234,16 +239,16 @@ def find_vertices(
     out: Doubles,
     offsets: Indices,
 ) -> None:
-    """Write jet j's secondary vertices to ``out[offsets[j]:offsets[j + 1]]``, and set its tracks' `vertex`."""
+    """Write jet j's secondary vertices to ``out[offsets[j]:offsets[j + 1]]``; set its tracks' `vertex`."""
     for jet in range(len(jets)):
-        chosen = most_displaced(tracks, spans[jet, 0], spans[jet, 1], np.int64(_VERTEXING))
+        chosen = _choose(tracks, spans[jet, 0], spans[jet, 1])
         start = load_vertex(primaries, jet)
         primary = Prior(start.position, inverse(start.covariance))
         tubes, land = _survey(tracks, chosen, primary, jets[jet, 3], cuts)
         planes = np.empty((len(chosen) + 2, PLANE_COLUMNS), np.float64)
-        pairs, spots = _pair_up(tracks, chosen, tubes, land, cuts.pair_chi2, planes)
-        _thin(tubes, land, pairs, spots, cuts.resolver_cut)
-        order, leader = _merge(tubes, land, pairs, spots, cuts.resolver_cut)
+        pairs, spots, profiles = _pair_up(tracks, chosen, tubes, land, cuts.pair_chi2, planes)
+        _thin(tubes, land, pairs, spots, profiles, cuts.resolver_cut)
+        order, leader = _merge(tubes, land, pairs, spots, profiles, cuts.resolver_cut)
 
         members = np.empty(len(chosen) + 1, np.int64)
         found, n_found = np.empty((len(chosen), VERTEX_COLUMNS), np.float64), 0

@@ -48,7 +48,8 @@ def train(
     ]
     train(
         files, output, tagger="lcfi" if tagger is Kind.lcfi else "tracks",
-        config=config, overrides=[*(overrides or ()), *flags], branches=branches, jobs=jobs, scheduler=scheduler,
+        config=config, overrides=[*(overrides or ()), *flags], branches=branches,
+        jobs=jobs, scheduler=scheduler,
     )  # fmt: skip
 
 

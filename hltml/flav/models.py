@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flavtag import ChainSettings, Tagger
-from flavtag.settings import Strict
+from nn_core.settings import Strict
 from samples.bundled import bundled
 from samples.jets.settings import InputSettings
 from samples.sources import FileSpec

@@ -16,10 +16,9 @@ from hltml.flav.models import TaggingSettings, load_tagger, model_files
 from hltml.jobs import Execution, Job
 from hltml.settings import load_settings
 from samples.branch_map import load_branch_map
-from samples.jets.naming import naming_file
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, first_events, read_events
 from samples.reader import Chunk
-from samples.sources import FileSpec, FileSpecs
+from samples.sources import FileSpec, FileSpecs, naming
 
 log = logging.getLogger(__name__)
 
@@ -73,19 +72,20 @@ def score(
         total = job.write_scores(partial(_tag, tagger, settings.input, truth), chunks, "jets", count)
     scored = Scored(total, counts["untagged"], counts["broken"])
     log.info(
-        f"{total:,} jets: {scored.untagged:,} could not be tagged, {scored.broken_tracks:,} broken tracks left out."
+        f"{total:,} jets: {scored.untagged:,} could not be tagged, "
+        f"{scored.broken_tracks:,} broken tracks left out."
     )
     return scored
 
 
 def _tag(tagger: Tagger, settings: InputSettings, truth: bool, chunk: Chunk) -> Columns:
     events = read_events(chunk, settings, tagger.settings.neutrals)
-    with naming_file(chunk):
+    with naming(chunk.source.path):
         tagged = tagger.run(events)
     jets, tracks, event = events.jets, events.tracks, events.jets.event
     broken = np.flatnonzero((tagged.reconstruction.use & Use.BROKEN != 0) & (tracks.jet >= 0))
     owner = jets.offsets[np.searchsorted(tracks.offsets, broken, side="right") - 1] + tracks.jet[broken]
-    columns = {
+    columns: Columns = {
         "entry": chunk.start + event.astype(np.int64),
         "jet": (np.arange(len(jets)) - jets.offsets[event]).astype(np.int32),
         **tagged.columns(),

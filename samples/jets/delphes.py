@@ -98,7 +98,12 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
 
 def _neutrals(chunk: Chunk, constituents: ak.Array, jets: Jets) -> Neutrals | None:
     """The photons and the neutral hadrons of energy flow, if the file has both."""
-    members = {"ET": np.float32, "Eta": np.float32, "Phi": np.float32, "fUniqueID": np.int64}
+    members: dict[str, type[np.generic]] = {
+        "ET": np.float32,
+        "Eta": np.float32,
+        "Phi": np.float32,
+        "fUniqueID": np.int64,
+    }
     fields = [Field(f"{kind}.{name}", dtype=dtype) for kind in _NEUTRALS for name, dtype in members.items()]
     if not all(map(chunk.has, fields)):
         return None

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from flavtag import nets, network
 from flavtag.results import INPUTS
@@ -45,7 +47,7 @@ class Recipe:
     _losses: dict[str, float] = field(default_factory=dict)
 
     def train(self, files: list[str]) -> Model:
-        """The model, with the chain's settings, the inputs' ranges, its provenance and the files' fingerprints."""
+        """The model, with its chain's settings, input ranges, provenance and the `files`' fingerprints."""
         counts = dict(
             zip(network.CLASSES, np.bincount(self.sample.classes, minlength=3).tolist(), strict=True)
         )
@@ -77,19 +79,21 @@ class Recipe:
             )
         worst, trained = 0.0, nets.nets(saved)
         for category in nets.CATEGORIES:
-            inputs = self._first(self._category() == category)
+            inputs = self._first(self._category == category)
             for flavour, tag in zip(nets.FLAVOURS, saved(inputs)["tags"].T, strict=True):
                 worst = max(
                     worst, check_against_torch(tag, trained[nets.net_name(flavour, category)][1], inputs)
                 )
         return worst
 
-    def _first(self, chosen: np.ndarray) -> NetworkInputs:
+    def _first(self, chosen: NDArray[np.bool_]) -> NetworkInputs:
         rows = np.flatnonzero(chosen)[:_CHECKED_JETS]
         return {name: column[rows] for name, column in self.sample.inputs.items()}
 
-    def _category(self) -> np.ndarray:
-        return np.minimum(np.asarray(self.sample.inputs["jet"])[:, INPUTS.index("NumVertices")], 3)
+    @cached_property
+    def _category(self) -> NDArray[np.int8]:
+        vertices = np.asarray(self.sample.inputs["jet"])[:, INPUTS.index("NumVertices")]
+        return np.asarray(np.minimum(vertices, nets.CATEGORIES[-1]), np.int8)
 
     def _fit(self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss) -> ops.Node:
         if not all(map(len, examples)):
@@ -116,7 +120,7 @@ class Recipe:
         """One of the nine. It learns from standardised slots, which then become part of its first layer."""
         assert isinstance(self.settings, NetSettings)
         classes = self.sample.classes
-        chosen = (self._category() == category) & ((classes != _LIGHT) | (flavour != "bc"))
+        chosen = (self._category == category) & ((classes != _LIGHT) | (flavour != "bc"))
         examples = self.sample.examples(classes == (_B if flavour == "b" else _C), chosen)
         values = Model({"slots": slots})(self._first(chosen))["slots"].astype(np.float64)
         mean, spread = (values.mean(axis=0), values.std(axis=0) + 0.01) if len(values) else np.ones((2, 8))

@@ -12,9 +12,9 @@ from flavtag.events import LIGHT, B, C, Events
 from flavtag.resolution import count_negative
 from flavtag.tagger import NetworkInputs, network_inputs
 from nn_core import InputError
-from samples.jets.naming import naming_file
 from samples.jets.reader import read_bookkeeping, read_events
 from samples.reader import Chunk
+from samples.sources import naming
 from training.examples import Examples
 from training.flavour.seen import parts
 from training.flavour.settings import FlavourSettings, TrackSettings
@@ -38,14 +38,14 @@ def _labelled_events(settings: FlavourSettings, chunk: Chunk) -> Events:
 def significances(settings: FlavourSettings, chunk: Chunk) -> NDArray[np.float64]:
     """A chunk's share of the histograms to which the resolution is fitted."""
     events = _labelled_events(settings, chunk)
-    with naming_file(chunk):
+    with naming(chunk.source.path):
         return count_negative(events, settings.chain)
 
 
 def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
     """The network inputs, class, weight and part of each jet of a chunk that can be trained on."""
     events, books = _labelled_events(settings, chunk), read_bookkeeping(chunk)
-    with naming_file(chunk):
+    with naming(chunk.source.path):
         bench = run_chain(events, settings.chain)
     jets, event = events.jets, events.jets.event
     matches = np.equal.outer(np.asarray(jets.flavour), FLAVOURS)
