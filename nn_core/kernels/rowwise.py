@@ -77,3 +77,25 @@ def is_clean(found: Vec) -> float:
 def finite_rows(out: Matrix, x: Matrix) -> None:
     for r in range(x.rows):
         store(row(out, r), is_clean(poison(row(x, r), x.width, splat(0.0))))
+
+
+@piece
+def unit_area(out: Matrix, x: Matrix) -> None:
+    # All the sums first: each ends in a long chain of dependent steps, which then overlap.
+    for r in range(x.rows):
+        store(row(out, r), splat(1.0) / _sum(row(x, r), x.width))
+    for r in range(x.rows):
+        values, shares = row(x, r), row(out, r)
+        factor = load(shares)
+        for column in range(0, x.width, LANES):
+            store(shares + column, load(values + column) * factor)
+
+
+@piece
+def squared_distance(out: Matrix, a: Matrix, b: Matrix) -> None:
+    for r in range(a.rows):
+        one, other, sums = row(a, r), row(b, r), splat(0.0)
+        for column in range(0, a.width, LANES):
+            difference = first(load(one + column) - load(other + column), a.width - column, 0.0)
+            sums = fma(difference, difference, sums)
+        store(row(out, r), total(sums))

@@ -6,6 +6,7 @@ from nn_core.ops.attention import Attention
 from nn_core.ops.columns import Concat, Constant, Select
 from nn_core.ops.dense import Dense
 from nn_core.ops.forest import Forest, Tree
+from nn_core.ops.histogram import SquaredDistance, UnitArea
 from nn_core.ops.inputs import Input, Variable
 from nn_core.ops.node import Node, ordered
 from nn_core.ops.recurrent import Recurrent
@@ -18,6 +19,6 @@ from nn_core.ops.transform import Column, Transform
 __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attention",
     "Column", "Concat", "Constant", "Dense", "Finite", "Forest", "Input", "Interpolate", "LayerNorm", "Node",
-    "Pool", "Recurrent", "Repeat", "Route", "Select", "Softmax", "Sum", "Table", "Transform", "Tree",
-    "Variable", "ordered",
+    "Pool", "Recurrent", "Repeat", "Route", "Select", "Softmax", "SquaredDistance", "Sum", "Table",
+    "Transform", "Tree", "UnitArea", "Variable", "ordered",
 ]  # fmt: skip

@@ -82,6 +82,8 @@ def layer(rng, x):
         lambda: ops.Concat((dense(rng, x), x, dense(rng, x))),
         lambda: ops.Arithmetic(operator, x, dense(rng, x, int(rng.choice([1, x.width])))),
         lambda: ops.Arithmetic("divide", x, ops.Activate(dense(rng, x, 1, ops.TANH), ops.Activation("exp"))),
+        lambda: ops.UnitArea(ops.Activate(x, ops.SIGMOID)),
+        lambda: ops.SquaredDistance(ops.Softmax(x), dense(rng, x, x.width, ops.TANH)),
         lambda: ops.Sum(ops.Softmax(ops.Concat((x, x))), (1, 2 * x.width - 1)),
     ]
     if x.steps:

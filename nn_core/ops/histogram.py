@@ -1,0 +1,63 @@
+"""Operations on rows that hold histograms. Each is one pass over a row where arithmetic nodes need three."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nn_core.ops.node import Array, Node
+
+if TYPE_CHECKING:
+    from nn_core.evaluation import Evaluation
+    from nn_core.onnx.scope import Scope
+    from nn_core.ops.inputs import Input
+    from nn_core.plan import Slot, Stage
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class UnitArea(Node):
+    """Each row over its sum."""
+
+    x: Node
+
+    def check(self) -> tuple[int, Input | None]:
+        return self.x.width, self.x.steps
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return np.asarray(operands[0] / operands[0].sum(axis=1, keepdims=True))
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        area = scope.op("ReduceSum", operands[0], scope.ints([1 if self.steps is None else 2]))
+        return scope.op("Mul", operands[0], scope.op("Reciprocal", area))
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        stage.call("unit_area", out, operands[0])
+        return out
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SquaredDistance(Node):
+    """The sum over a row of ``(a - b) ** 2``."""
+
+    a: Node
+    b: Node
+
+    def check(self) -> tuple[int, Input | None]:
+        self.require(self.a.width == self.b.width, f"its rows have widths {self.a.width} and {self.b.width}")
+        return 1, self.common_steps()
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return np.asarray(((operands[0] - operands[1]) ** 2).sum(axis=1, keepdims=True))
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        difference = scope.op("Sub", *operands)
+        last = scope.ints([1 if self.steps is None else 2])
+        return scope.op("ReduceSum", scope.op("Mul", difference, difference), last)
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+        out = stage.slot(self)
+        stage.call("squared_distance", out, *operands)
+        return out
