@@ -88,7 +88,16 @@ def _lumisections(folder: Path) -> Iterator[Row]:
     for index, path in enumerate(files):
         runs = pyarrow.compute.add(table["run_number"], 1000 * index)
         pyarrow.parquet.write_table(table.set_column(column, "run_number", runs), path)
-    command = ("cert", "run", "--model", "demo", "-o", folder / "verdict")
-    cost(*command, files[0])
-    small, large = cost(*command, *files[:5]), cost(*command, *files)
+    header, *lines = (bundled("dqm") / "luminosity.csv").read_text().splitlines(keepends=True)
+    rests = [line.partition(":") for line in lines]
+
+    def certify(count: int) -> Cost:
+        shifted = (f"{int(run) + 1000 * index}:{rest}" for index in range(count) for run, _, rest in rests)
+        lumi = folder / "luminosity.csv"
+        lumi.write_text(header + "".join(shifted))
+        return cost(
+            "cert", "run", *files[:count], "--model", "demo", "--lumi", lumi, "-o", folder / "verdict"
+        )
+
+    _, small, large = map(certify, (1, 5, 50))
     yield _memory("hltml cert run", small, large, f"{len(files) * len(table):,} histograms")

@@ -205,7 +205,8 @@ def test_dask_gives_the_serial_result_though_a_worker_is_killed(
     # The other systems go through the same mechanism, on the worker that is left.
     jets = ["flav", "score", str(bundled("jets_marlin.root")), "--model", "demo", "-o"]
     lumisections = ["cert", "run", str(bundled("dqm") / "histograms.parquet"), "--model", "demo", "-o"]
-    quick = ["--set", "report.runs=0", "report.maps=0", "report.histograms=0"]
+    quick = ["--lumi", str(bundled("dqm") / "luminosity.csv")]
+    quick += ["--set", "report.runs=0", "report.maps=0", "report.histograms=0"]
     for place, options in (("here", []), ("there", ["--scheduler", address])):
         assert run([*jets, str(tmp_path / f"{place}.root"), *options]) == 0
         assert run([*lumisections, str(tmp_path / place), *quick, *options]) == 0
