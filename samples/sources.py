@@ -109,6 +109,8 @@ def reading(path: str, part: str = "the file") -> Iterator[None]:
     except Exception as error:
         if isinstance(error, FileNotFoundError):
             raise InputError(f"{path}: no such file, or its server cannot be reached.") from error
+        if isinstance(error, IsADirectoryError):
+            raise InputError(f"{path} is a folder. For the files in it, give '{path}/*.root'.") from error
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}.") from error
         detail = (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -16,7 +16,7 @@ import uproot
 
 from nn_core.errors import InputError
 from nn_core.names import simplified
-from samples.baskets import Baskets
+from samples.baskets import MAX_BYTES, Baskets
 from samples.column import Column
 from samples.sources import open_directory, reading
 
@@ -53,6 +53,7 @@ class Tree:
             self.clusters: Sequence[int] = range(0, self.entries, step) if step else ()
             if not self._is_ttree:
                 self.clusters = tuple(int(each.num_first_entry) for each in self._tree.cluster_summaries)
+                _refuse_huge_clusters(path, self._tree)
 
     @cached_property
     def _tree(self) -> "uproot.TTree | uproot.behaviors.RNTuple.RNTuple":
@@ -148,6 +149,16 @@ def _sizes(key: uproot.reading.ReadOnlyKey) -> tuple[int, int] | None:
     if not 0 <= entries <= MAX_ENTRIES:
         raise ValueError(f"its tree claims {entries:,} entries, and the limit is {MAX_ENTRIES:,}")
     return entries, 0 if ranges else max(auto_flush, 0)
+
+
+def _refuse_huge_clusters(path: str, ntuple: uproot.behaviors.RNTuple.RNTuple) -> None:
+    for cluster in ntuple.page_link_list:
+        for column, record in zip(cluster, ntuple.column_records, strict=False):
+            if sum(page.num_elements for page in column.pages) * record.nbits > 8 * MAX_BYTES:
+                raise InputError(
+                    f"{path}: one cluster of {ntuple.field_records[record.field_id].field_name} would decompress"
+                    f" to more than the limit of {MAX_BYTES >> 30} GB. Write the file with smaller clusters."
+                )
 
 
 def _own_name(key: str) -> str:

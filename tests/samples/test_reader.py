@@ -84,6 +84,12 @@ def test_an_rntuple_is_cut_at_its_clusters_and_reads_across_them(tmp_path):
     assert chunks[0].head(10).read([Field("x")])["x"].awkward().tolist() == lists[:10]
 
 
+def test_an_rntuple_cluster_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr("samples.trees.MAX_BYTES", PTS.nbytes - 1)
+    with pytest.raises(InputError, match="one cluster of tau_pt would decompress to more than the limit"):
+        find_chunks(write(tmp_path / "a.root", {"tau_pt": PTS}, rntuple=True))
+
+
 def test_the_exact_name_wins_and_a_tie_is_refused(tmp_path):
     path = write(tmp_path / "a.root", {"jet_E": PTS, "jet_e": 2 * PTS})
     assert read(path, [Field("jet_e")]) == {"jet_e": (2 * PTS).tolist()}
