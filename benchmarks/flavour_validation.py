@@ -18,6 +18,7 @@ from samples.jets.reader import TREES, read_events
 from samples.reader import find_chunks
 
 EVENTS = 4000
+SEED = 9  # no bundled model was trained on it
 
 
 def _once(work: partial[object]) -> float:
@@ -42,7 +43,7 @@ def rows() -> Iterator[Row]:
         files = {chain: folder / f"{chain}.root" for chain in ("sgv", "marlin")}
         for chain, path in files.items():
             simulate(path, chain=chain, events=10)
-            seconds = _once(partial(simulate, path, chain=chain, events=EVENTS))
+            seconds = _once(partial(simulate, path, chain=chain, events=EVENTS, seed=SEED))
             yield Row(
                 f"simulate flav, {chain} style, Z peak",
                 1e3 * seconds / EVENTS,

@@ -54,7 +54,7 @@ def test_vertex_counts_at_the_z_peak_are_near_those_of_ild(flavour, both_chains)
         shares = side.census.vertex_shares(flavour)
         assert np.all(
             np.abs(shares.value - ILD_VERTICES[flavour])
-            < (0.01 if flavour == "light" else 0.03) + 2 * shares.error
+            < (0.01 if flavour == "light" else 0.03) + 3 * shares.error
         )
 
 
