@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -106,3 +107,16 @@ def test_a_model_with_newer_inputs_is_refused(tmp_path):
     nn_core.save(Model(model.outputs, {"flavtag": {"format_version": 99}}), tmp_path / "new.onnx")
     with pytest.raises(LoadError, match=r"version 99.*upgrade"):
         Tagger.load(tmp_path / "new.onnx")
+
+
+def test_a_model_of_format_1_still_gets_the_inputs_that_it_learnt():
+    # If this fails after a change to the chain or the variables, raise FORMAT_VERSION.
+    folder = Path(__file__).parent / "fixtures"
+    with np.load(folder / "format1.npz") as stored:
+        lists = [name for name in stored if "_" in name]
+        events = ak.Array(
+            {name: ak.unflatten(stored[name], stored["n" + name.split("_")[0]]) for name in lists}
+        )
+        tags = ak.flatten(Tagger.load(folder / "format1.onnx")(events, field=3.5))
+        for name in ("btag", "ctag", "bctag"):
+            np.testing.assert_allclose(tags[name], stored[name], atol=1e-5)
