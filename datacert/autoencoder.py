@@ -21,16 +21,6 @@ def numbered_input(name: str, width: int) -> ops.Input:
     return ops.Input(name, tuple(ops.Variable(f"bin_{i}") for i in range(width)))
 
 
-def total(x: ops.Node) -> ops.Node:
-    """The sum of a row."""
-    return ops.Sum(x, (x.width,))
-
-
-def squared(x: ops.Node) -> ops.Node:
-    """Each value times itself."""
-    return ops.Arithmetic("multiply", x, x)
-
-
 def network(x: ops.Node, layers: Sequence[Layer]) -> ops.Node:
     """Bins, hidden layer, code, hidden layer, bins. The hidden layers are ReLU."""
     for (weights, bias), activation in zip(layers, (ops.RELU, ops.LINEAR) * 2, strict=True):
@@ -40,6 +30,6 @@ def network(x: ops.Node, layers: Sequence[Layer]) -> ops.Node:
 
 def autoencoder(counts: ops.Input, layers: Sequence[Layer]) -> tuple[ops.Node, ops.Node]:
     """From raw counts, the summed squared error, shape (n, 1), and the reconstruction, shape (n, bins)."""
-    shares = ops.Arithmetic("divide", counts, total(counts))
+    shares = ops.UnitArea(counts)
     rebuilt = network(shares, layers)
-    return total(squared(ops.Arithmetic("subtract", shares, rebuilt))), ops.Activate(rebuilt, ops.RELU)
+    return ops.SquaredDistance(shares, rebuilt), ops.Activate(rebuilt, ops.RELU)

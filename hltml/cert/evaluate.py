@@ -70,22 +70,24 @@ def evaluate(
             spec, parts = _cross_validate(outcome, labels, folds or 2, settings)
         else:
             spec, parts = certifier.spec, [outcome.certify(certifier)]
-        verdicts = parts[0].joined(parts[1:])
         seen = () if certifier is None else spec.runs
-        if np.isin(verdicts.runs["run"], seen).all():
+        if all(np.isin(part.runs["run"], seen).all() for part in parts):
             raise InputError("the model was trained on all of these runs. Give it others, or use --folds.")
-        exhibits = outcome.exhibits()
         with report:
-            write_verdicts(report, verdicts)
             validation.against_labels(report, parts, labels, seen)
-            sections.summary(report, verdicts)
-            sections.lumisections(report, outcome, exhibits, labels)
-            bad_runs = labels.bad_runs(verdicts)
-            # Each fold has a PCA plane of its own, so in cross-validation one of them is drawn.
-            shown = np.isin(verdicts.runs["run"], parts[0].runs["run"])
-            sections.screening(report, spec, verdicts.runs[shown], bad_runs[shown])
+            describe(report, outcome, spec, parts, labels)
     log.info("%s Wrote %s.", validation.headline(report.metrics), output)
     return report.metrics
+
+
+def describe(report: Report, outcome: Outcome, spec: Spec, parts: list[Verdicts], labels: Labels) -> None:
+    """Write the verdicts, and add the sections of ``cert run`` with the labels drawn in."""
+    verdicts = parts[0].joined(parts[1:])
+    write_verdicts(report, verdicts)
+    sections.summary(report, verdicts)
+    sections.lumisections(report, outcome, labels)
+    # Each fold has a PCA plane of its own, so in cross-validation one of them is drawn.
+    sections.screening(report, spec, parts[0].runs, labels.bad_runs(parts[0]))
 
 
 def _cross_validate(

@@ -53,11 +53,10 @@ def run(
     with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
         verdicts = outcome.certify(certifier)
-        exhibits = outcome.exhibits()
         with report:
             write_verdicts(report, verdicts)
             sections.summary(report, verdicts)
-            sections.lumisections(report, outcome, exhibits)
+            sections.lumisections(report, outcome)
             sections.screening(report, certifier.spec, verdicts.runs)
     log.info("%s Wrote %s.", sections.headline(verdicts), output)
     return verdicts

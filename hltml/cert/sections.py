@@ -1,7 +1,5 @@
 """The sections of a certification report that need no labels."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +8,7 @@ from datacert.performance import Labels, share, weights
 from datacert.spec import Spec
 from datacert.verdicts import Cause, Status, Verdicts
 from hltml.cert import plots
-from hltml.cert.outcome import Exhibit, Outcome, concern
+from hltml.cert.outcome import Outcome, concern
 from hltml.report import Report
 from nn_core.metrics import Estimate
 
@@ -80,9 +78,7 @@ def summary(report: Report, verdicts: Verdicts) -> None:
         )
 
 
-def lumisections(
-    report: Report, outcome: Outcome, exhibits: Sequence[Exhibit], labels: Labels | None = None
-) -> None:
+def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None) -> None:
     """Step 2: the score along each run, the maps, and the flagged histograms."""
     tables = sorted(
         (part.lumisections for part in outcome.parts if len(part.lumisections)), key=concern, reverse=True
@@ -99,7 +95,7 @@ def lumisections(
         report.figure(
             f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal. Grey is unscored."
         )
-    if exhibits:
+    if exhibits := outcome.exhibits():
         report.section(
             "Flagged histograms",
             "The worst lumisection of each of the worst ranges, and what its autoencoder made of it.",

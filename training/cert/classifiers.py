@@ -15,7 +15,6 @@ from sklearn.feature_selection import RFE, VarianceThreshold
 from sklearn.linear_model import RidgeClassifier, SGDClassifier
 from sklearn.svm import SVC
 
-from datacert.autoencoder import squared, total
 from datacert.conditions import Doubles
 from datacert.performance import over_runs
 from datacert.runs import Integers
@@ -23,6 +22,7 @@ from datacert.spec import Trial
 from nn_core import ops
 from nn_core.metrics import matthews
 from training.boosting import Boosted
+from training.cert.components import squared, total
 from training.cert.folds import stratified
 
 Labels = NDArray[np.bool_]

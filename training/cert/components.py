@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from datacert.autoencoder import squared, total
 from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from nn_core import Model, ops
@@ -58,6 +57,16 @@ def evaluate(node: ops.Node, values: Doubles | Floats) -> Floats:
     return np.asarray(Model({"y": node})(values)["y"])
 
 
+def total(x: ops.Node) -> ops.Node:
+    """The sum of a row."""
+    return ops.Sum(x, (x.width,))
+
+
+def squared(x: ops.Node) -> ops.Node:
+    """Each value times itself."""
+    return ops.Arithmetic("multiply", x, x)
+
+
 def linear(x: ops.Node, centre: Doubles, weights: Doubles) -> ops.Node:
     """``(x - centre) @ weights``. The subtraction comes first, since float32 would lose a small spread."""
     centred = ops.Arithmetic("subtract", x, ops.Constant(centre))
@@ -79,6 +88,6 @@ def pca(x: ops.Node, values: Doubles | Floats) -> tuple[ops.Node, ops.Node]:
     along = ops.Dense(z, directions[:, :kept].astype(np.float32), np.zeros(kept))
     discount = 1 - np.sqrt(rest / np.maximum(found.variance[:kept], rest))
     explained = ops.Dense(along, (directions[:, :kept] * discount).T.astype(np.float32), np.zeros(x.width))
-    distance = total(squared(ops.Arithmetic("subtract", z, explained)))
+    distance = ops.SquaredDistance(z, explained)
     score = ops.Arithmetic("divide", distance, ops.Constant.of(rest * x.width))
     return score, ops.Dense(z, directions[:, :2].astype(np.float32), np.zeros(2))

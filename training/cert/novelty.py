@@ -5,10 +5,9 @@ An autoencoder rebuilds any shape along its learnt directions, however far out, 
 
 import numpy as np
 
-from datacert.autoencoder import squared, total
 from datacert.conditions import Doubles
 from nn_core import ops
-from training.cert.components import linear
+from training.cert.components import linear, squared, total
 
 PROTOTYPES = 64
 ITERATIONS = 10

@@ -1,7 +1,11 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from datacert import Conditions, Histograms, LumiSet, RunTable
+from datacert import Conditions, Histograms, LumiSet, RunTable, Status
 from datacert.autoencoder import autoencoder, numbered_input
 from nn_core import InputError, ops
 from support.dqm import BINNING, changed, peak
@@ -120,3 +124,13 @@ def test_flags_and_groups_follow_the_settings_and_an_empty_histogram_is_left_out
 def test_too_little_good_data_is_refused(golden, message):
     with pytest.raises(InputError, match=message):
         train([peak()], golden)
+
+
+def test_real_main_diagonal_beats_pca_on_the_same_split(reference_data):
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/certification_2017.py"))
+    found, golden = example["main_diagonal"](reference_data)
+    table, _, simple = example["cross_validate"](found, golden)
+    bad = ~golden.contains(found.run, found.lumi)
+    ours = roc_auc_score(bad, np.nan_to_num(table["score"], nan=1e9))
+    assert ours > roc_auc_score(bad, simple) + 0.05
+    assert np.mean(table["status"][~bad] != Status.GOOD) < 0.03
