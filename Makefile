@@ -4,6 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --constraint constraints.txt
 
+# Recent releases of onnxruntime report usage to their maker.
+export ORT_DISABLE_TELEMETRY = 1
+
 .PHONY: demo test lint bench
 
 # All three systems on the bundled samples, with the base install only.

@@ -155,9 +155,10 @@ def _refuse_huge_clusters(path: str, ntuple: uproot.behaviors.RNTuple.RNTuple) -
     for cluster in ntuple.page_link_list:
         for column, record in zip(cluster, ntuple.column_records, strict=False):
             if sum(page.num_elements for page in column.pages) * record.nbits > 8 * MAX_BYTES:
+                name = ntuple.field_records[record.field_id].field_name
                 raise InputError(
-                    f"{path}: one cluster of {ntuple.field_records[record.field_id].field_name} would decompress"
-                    f" to more than the limit of {MAX_BYTES >> 30} GB. Write the file with smaller clusters."
+                    f"{path}: one cluster of {name} would decompress to more than the limit of"
+                    f" {MAX_BYTES >> 30} GB. Write the file with smaller clusters."
                 )
 
 

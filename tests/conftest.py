@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from hltml.cli.main import run
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # for the tests that import onnxruntime themselves
+
 # The first example of a property test may wait for a kernel to compile.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

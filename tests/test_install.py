@@ -39,7 +39,9 @@ def installed(tmp_path_factory):
             shutil.copy(kernel, site / folder / "__pycache__")
 
     def run(folder, *lines):
-        kept = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL"))}
+        kept = {
+            name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "MPL", "ORT_"))
+        }
         result = subprocess.run(
             [sys.executable, "-c", PROGRAM.format(hidden=list(EXTRAS), site=str(site)), *lines],
             cwd=folder,
@@ -54,7 +56,10 @@ def installed(tmp_path_factory):
 
 
 def test_the_demo_runs_all_three_systems(installed, tmp_path):
-    assert installed(tmp_path, "demo -o out")[0] == [0]
+    codes, messages = installed(tmp_path, "demo -o out")
+    assert codes == [0]
+    assert "telemetry" not in messages  # onnxruntime complains if it is on and cannot store its device ID
+    assert ".part" not in messages
     out = tmp_path / "out"
     metrics = json.loads((out / "metrics.json").read_text())
     for system, result in {"tau": "scores.root", "flav": "scores.root", "cert": "golden.json"}.items():

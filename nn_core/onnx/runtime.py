@@ -20,6 +20,8 @@ class OnnxRuntime:
     """
 
     def __init__(self, model: Model | str | os.PathLike[str]) -> None:
+        # Recent releases report usage to their maker, and leave a device ID in the home folder.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         from nn_core.onnx.read import from_onnx
