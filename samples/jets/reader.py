@@ -1,7 +1,7 @@
 """Read a chunk of any jet file. The layout is recognised from the branches."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,11 +29,12 @@ __all__ = [
 TREES = (ntuple.TREE, delphes.TREE)
 CHUNK_ENTRIES = 5000
 
-_NUMBER = Field(
-    "event", ("eventNumber", "Event.Number", "EventHeader.eventNumber"), required=False, dtype=np.int64
-)
-_WEIGHT = Field(
-    "weight", ("eventWeight", "Event.Weight", "EventHeader.weight"), required=False, dtype=np.float64
+_NUMBER = Field("event", ("eventNumber", "EventHeader.eventNumber"), required=False, dtype=np.int64)
+_WEIGHT = Field("weight", ("eventWeight", "EventHeader.weight"), required=False, dtype=np.float64)
+# Delphes's branches `Event` and `Weight` only count the objects in those lists.
+_DELPHES_BOOKS = (
+    replace(_NUMBER, name="Event.Number", spellings=()),
+    replace(_WEIGHT, name="Event.Weight", spellings=()),
 )
 FIELDS = (*ntuple.FIELDS, _NUMBER, _WEIGHT)
 """What a branch map may name. For Delphes and EDM4hep it can state units, but renames no jet or track."""
@@ -76,14 +77,15 @@ class Bookkeeping:
 def read_bookkeeping(chunk: Chunk) -> Bookkeeping:
     """The event numbers and weights of a chunk."""
     count = len(chunk)
-    values = {name: column.values for name, column in chunk.read([_NUMBER, _WEIGHT]).items()}
+    numbers, weights = _DELPHES_BOOKS if delphes.recognises(chunk) else (_NUMBER, _WEIGHT)
+    values = {name: column.values for name, column in chunk.read([numbers, weights]).items()}
     for name, column in values.items():
         if column.shape != (count,):
             raise InputError(
                 f"{chunk.source.path}: {name} has {column.size} values for {count} events, not one each."
             )
-    weight = values.get(_WEIGHT.name, np.ones(count))
+    weight = values.get(weights.name, np.ones(count))
     if edm4hep.recognises(chunk):
         # Writers that have no weight leave the header's at its default.
         weight = np.where(weight == 0, 1.0, weight)
-    return Bookkeeping(values.get(_NUMBER.name), weight)
+    return Bookkeeping(values.get(numbers.name), weight)

@@ -22,8 +22,11 @@ def fingerprint(settings: InputSettings, chunk: Chunk) -> str:
 
 def parts(split: Split, chunk: Chunk) -> NDArray[np.int8]:
     """The `Part` of each event, by its number or, in a file without numbers, by its entry."""
-    number = read_bookkeeping(chunk).number
-    return split.parts(np.arange(chunk.start, chunk.stop) if number is None else number)
+    number, first = (read_bookkeeping(part).number for part in (chunk, chunk.head(_FINGERPRINTED_EVENTS)))
+    # Some writers give every event the same number.
+    if number is None or first is None or len(set(first)) < 2:
+        number = np.arange(chunk.start, chunk.stop)
+    return split.parts(number)
 
 
 @dataclass(frozen=True)

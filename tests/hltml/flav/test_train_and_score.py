@@ -1,4 +1,5 @@
 import json
+from contextlib import nullcontext
 
 import awkward as ak
 import numpy as np
@@ -10,6 +11,8 @@ from flavtag import Tagger
 from flavtag.layout import from_awkward
 from hltml.flav.models import load_tagger
 from nn_core.metrics import Roc
+from samples.jets.reader import TREES, read_bookkeeping
+from samples.reader import find_chunks
 from support.jets import MARLIN, SGV, branches, write
 
 QUICK = [
@@ -155,3 +158,37 @@ def test_real_files_of_every_layout_score_without_a_branch_map(reference_data, t
     out = table(tmp_path / "o.root")
     assert (scored.untagged, set(out["file"])) == (0, set(range(5)))
     assert Roc.of(out["btag"][out["flavour"] == 5], out["btag"][out["flavour"] == 1]).auc().value > 0.9
+
+
+def test_events_that_all_have_one_number_are_still_split(tmp_path):
+    columns = branches(slice(200))
+    path = write(tmp_path / "jets.root", columns | {"event": 0 * columns["event"]})
+    tagger = hltml.flav_train(path, tmp_path / "m.onnx", overrides=[*QUICK, "training.epochs=1"])
+    assert sum(tagger.model.metadata["training"]["jets"].values()) == pytest.approx(0.8 * 400, rel=0.1)
+
+
+def test_a_delphes_file_trains_with_its_neutrals_and_its_own_event_numbers(reference_data, tmp_path):
+    path = reference_data / "jets" / "delphes_zqq.root"
+    assert read_bookkeeping(find_chunks(path, TREES)[0]).number.tolist() == list(range(1500))
+    tagger = hltml.flav_train(path, tmp_path / "m.onnx", overrides=[*QUICK, "training.epochs=1"])
+    assert tagger.settings.neutrals
+
+
+def test_an_interrupted_training_goes_on_to_the_same_file(tmp_path, monkeypatch):
+    path, epochs = write(tmp_path / "jets.root", branches(slice(200))), []
+    overrides = [*QUICK, "training.epochs=3"]
+    hltml.flav_train(path, tmp_path / "straight.onnx", overrides=overrides)
+
+    def show(state):
+        if state.fraction == 1:
+            epochs.append(state.epoch)
+            if state.epoch == 2:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr("hltml.flav.train.epoch_meter", lambda label, epochs: nullcontext(show))
+    with pytest.raises(KeyboardInterrupt):
+        hltml.flav_train(path, tmp_path / "resumed.onnx", overrides=overrides)
+    assert not (tmp_path / "resumed.onnx").exists()
+    hltml.flav_train(path, tmp_path / "resumed.onnx", overrides=overrides)
+    assert epochs == [1, 2, 3]
+    assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "straight.onnx").read_bytes()
