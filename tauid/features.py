@@ -15,6 +15,9 @@ Arrays = Mapping[str, NDArray[np.float32] | Ragged]
 
 # The candidate's own variable that each track and cluster is given too.
 _REPEATED = "ptJetSeed"
+# A tau's structure lies at a tenth of the cone's size. The first layer could learn this factor, but it does
+# so slowly and only for some seeds.
+_ANGLE_GAIN = 10
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Feature:
     """How one variable is transformed, and how its offset and scale are then fitted."""
 
     column: ops.Column
-    scaling: Literal["mean_std", "min_max", "fixed"] = "mean_std"
+    scaling: Literal["mean_std", "min_max", "angle"] = "mean_std"
 
 
 def _log(low: float = -np.inf, shift: float = 0.0, absolute: bool = False) -> Feature:
@@ -34,7 +37,7 @@ def _within(low: float, high: float) -> Feature:
 
 
 _PLAIN = Feature(ops.Column(0))
-_ANGLE = Feature(ops.Column(0, scale=1 / 0.4), "fixed")
+_ANGLE = Feature(ops.Column(0, scale=1 / 0.4), "angle")
 _HITS = Feature(ops.Column(0), "min_max")
 
 # The floors also absorb the -1111 that stands for "undefined" in ATLAS's high-level variables.
@@ -139,7 +142,9 @@ class Features:
 
 
 def _fitted(column: ops.Column, scaling: str, values: NDArray[np.float64]) -> ops.Column:
-    if scaling == "fixed" or not len(values):
+    if scaling == "angle":
+        return replace(column, scale=column.scale * _ANGLE_GAIN)
+    if not len(values):
         return column
     centre, width = (values.min(), np.ptp(values)) if scaling == "min_max" else (values.mean(), values.std())
     # Nothing can be learnt from a variable that never changes, so its untrained weights must not act later.

@@ -94,7 +94,7 @@ class Architecture(Strict):
     """The layers of each network. The defaults are ATLAS's sizes."""
 
     kind: Literal["rnn", "deepset", "none"] = Field(default="rnn", description="none trains only the BDT")
-    cell: Literal["tanh", "atlas"] = Field(default="tanh", description="atlas is ReLU with hard sigmoids")
+    cell: Literal["tanh", "atlas"] = Field(default="atlas", description="atlas is ReLU with hard sigmoids")
     shared: Widths = Field(default=(32, 32), description="dense layers on each track or cluster")
     track_lstm: SomeWidths = (32, 32)
     cluster_lstm: SomeWidths = (24, 24)

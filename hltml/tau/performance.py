@@ -11,6 +11,9 @@ from tauid import working_points
 from tauid.identifier import Choice
 from tauid.layout import Decider, ProngClass
 
+# A bin that is worth fewer says nothing about flatness, and at either end it would set the scale of a plot.
+_LEAST_TAUS = 8
+
 
 @dataclass(frozen=True)
 class Trend:
@@ -104,8 +107,9 @@ def _point(tally: Tally, key: Key, target: float, curve: Roc) -> Point:
 
 def _trend(taus_passed: Histogram, taus: Histogram, jets_passed: Histogram, jets: Histogram) -> Trend:
     weight, squares = taus.sumw[1:-1], taus.sumw2[1:-1]
-    filled = np.flatnonzero(weight > 0)
-    first, last = (filled[0], filled[-1] + 1) if len(filled) else (0, len(weight))
+    filled = np.flatnonzero(weight > np.sqrt(_LEAST_TAUS * squares))
+    shown = filled if len(filled) > 1 else np.flatnonzero(weight > 0)
+    first, last = (shown[0], shown[-1] + 1) if len(shown) else (0, len(weight))
     efficiency = binned_efficiency(taus_passed, taus)
     # The variance is that of a flat efficiency: a bin's own estimate of it vanishes where all pass.
     mean = taus_passed.total / taus.total

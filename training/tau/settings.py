@@ -16,7 +16,7 @@ class TauSettings(Strict):
     variables: Variables = Variables()
     network: Architecture = Architecture()
     training: TrainingSettings = TrainingSettings(
-        epochs=20, batch_size=512, learning_rate=8e-3, weight_decay=0.2
+        epochs=20, batch_size=512, learning_rate=8e-3, weight_decay=0.1
     )
     bdt: Boosting = Boosting()
     working_points: WorkingPoints = WorkingPoints()
