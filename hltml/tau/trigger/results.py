@@ -178,7 +178,8 @@ def same_rejection(tally: Tally, prongs: ProngClass, efficiencies: list[float]) 
         mistag, old = bdt.mistag[at], bdt.efficiency[at]
         if mistag.value > 0 and np.isfinite(old.value):
             new = _efficiency_at(network, mistag)
-            cut = float(network.threshold_at(new.value))
+            # With the roles swapped, this is the cut that keeps the same share of the jets.
+            cut = float(Roc(network.background, network.signal).threshold_at(mistag.value))
             points[name] = SameRejection(mistag.inverse(), old, new, _difference(new, old), cut)
     return points
 

@@ -94,7 +94,7 @@ def test_the_same_rejection_cut_passes_as_many_jets_as_the_bdt(run, tmp_path):
     jets = jets[(jets.nTracks >= 2) & (jets.nTracksIsolation <= 1) & (jets.pt > 25e3)]
     point, by_bdt = study.same_rejection["mp"]["medium"], ak.sum(passing(jets, "bdt"))
     assert point.rejection.value == pytest.approx(len(jets) / by_bdt)
-    assert ak.sum(demo()(jets).flat_score > point.cut) == pytest.approx(by_bdt, rel=0.05)
+    assert ak.sum(demo()(jets).flat_score > point.cut) == pytest.approx(by_bdt, abs=2)
 
     # A network that has the lower rate at its own working point can afford a looser one.
     bdt, network, _ = study.chains["tau25"].variants
