@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -15,9 +16,9 @@ Arrays = Mapping[str, NDArray[np.float32] | Ragged]
 
 # The candidate's own variable that each track and cluster is given too.
 _REPEATED = "ptJetSeed"
-# A tau's structure lies at a tenth of the cone's size. The first layer could learn this factor, but it does
-# so slowly and only for some seeds.
-_ANGLE_GAIN = 10
+# A tau's structure lies at a tenth of the cone's size. The first layer could learn to magnify angles, but
+# does so only for some seeds; on a small sample, magnified angles only help it to overfit.
+_CANDIDATES_PER_MAGNIFICATION, _MOST_MAGNIFICATION = 8000, 10
 
 
 @dataclass(frozen=True)
@@ -132,18 +133,22 @@ class Features:
 
     def scaled(self, sample: Arrays) -> "Features":
         """The same with offsets and scales fitted to a sample, pooled over the places in a sequence."""
+        size = len(sample[INPUT_NAMES[SCALARS]])
+        fitted = partial(_fitted, min(max(size / _CANDIDATES_PER_MAGNIFICATION, 1), _MOST_MAGNIFICATION))
         nodes = {}
         for group, result in Model(self.nodes)(sample).items():
             values = (result.values if isinstance(result, Ragged) else result).astype(np.float64)
             node = self.nodes[group]
             scalings = [FEATURES[group].get(name, _PLAIN).scaling for name in self.names[group]]
-            nodes[group] = replace(node, columns=tuple(map(_fitted, node.columns, scalings, values.T)))
+            nodes[group] = replace(node, columns=tuple(map(fitted, node.columns, scalings, values.T)))
         return Features(nodes, self.names)
 
 
-def _fitted(column: ops.Column, scaling: str, values: NDArray[np.float64]) -> ops.Column:
+def _fitted(
+    magnification: float, column: ops.Column, scaling: str, values: NDArray[np.float64]
+) -> ops.Column:
     if scaling == "angle":
-        return replace(column, scale=column.scale * _ANGLE_GAIN)
+        return replace(column, scale=column.scale * magnification)
     if not len(values):
         return column
     centre, width = (values.min(), np.ptp(values)) if scaling == "min_max" else (values.mean(), values.std())

@@ -55,7 +55,7 @@ def from_awkward(
     recipes = derived.choose([*variables, *filter(find, optional)], lambda variable: bool(find(variable)))
     needed = derived.ingredients(recipes.values())
     if missing := [variable for variable in needed if not find(variable)]:
-        raise InputError(f"the candidates lack {', '.join(missing)}; their fields are {array.fields}")
+        raise InputError(f"the candidates lack {', '.join(missing)}")
     branches = {name: _branch(name, reduce(getitem, find(name), array.layout)) for name in needed}
     candidates = assemble(recipes, branches)
     for variable, values in candidates.columns.items() if check_units else ():

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
+from nn_core.settings import Strict
 from tauid.layout import CLUSTERS, LEADING, PILEUP, PRONGS, PT, SCALARS, TRACKS, ProngClass, name_of
 from tauid.working_points import PRESETS, Efficiencies
 
@@ -30,12 +31,6 @@ _BDT: dict[ProngClass, Names] = {
     "1p": (*_BOTH_FORESTS, "absipSigLeadTrk", "SumPtTrkFrac"),
     "mp": (*_BOTH_FORESTS, "dRmax", "trFlightPathSig", "massTrkSys", "mEflowApprox"),
 }
-
-
-class Strict(BaseModel):
-    """Settings that cannot change and that refuse unknown keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Variables(Strict):

@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from nn_core.settings import Strict
 
 
-class Boosting(BaseModel):
+class Boosting(Strict):
     """Settings of `training.boosting.boost`. Where there is a list, the validation sample chooses from it."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     depths: tuple[Annotated[int, Field(ge=1, le=14)], ...] = Field(default=(6, 4, 8), min_length=1)
     leaf_weights: tuple[Annotated[float, Field(ge=0)], ...] = Field(

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from nn_core.settings import Strict
 
 
 class Part(IntEnum):
@@ -16,14 +18,12 @@ class Part(IntEnum):
     TEST = 2
 
 
-class Split(BaseModel):
+class Split(Strict):
     """The fractions of events kept out of training.
 
     An event's part depends only on its number and on `seed`. It is therefore the same whatever the order
     of the files and however they are cut into chunks, and it can be worked out again after training.
     """
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     validation: float = Field(default=0.2, gt=0, lt=1, description="for stopping, tuning and cuts")
     test: float = Field(default=0.15, ge=0, lt=1, description="never looked at in training")

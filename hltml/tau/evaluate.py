@@ -15,13 +15,13 @@ from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths
 from hltml.tau.performance import ClassPerformance, measure
 from hltml.tau.tally import Counter, Key, Tally, added
 from nn_core import InputError
+from nn_core.settings import Strict
 from samples.bundled import model_path
 from samples.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection
 from tauid.identifier import Identifier
 from tauid.layout import CLASSES, TITLES, ProngClass
-from tauid.settings import Strict
 from training.reweighting import Direction, balance
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from nn_core import InputError
 from samples.branch_map import BranchMap, load_branch_map
 from samples.fields import Field
 from samples.reader import Chunk, find_chunks
-from samples.sources import FileSpecs
+from samples.sources import FileSpecs, naming
 from tauid import derived
 from tauid.candidates import Candidates, assemble
 from tauid.features import FEATURES
@@ -91,12 +91,10 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
     there = partial(_has, chunk)
     recipes = derived.choose([*wanted, *(name for name in optional if not missing(chunk, [name]))], there)
     columns = chunk.read(map(field, derived.ingredients(recipes.values())))
-    try:
+    with naming(chunk.source.path):
         candidates = assemble(recipes, columns)
         # A file's first chunk speaks for the file; a later one may be an odd few candidates.
         candidates.require_constituents(3 if chunk.start == 0 else 1000)
-    except InputError as error:
-        raise InputError(f"{chunk.source.path}: {error}") from None
     return candidates
 
 

@@ -76,7 +76,7 @@ def test_scaling_is_fitted_over_all_places_in_the_sequence():
     sample = inputs_of(tracks={"pt": [1e5, 1e3], "nSCTHitsPlusDeadSensors": [6, 10], "dEta": [0.4, 0.2]})
     features = Features.of(INPUTS, Variables(), "1p").scaled(sample)
     first, second = nn_core.reference(Model(features.nodes), sample)["TauTracks"].values[:, [0, 4, 8]]
-    assert [*first, *second] == pytest.approx([1, 10, 0, -1, 5, 1], abs=1e-5)
+    assert [*first, *second] == pytest.approx([1, 1, 0, -1, 0.5, 1], abs=1e-5)
 
 
 @pytest.mark.parametrize("cell", ["tanh", "atlas"])

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from nn_core.settings import Strict
 from samples.tau.labelled import Selection
-from tauid.settings import Architecture, Strict, Variables, WorkingPoints
+from tauid.settings import Architecture, Variables, WorkingPoints
 from training.boosting_settings import Boosting
 from training.reweighting import Direction
 from training.settings import TrainingSettings
