@@ -133,9 +133,7 @@ class Certifier:
         spec, seen = self.spec, observe(run, self.spec, conditions)
         step1 = self._screen([run.number], seen.summed[None], conditions)
         found = self.part("novelty", "pca")(seen.features)
-        ratios = signals(
-            spec, run.entries, np.stack([run.error, found["novelty"], seen.rate_jump, seen.shape_jump])
-        )
+        ratios = signals(spec, run.entries, np.stack([run.error, found["novelty"], *seen.comparisons]))
         # A usable histogram that somehow gives no number must not pass.
         worst = np.where(seen.unusable == 0, np.nan_to_num(ratios.max(axis=0), nan=1e30), np.float32(np.nan))
         skipped = plain and not step1["grey"][0]
@@ -170,7 +168,7 @@ class Certifier:
         listed = conditions.table.run.tolist() if conditions.table else []
         numbers = sorted(run for run in listed if only is None or run in only)
         runs = self._screen(numbers, np.empty((len(numbers), 0), np.float32), conditions)
-        whole = LumiSet.whole_runs(runs["run"][~runs["grey"]])
+        whole = LumiSet.whole_runs(numbers)
         return replace(
             self.collect([]), runs=runs, whole=whole if conditions.dcs is None else whole & conditions.dcs
         )

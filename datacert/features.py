@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.conditions import Conditions, Doubles
-from datacert.kernels import Floats, running_median
+from datacert.kernels import Floats, running_median, troughs
 from datacert.runs import Run
 from datacert.spec import Monitored, Spec
 from datacert.verdicts import Cause
@@ -36,15 +36,15 @@ class Observation:
     ----------
     unusable : shape (n, h), the `Cause` that keeps a histogram from being scored, or 0
     features : shape (n, features), NaN where unusable
-    rate_jump : shape (n, h), the distance of the log rate from the neighbours' median
-    shape_jump : shape (n, h), the same for mean and RMS, in statistical errors
+    comparisons : shape (4, n, h), the signals that need no trained graph: the distance of the log rate from
+        the neighbours' median, the same for mean and RMS in statistical errors, the depth of a lasting dip
+        in the log rate, and the rate balance
     summed : shape (features,), the features of the run's summed histograms
     """
 
     unusable: NDArray[np.int8]
     features: Floats
-    rate_jump: Floats
-    shape_jump: Floats
+    comparisons: Floats
     summed: Floats
 
 
@@ -61,6 +61,8 @@ def observe(run: Run, spec: Spec, conditions: Conditions) -> Observation:
     entries = np.where(unusable == 0, run.entries, np.float32(np.nan))
     moments = np.where(unusable[..., None] == 0, run.moments, np.float32(np.nan))
     log_rate = np.log(entries / exposure[:, None]).astype(np.float32)
+    level = _level(log_rate, spec.neighbours)
+    trough = troughs(level.T, spec.neighbours).T
     maps = np.array([histogram.binning.y is not None for histogram in spec.histograms])
     shift = _shift(moments[..., :2], spec.neighbours)
     shift[:, maps] += _shift(moments[:, maps, 3:5], spec.neighbours)
@@ -76,8 +78,9 @@ def observe(run: Run, spec: Spec, conditions: Conditions) -> Observation:
     return Observation(
         unusable=unusable,
         features=_features(log_rate, moments, pileup, spec),
-        rate_jump=np.abs(_jump(log_rate, spec.neighbours)),
-        shape_jump=np.sqrt(shift * entries),
+        comparisons=np.stack(
+            [np.abs(log_rate - level), np.sqrt(shift * entries), trough, _balance(log_rate, spec)]
+        ),
         summed=np.where(np.isfinite(summed), summed, np.float32(np.nan)),
     )
 
@@ -91,15 +94,29 @@ def _unusable(entries: Floats, spec: Spec) -> NDArray[np.int8]:
     return cause
 
 
-def _jump(values: Floats, neighbours: int) -> Floats:
-    """Each value less the median around it. A median follows a lasting step, such as a new prescale."""
-    return values - running_median(np.ascontiguousarray(values.T), neighbours).T
+def _level(values: Floats, neighbours: int) -> Floats:
+    """The median around each value. It follows a lasting step, such as a new prescale."""
+    return running_median(np.ascontiguousarray(values.T), neighbours).T
+
+
+def _balance(log_rate: Floats, spec: Spec) -> Floats:
+    """How far each histogram's rate, relative to its usual one, is from that of the median histogram.
+
+    Good rates span a factor of several as luminosity decays, which hides a lasting loss. But they move
+    together, so the other histograms stand in for the luminosity where that is not known.
+    """
+    if spec.luminosity:
+        return np.zeros_like(log_rate)
+    relative = log_rate - np.log([histogram.usual_entries for histogram in spec.histograms], dtype=np.float32)
+    # Of two middle values the upper is taken, since most faults lower a rate. NaN sorts last.
+    middle = np.isfinite(relative).sum(axis=1, keepdims=True) // 2
+    return np.asarray(np.abs(relative - np.take_along_axis(np.sort(relative, axis=1), middle, axis=1)))
 
 
 def _shift(moments: Floats, neighbours: int) -> Floats:
     """The squared jump of the mean and the RMS along one axis, relative to the RMS."""
     mean, rms = moments[..., 0], moments[..., 1]
-    return np.asarray((_jump(mean, neighbours) ** 2 + _jump(rms, neighbours) ** 2) / rms**2)
+    return np.asarray(sum((each - _level(each, neighbours)) ** 2 for each in (mean, rms)) / rms**2)
 
 
 def _pooled(weight: Doubles, moments: Floats) -> Doubles:

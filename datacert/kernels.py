@@ -1,4 +1,4 @@
-"""The two loops that certification needs beside the core."""
+"""The loops that certification needs beside the core."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,16 +55,24 @@ def reduce_rows(
         digest[row] = checksum >> np.uint64(32)
 
 
+@inline
+def _find_numbers(values: Floats, places: NDArray[np.int64]) -> int:
+    """Write the places of the values that are not NaN; return how many there are."""
+    count = 0
+    for i in range(len(values)):
+        places[count] = i
+        count += not np.isnan(values[i])
+    return count
+
+
 @kernel
 def running_median(series: Floats, reach: int) -> Floats:
     """Along each row, the median of a value and the `reach` nearest on either side. NaN is passed over."""
     out, present = np.full(series.shape, np.nan, np.float32), np.empty(series.shape[1], np.int64)
     window, spare = np.empty(2 * reach + 2, np.float32), np.empty(2 * reach + 2, np.float32)
     for row in range(len(series)):
-        values, count, size = series[row], 0, 0
-        for i in range(len(values)):
-            present[count] = i
-            count += not np.isnan(values[i])
+        values, size = series[row], 0
+        count = _find_numbers(values, present)
         for centre in range(-reach, count):
             if centre > reach:
                 size = _remove(window, size, values[present[centre - reach - 1]], spare)
@@ -75,6 +83,27 @@ def running_median(series: Floats, reach: int) -> Floats:
             if centre >= 0:
                 out[row, present[centre]] = 0.5 * (window[(size - 1) // 2] + window[size // 2])
     return out
+
+
+@kernel
+def troughs(levels: Floats, reach: int) -> Floats:
+    """Along each row, the depth of a stretch that the level falls into and later rises out of.
+
+    The fall and the rise must each take `reach` values or fewer. So a single step is no trough, and neither
+    is a slow decay that ends in a step up. NaN is passed over.
+    """
+    depth, present = np.full(levels.shape, np.nan, np.float32), np.empty(levels.shape[1], np.int64)
+    for row in range(len(levels)):
+        values = levels[row]
+        count = _find_numbers(values, present)
+        for first, direction in ((0, 1), (count - 1, -1)):
+            rim, fall = np.float32(-np.inf), np.float32(0.0)
+            for step in range(count):
+                here = present[first + direction * step]
+                earlier = present[first + direction * max(step - reach, 0)]
+                rim, fall = max(rim, values[here]), max(fall, values[earlier] - values[here])
+                depth[row, here] = np.fmin(depth[row, here], min(rim - values[here], fall))
+    return depth
 
 
 # These two rewrite the whole sorted window without a branch, since the order of noise cannot be predicted.

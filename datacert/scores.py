@@ -16,7 +16,7 @@ def signals(spec: Spec, entries: Floats, raw: Floats) -> Floats:
     Parameters
     ----------
     entries : shape (n, h)
-    raw : shape (4, n, h): the autoencoder's error, the novelty, the rate jump and the shape jump
+    raw : shape (6, n, h), in the order of `datacert.verdicts.SIGNALS`
     """
     noise, drift = np.array(
         [(histogram.noise, histogram.drift) for histogram in spec.histograms], np.float32
@@ -43,12 +43,15 @@ def combine(groups: Doubles) -> Doubles:
     """The score which, if every group had it, would give the fuzzy AND that these scores give.
 
     Reporting this rather than the fuzzy AND itself keeps the scale: a single group keeps its score.
+    The fuzzy AND cannot fall below 1/e for one bad group among healthy ones, and a threshold from noisy
+    data may lie beyond that. So the score goes on rising with the worst group, as it does while that is low.
     """
     if groups.shape[-1] == 1:
         return groups[..., 0]
     goodness = 1 / (1 + (groups / HALF_GOOD) ** 4)
     deficit = -np.log(fuzzy_and(goodness)) / groups.shape[-1]
-    return np.asarray(HALF_GOOD * (np.abs(deficit) / goodness.mean(axis=-1)) ** 0.25)
+    fuzzy = HALF_GOOD * (np.abs(deficit) / goodness.mean(axis=-1)) ** 0.25
+    return np.asarray(np.maximum(fuzzy, groups.max(axis=-1) / groups.shape[-1] ** 0.25))
 
 
 def flag_scores(spec: Spec, worst: Floats) -> Doubles:

@@ -23,13 +23,14 @@ class Monitored(Strict):
     binning: Binning
     flag: str
     group: str = Field(description="its primary dataset or feature group: a channel of the fuzzy AND")
+    usual_entries: float = Field(gt=0, description="the median of good lumisections")
     min_entries: float = Field(gt=0)
     noise: float = Field(
         default=0, ge=0, description="counting noise adds noise / entries to the autoencoder's error"
     )
     drift: float = Field(default=1, gt=0, description="and drift between good runs adds this")
-    limits: tuple[float, float, float, float] = Field(
-        default=(1, 1, 1, 1), description="of each signal, in good data"
+    limits: tuple[float, float, float, float, float, float] = Field(
+        default=(1, 1, 1, 1, 1, 1), description="of each signal, in good data"
     )
 
 

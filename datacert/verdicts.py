@@ -9,7 +9,7 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.lumiset import WHOLE_RUN, LumiSet, keys_of
+from datacert.lumiset import LumiSet, keys_of
 
 
 class Status(IntEnum):
@@ -31,18 +31,27 @@ class Cause(IntEnum):
     NOVELTY = 2
     RATE_JUMP = 3
     SHAPE_JUMP = 4
-    LOW_STATISTICS = 5
-    EMPTY = 6
-    INVALID = 7
-    MISSING = 8
-    NO_LUMINOSITY = 9
-    DCS_OFF = 10
+    RATE_TROUGH = 5
+    RATE_BALANCE = 6
+    LOW_STATISTICS = 7
+    EMPTY = 8
+    INVALID = 9
+    MISSING = 10
+    NO_LUMINOSITY = 11
+    DCS_OFF = 12
 
     def __str__(self) -> str:
         return {Cause.NONE: "", Cause.DCS_OFF: "DCS off"}.get(self, self.name.lower().replace("_", " "))
 
 
-SIGNALS = (Cause.SHAPE, Cause.NOVELTY, Cause.RATE_JUMP, Cause.SHAPE_JUMP)
+SIGNALS = (
+    Cause.SHAPE,
+    Cause.NOVELTY,
+    Cause.RATE_JUMP,
+    Cause.SHAPE_JUMP,
+    Cause.RATE_TROUGH,
+    Cause.RATE_BALANCE,
+)
 
 LUMISECTION = np.dtype(
     [
@@ -83,7 +92,7 @@ class Verdicts:
         `recorded` is the luminosity in inverse microbarns, or NaN.
     flags : shape (lumisections, flags), the `Status` of each of `flag_names`
     runs : a structured array with step 1's `score`, its verdict `grey`, and the place in the PCA `plane`
-    whole : what a model without histograms certifies: its GOOD runs, where the DCS bits are on
+    whole : what a model without histograms judges: its runs, where the DCS bits are on
     """
 
     lumisections: NDArray[np.void]
@@ -113,7 +122,8 @@ class Verdicts:
     def golden(self) -> LumiSet:
         """The certified lumisections."""
         good = self.lumisections[self.lumisections["status"] == Status.GOOD]
-        return LumiSet.of_lumisections(good["run"], good["lumi"]) | self.whole
+        passed = LumiSet.whole_runs(self.runs["run"][~self.runs["grey"]])
+        return LumiSet.of_lumisections(good["run"], good["lumi"]) | (self.whole & passed)
 
     def reason(self, row: int) -> str:
         """Such as ``"rate jump: ZeroBias:charge"``; empty for a good lumisection."""
@@ -139,8 +149,9 @@ class Verdicts:
         """The bad and unscored ranges, worst first. Without histograms, these are the GREY runs."""
         if not self.names:
             grey = self.runs[self.runs["grey"]]
-            grey = grey[np.argsort(-grey["score"], kind="stable")]
-            return [Range(int(run), 1, WHOLE_RUN, Status.UNSCORED, np.nan, "GREY run") for run in grey["run"]]
+            rank = {run: i for i, run in enumerate(grey["run"][np.argsort(-grey["score"], kind="stable")])}
+            spans = sorted((self.whole - self.golden).ranges(), key=lambda span: rank[span[0]])
+            return [Range(*span, Status.UNSCORED, np.nan, "GREY run") for span in spans]
         run, lumi, status, score = (self.lumisections[key] for key in ("run", "lumi", "status", "score"))
         return [
             Range(

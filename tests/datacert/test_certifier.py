@@ -7,6 +7,7 @@ import pytest
 
 import nn_core
 from datacert import Axis, Binning, Certifier, Conditions, Histograms, Luminosity, LumiSet, Status
+from datacert.kernels import troughs
 from datacert.scores import combine, fuzzy_and
 from nn_core import InputError, LoadError, Model
 from support.dqm import BINNING, changed, peak
@@ -50,6 +51,48 @@ def test_a_fault_is_found_and_named(certifier, lumis, change, reason):
         "Hcal": Status.GOOD,
     }
     assert not verdicts.golden.contains(11, lumis).any()
+
+
+@pytest.fixture(scope="module")
+def wide_ranging():
+    """Trained without luminosity on rates that span a factor of five, so that half a rate is nothing new."""
+    rates = dict(enumerate([8000, 40_000, 12_000, 28_000, 18_000, 9000, 36_000, 14_000, 24_000, 20_000], 1))
+    return train(
+        peak(name, [run], entries=rate, seed=10 * run + seed)
+        for run, rate in rates.items()
+        for seed, name in enumerate((PIXEL, HCAL))
+    )
+
+
+def test_one_rate_halved_for_a_whole_run_is_found_by_the_other_histograms(wide_ranging):
+    pixel, hcal = fresh(entries=30_000)
+    verdicts = wide_ranging([changed(pixel, 11, range(1, 61), lambda counts: counts // 2), hcal])
+    assert len(verdicts.golden) == 0
+    assert verdict(verdicts, 30) == ("bad", f"rate balance: {PIXEL}")
+    assert len(wide_ranging(fresh(entries=15_000)).golden) >= 57
+
+
+def test_a_dip_in_every_rate_that_outlasts_the_neighbours_is_found(wide_ranging):
+    dip = range(51, 151)
+    data = [changed(item, 11, dip, lambda counts: counts // 2) for item in fresh(length=200, entries=30_000)]
+    verdicts = wide_ranging(data)
+    assert not verdicts.golden.contains(11, dip).any()
+    assert verdict(verdicts, 100)[1].startswith("rate trough")
+    assert len(verdicts.golden) >= 85
+
+
+@pytest.mark.parametrize(
+    ("level", "depth"),
+    [
+        ([3, 3, 1, np.nan, 1, 1, 2, 2], [0, 0, 1, np.nan, 1, 1, 0, 0]),
+        ([3, 3, 1, 1, 1], [0] * 5),
+        ([1, 1, 3, 3, 1], [0] * 5),
+        ([3, 2.9, 2.8, 2.7, 2.6, 2.5, 3], [0, 0.1, 0.2, 0.2, 0.2, 0.2, 0]),
+        ([np.nan], [np.nan]),
+    ],
+)
+def test_a_trough_needs_a_sudden_fall_and_a_sudden_rise(level, depth):
+    np.testing.assert_allclose(troughs(np.array([level], np.float32), 2), [depth], atol=1e-6)
 
 
 def test_a_short_shift_within_the_drift_between_runs_is_found_by_its_neighbours(certifier):
@@ -167,6 +210,12 @@ def test_fuzzy_and_falls_for_one_bad_channel_or_several_doubtful_ones():
     )
     assert healthy < one < several
     assert same == pytest.approx(2)
+
+
+@pytest.mark.parametrize("groups", [2, 4, 30])
+def test_one_ruined_group_passes_no_threshold_however_many_are_healthy(groups):
+    scores = combine(np.array([[worst] + [0.5] * (groups - 1) for worst in (30, 300, 3000)]))
+    assert (scores > [10, 100, 1000]).all()
 
 
 def test_other_models_and_newer_formats_are_refused(certifier):

@@ -32,7 +32,7 @@ def test_moments_of_a_map_are_those_of_its_projections():
 
 def test_step_1_sees_the_moments_and_rate_of_the_summed_run():
     data = changed(peak(runs=[1]), 1, range(1, 20), lambda counts: np.roll(counts, 3, axis=1) // 2)
-    watched = Monitored(name="charge", binning=BINNING, flag="A", group="", min_entries=1)
+    watched = Monitored(name="charge", binning=BINNING, flag="A", group="", usual_entries=10, min_entries=1)
     spec = Spec(histograms=(watched,), neighbours=10, luminosity=False, loss=0.01)
     summed = observe(Run.join(reduce(data, 0), spec.names), spec, Conditions()).summed
     mean, rms, skew = moments(data.counts.sum(0, dtype=float))

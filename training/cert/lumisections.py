@@ -16,6 +16,7 @@ from datacert.lumiset import Keys, positions
 from datacert.runs import Integers, eras
 from datacert.scores import flag_scores, signals
 from datacert.spec import Monitored, Spec
+from datacert.verdicts import SIGNALS
 from nn_core import InputError, Output, ops
 from nn_core.metrics import weighted_quantile
 from training.cert.autoencoder import train_autoencoder
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 LIMIT_QUANTILE = 0.99
 MIN_LUMISECTIONS = 20
+MIN_LASTING = 0.1
+"""The least limit on a lasting change of log rate. A few runs cannot show how far good ones stray."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,8 @@ class Sample:
     entries: Floats
     usable: NDArray[np.bool_]
     features: Floats
-    rate_jump: Floats
-    shape_jump: Floats
+    comparisons: Floats
+    """Shape (n, 4, h)."""
 
     @property
     def run(self) -> Integers:
@@ -49,7 +52,7 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class _Watcher:
-    """One histogram's part of the model, and its four signals on held-out runs, shape (4, n)."""
+    """One histogram's part of the model, and its signals on held-out runs, shape (signals, n)."""
 
     histogram: Monitored
     error: ops.Node
@@ -143,8 +146,8 @@ def _watch(
         layers = train_autoencoder(counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed)
         return *autoencoder(bins, layers), novelty(x, state[chosen], errors, settings.seed)
 
-    raw = np.full((4, len(sample.keys)), np.nan, np.float32)
-    raw[2], raw[3] = sample.rate_jump[:, column], sample.shape_jump[:, column]
+    raw = np.full((len(SIGNALS), len(sample.keys)), np.nan, np.float32)
+    raw[2:] = sample.comparisons[:, :, column].T
     fold = eras(run, settings.folds)
     for held in (fold == index for index in np.unique(fold)):
         error, _, distance = trained(~held, numbered_input("state", len(columns)))
@@ -156,12 +159,13 @@ def _watch(
 
 def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec) -> Monitored:
     entries = counts.sum(axis=1, dtype=np.float64)
-    typical = np.median(entries)
     # Multinomial counting gives each bin's share p a variance of p (1 - p) / entries.
     shape = (counts / entries[:, None]).mean(axis=0)
     noise = max(1 - float(shape @ shape), 1e-3) if spec.score == "signals" else 0.0
-    drift = max(float(np.median(raw[0] - noise / entries)), 1e-3 / typical)
+    drift = max(float(np.median(raw[0] - noise / entries)), 1e-3 / histogram.usual_entries)
     raw[0] /= noise / entries + drift
     # No limit is tighter than counting noise, however steady the training runs happened to be.
-    limits = np.maximum(np.quantile(raw, LIMIT_QUANTILE, axis=1), [1, 1, 2 / np.sqrt(typical), 2])
+    rate = 2 / np.sqrt(histogram.usual_entries)
+    lasting = max(rate, MIN_LASTING)
+    limits = np.maximum(np.quantile(raw, LIMIT_QUANTILE, axis=1), [1, 1, rate, 2, lasting, lasting])
     return histogram.model_copy(update={"noise": noise, "drift": drift, "limits": tuple(limits.tolist())})

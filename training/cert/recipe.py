@@ -161,6 +161,7 @@ def _watched(sample: Sequence[Histograms], settings: CertSettings) -> dict[int, 
             binning=item.binning,
             flag=_first_match(settings.flags, item.name) or OTHER_FLAG,
             group=_first_match(settings.groups, item.name) or split_name(item.name)[0],
+            usual_entries=typical,
             min_entries=min(settings.min_entries, typical / 10),
         )
     if sample and not watched:
@@ -181,7 +182,7 @@ def _observed(material: Material, spec: Spec, columns: list[int]) -> tuple[Sampl
         weight = (
             conditions.luminosity.at(run.number, run.lumi)[0] if conditions.luminosity else np.ones(len(keys))
         )
-        fields = keys, weight, run.entries, seen.unusable == 0, seen.features, seen.rate_jump, seen.shape_jump
+        fields = keys, weight, run.entries, seen.unusable == 0, seen.features, seen.comparisons.swapaxes(0, 1)
         sampled = positions(keys, chosen) >= 0
         rows.append([field[sampled] for field in fields])
         numbers.append(run.number)

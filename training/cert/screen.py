@@ -79,6 +79,5 @@ def _unsupervised(
     for held in (fold == index for index in np.unique(fold)):
         scores[held] = evaluate(pca(chosen, filled[~held])[0], good[held])[:, 0]
     scores = np.nan_to_num(scores[~np.isnan(scores)], posinf=1e30)
-    return *pca(chosen, filled), float(np.quantile(scores, 1 - settings.step1.grey_share)) if len(
-        scores
-    ) else 0.0
+    threshold = float(np.quantile(scores, 1 - settings.step1.grey_share)) if len(scores) else 0.0
+    return *pca(chosen, filled), threshold

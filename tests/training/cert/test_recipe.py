@@ -76,6 +76,12 @@ def test_a_run_table_alone_certifies_whole_runs(labelled):
     assert np.mean(verdicts.runs["grey"] == bad) > 0.85
     assert verdicts.golden == LumiSet.whole_runs(run[~verdicts.runs["grey"]])
 
+    # Accepting a range of the review list must not bring back what the DCS bits removed.
+    dcs = LumiSet.of({int(number): [[5, 9]] for number in run})
+    masked = certifier([], Conditions(dcs, table=RunTable(run, names, values)))
+    assert masked.golden == verdicts.golden & dcs
+    assert LumiSet.of_ranges((r.run, r.first, r.last) for r in masked.review()) == dcs - masked.golden
+
 
 def test_the_network_learns_curvature_that_its_linear_start_cannot():
     counts = np.vstack(
