@@ -25,6 +25,7 @@ from tauid.records import from_awkward
 
 MODEL = bundled("tau_model.onnx")
 SAMPLES = (bundled("tau_signal.root"), bundled("tau_background.root"))
+PEER = "onnxruntime, on the same file"
 FILES, PER_FILE, PER_BASKET = 10, 100_000, 5_000
 
 
@@ -65,7 +66,7 @@ def _classifier(work: str, model: Model, inputs: dict[str, np.ndarray | Ragged])
     """From physical values to decisions, against onnxruntime on the same file."""
     runtime, count = nn_core.OnnxRuntime(model), len(inputs["scalar"])
     run = partial(runtime.session.run, None)
-    agree(model(inputs)["flat_score"], runtime(inputs)["flat_score"])
+    agree(model(inputs)["score"], runtime(inputs)["score"])
 
     def feeds(size: int, stop: int) -> list[dict[str, np.ndarray]]:
         return [
@@ -74,7 +75,7 @@ def _classifier(work: str, model: Model, inputs: dict[str, np.ndarray | Ragged])
 
     peers = [lambda batches=feeds(size, count): list(map(run, batches)) for size in (250, 2000)]  # noqa: B008
     ours, *theirs = race(partial(model, inputs), *peers)
-    yield Row(f"{work}, batched", 1e6 * ours / count, peer="onnxruntime", theirs=1e6 * min(theirs) / count)
+    yield Row(f"{work}, batched", 1e6 * ours / count, peer=PEER, theirs=1e6 * min(theirs) / count)
 
     singles = [
         {n: x[i : i + 1].values if isinstance(x, Ragged) else x[i] for n, x in inputs.items()}
@@ -82,7 +83,7 @@ def _classifier(work: str, model: Model, inputs: dict[str, np.ndarray | Ragged])
     ]
     (ours, tail), (theirs, _) = latency(model.one, singles), latency(run, feeds(1, 500), rounds=1)
     note = f"99th percentile {1e6 * tail:.1f} µs"
-    yield Row(f"{work}, one at a time", 1e6 * ours, peer="onnxruntime", theirs=1e6 * theirs, note=note)
+    yield Row(f"{work}, one at a time", 1e6 * ours, peer=PEER, theirs=1e6 * theirs, note=note)
 
 
 def million_candidates(folder: Path) -> list[Path]:

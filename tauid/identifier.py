@@ -69,8 +69,8 @@ class Identifier:
         inputs = {group: self.model.inputs[name] for group, name in INPUT_NAMES.items()}
         return [f"{group}.{name}" for group, node in inputs.items() for name in node.variables]
 
-    def __call__(self, candidates: ak.Array) -> ak.Array:
-        """Score an awkward array of candidates, or of events that hold lists of them.
+    def __call__(self, candidates: ak.Array | ak.Record) -> ak.Array | ak.Record:
+        """Score an awkward array of candidates or of events that hold lists of them, or one record.
 
         Parameters
         ----------
@@ -81,6 +81,9 @@ class Identifier:
         -------
         A record for each candidate, in the same lists, with the fields of `scores`.
         """
+        if isinstance(candidates, ak.Record):
+            at = candidates.layout.at
+            return self(ak.Array(candidates.layout.array[at : at + 1]))[0]
         columns = from_awkward(ak.Array(candidates), self.variables, (), self.check_units)
         columns.require_constituents(_SURELY_SOME)
         result = ak.zip(self.scores(columns))

@@ -125,7 +125,8 @@ def write(
     method = f"Event weights are applied, and errors are statistical. {_WEIGHTING[settings.reweight]}"
     report.section("Working points", " ".join([method, *evaluation.notes]))
     sections.summarise(report, evaluation.classes, names)
-    for prongs, measured in evaluation.classes.items():
+    # The rarest class comes last.
+    for prongs, measured in sorted(evaluation.classes.items(), key=lambda item: item[0] == "0p"):
         sections.describe(report, evaluation.tally, prongs, measured, names, settings.working_point)
     report.metrics |= {
         "reweight": settings.reweight,

@@ -53,7 +53,7 @@ class ClassPerformance:
     candidates : for signal and background, how many each identifier decided on
     auc, points : by identifier, and then by working point
     gain : by working point, the network's rejection over the BDT's at the target efficiency. Its error
-        ignores that both see the same jets, and so errs on the large side.
+        ignores that both see the same candidates, and so errs on the large side.
     """
 
     candidates: dict[str, dict[str, int]]
@@ -102,7 +102,12 @@ def _point(tally: Tally, key: Key, target: float, curve: Roc) -> Point:
         name for name in AXES if all(Key(key.prongs, signal, name) in tally for signal in (True, False))
     ]
     against = {name: _trend(*passed_and_all(True, name), *passed_and_all(False, name)) for name in in_both}
-    return Point(target, share(True), share(False).inverse(), curve.rejection_at(target), against)
+    efficiency = share(True)
+    # Where exactly the target is reached is itself uncertain, by the statistics of the taus.
+    rejection = curve.rejection_at(np.clip(target + efficiency.error * np.array([-1, 0, 1]), 0, 1))
+    with np.errstate(invalid="ignore"):
+        error = np.hypot(rejection.error[1], (rejection.value[0] - rejection.value[2]) / 2)
+    return Point(target, efficiency, share(False).inverse(), Estimate(rejection.value[1], error), against)
 
 
 def _trend(taus_passed: Histogram, taus: Histogram, jets_passed: Histogram, jets: Histogram) -> Trend:

@@ -183,6 +183,10 @@ def test_events_keep_their_lists_of_candidates(branches, clean):
     assert_same(ak.flatten(result), clean)
 
 
+def test_one_record_gives_one_record(branches, clean):
+    assert_same(demo()(nested(branches)[7]), rows(clean, 7))
+
+
 def test_no_candidates_give_no_scores(branches):
     assert demo()(nested(branches)[:0]).fields == FIELDS
 
