@@ -42,7 +42,6 @@ class Track(Protocol):
     cos_phi: float
     sin_phi: float
     # The rest is filled in once the primary vertex is known; see `flavtag.impact`.
-    arc: float
     miss_xy: float
     miss_z: float
     significance_xy: float
@@ -75,6 +74,12 @@ class Approach(NamedTuple):
     cos_turn: float
     sin_turn: float
     """Of the angle through which the track has turned since the perigee."""
+
+
+@piece
+def same_helix(one: Track, other: Track) -> bool:
+    """Whether these are two copies of one track."""
+    return one.d0 == other.d0 and one.phi == other.phi and one.omega == other.omega
 
 
 @piece

@@ -22,7 +22,7 @@ from flavtag.algebra import (
     vector_at,
 )
 from flavtag.fitting import CHI2, PLANE_COLUMNS, Vertex, free, linearise, solve, store_vertex, trim
-from flavtag.helix import TrackList
+from flavtag.helix import Track, TrackList, same_helix
 from flavtag.results import Use
 from nn_core.jit import kernel, piece
 
@@ -38,6 +38,20 @@ _HOPELESS_CHI2 = 10.0
 
 
 @piece
+def _usable(track: Track) -> bool:
+    return not track.use & _BROKEN and track.charge != 0.0
+
+
+@piece
+def _listed(tracks: TrackList, members: Indices, count: int, track: Track) -> bool:
+    """Whether the track, or a copy of it, is a member. A track that two jets share is listed in both."""
+    for row in range(count):  # noqa: SIM110 (Numba has no generator expressions)
+        if same_helix(tracks[members[row]], track):
+            return True
+    return False
+
+
+@piece
 def _candidates(
     tracks: TrackList, start: int, stop: int, max_distance: float, members: Indices
 ) -> tuple[int, float]:
@@ -45,7 +59,7 @@ def _candidates(
     z0, near = np.empty(stop - start, np.float64), 0
     for index in range(start, stop):
         track = tracks[index]
-        if not track.use & _BROKEN and track.charge != 0.0 and abs(track.d0) <= max_distance:
+        if _usable(track) and abs(track.d0) <= max_distance and not _listed(tracks, members, near, track):
             members[near], z0[near] = index, track.z0
             near += 1
     median = z0[descending(z0, near)[near // 2]] if near else 0.0
@@ -109,5 +123,6 @@ def fit_primaries(
         if count < 2:
             vertex, count = Vertex((0.0, 0.0, median), _ANYWHERE, 0.0), 0
         store_vertex(primaries, event, vertex, count)
-        for row in range(count):
-            tracks[members[row]].use |= _PRIMARY_FIT
+        for index in range(start, stop):
+            if _usable(tracks[index]) and _listed(tracks, members, count, tracks[index]):
+                tracks[index].use |= _PRIMARY_FIT

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from flavtag.algebra import Doubles, Indices
 from flavtag.events import GEV_PER_TESLA_MM, Events, Integers, Jets
-from flavtag.helix import TRACK, TrackList
+from flavtag.helix import TRACK, TrackList, same_helix
 from flavtag.results import Use
 from flavtag.settings import ChainSettings, HitRule, Selection
 from nn_core.errors import InputError
@@ -132,8 +132,7 @@ def _screen(tracks: TrackList, values: Doubles, slot: Indices) -> None:
             sound = sound and abs(values[row, column]) < 1e9
         earlier = row - 1
         while sound and earlier >= 0 and slot[earlier] == slot[row] and tracks[earlier].d0 == track.d0:
-            twin = tracks[earlier]
-            sound = twin.use == _BROKEN or twin.phi != track.phi or twin.omega != track.omega
+            sound = tracks[earlier].use == _BROKEN or not same_helix(tracks[earlier], track)
             earlier -= 1
         track.use, track.vertex = 0 if sound else _BROKEN, -1
         track.cos_phi, track.sin_phi = math.cos(track.phi), math.sin(track.phi)

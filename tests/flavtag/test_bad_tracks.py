@@ -50,6 +50,14 @@ def test_a_track_that_is_listed_twice_counts_once(tagger):
     np.testing.assert_array_equal(twice.tags, tagger.run(event_of(PARTICLES)).tags)
 
 
+def test_a_track_that_is_listed_outside_its_jet_too_counts_once_in_the_primary_fit():
+    once = reconstruct(event_of(PARTICLES))
+    twice = reconstruct(changed(event_of([*PARTICLES, PARTICLES[4]]), "jet", -1, -1))
+    assert once.use[4] & twice.use[4] & twice.use[-1] & Use.PRIMARY_FIT
+    assert twice.primary.n_tracks == once.primary.n_tracks
+    np.testing.assert_allclose(twice.primary.covariance, once.primary.covariance, rtol=1e-6, atol=1e-15)
+
+
 def test_the_order_of_the_tracks_does_not_matter(tagger):
     events = event_of(PARTICLES, np.random.default_rng(0))
     names = ("jet", "charge", "helix", "covariance")
