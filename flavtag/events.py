@@ -16,6 +16,12 @@ GEV_PER_TESLA_MM = 2.99792458e-4
 """pT = GEV_PER_TESLA_MM * field / abs(omega)."""
 
 
+def flavours(codes: Integers) -> Integers:
+    """`B`, `C`, `LIGHT` or `UNKNOWN`, from those values or from the PDG codes of quarks and antiquarks."""
+    quark = np.abs(codes)
+    return np.select([quark == B, quark == C, np.isin(quark, (1, 2, 3))], [B, C, LIGHT], UNKNOWN).astype("i4")
+
+
 @dataclass(frozen=True)
 class Jets:
     """The jets of all events, one event after another.

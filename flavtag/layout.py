@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import Events, Integers, Jets, Neutrals, Tracks
+from flavtag.events import Events, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
 
 MOMENTUM = ("px", "py", "pz", "e")
@@ -73,11 +73,10 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
         np.asarray(ak.fill_none(array["bField"], np.nan)) if field is None else np.full(len(array), field)
     )
     has_hits = any(map(tracks.has, HITS))
+    truth = flavours(jets.integers("flavour", 0)) if jets.has("flavour") else None
     return Events(
         fields,
-        Jets(
-            jets.offsets, jets.floats(MOMENTUM), jets.integers("flavour", 0) if jets.has("flavour") else None
-        ),
+        Jets(jets.offsets, jets.floats(MOMENTUM), truth),
         Tracks(
             offsets=tracks.offsets,
             jet=tracks.values("jet", -1).astype(np.int32),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
-from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, Jets, Neutrals, Tracks
+from flavtag.events import Events, Floats, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
 from samples.column import Column
 from samples.fields import Field
@@ -131,11 +131,8 @@ def _jets(columns: dict[str, Column]) -> Jets:
     with np.errstate(all="ignore"):
         energy = np.hypot(pt * np.cosh(eta), mass)
         momentum = np.column_stack([_momentum(pt, eta, phi), energy])
-    flavour = None
-    if "Flavor" in columns:
-        # 0 and 21 mean that no quark was found near the jet, which says nothing about its hadrons.
-        quark = columns["Flavor"].values
-        flavour = np.select([np.isin(quark, (B, C)), np.isin(quark, (1, 2, 3))], [quark, LIGHT], UNKNOWN)
+    # 0 and 21 mean that no quark was found near the jet, which says nothing about its hadrons.
+    flavour = flavours(columns["Flavor"].values) if "Flavor" in columns else None
     return Jets(columns["PT"].offsets[0], momentum, flavour)
 
 

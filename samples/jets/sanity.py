@@ -12,8 +12,10 @@ from flavtag.events import Events, Floats
 from nn_core.errors import InputError
 from samples.jets.field import momenta
 from samples.jets.settings import MAX_FIELD
+from samples.jets.truth import angles
 
-_EVENTS = 200
+JUDGED_EVENTS = 200
+VARIANCES = (0, 2, 5, 9, 14)
 _CM = "If all lengths are in cm, give --branches a YAML file with the line 'units: [cm]'"
 
 
@@ -72,10 +74,19 @@ _D0, _Z0 = (
     )
 )
 
+_OFF_AXIS = _Ratio(
+    "the angle in radians between a jet and the sum of its tracks",
+    0,
+    0.4,
+    6,
+    "Track_phi must be in radians, Track_tanLambda must be pz/pT, and Track_jet must index the jets that"
+    " Jet_px holds, from 0",
+)
+
 
 def check_tracks(path: str, events: Events) -> None:
-    """Refuse the events if their field, curvatures, impact parameters or errors cannot be right."""
-    count = min(len(events), _EVENTS)
+    """Refuse the events if their field, helices, errors or assignment to jets cannot be right."""
+    count = min(len(events), JUDGED_EVENTS)
     tracks, jets = events.tracks, events.jets
     event = np.repeat(np.arange(count), np.diff(tracks.offsets[: count + 1]))
     rows = slice(len(event))
@@ -87,16 +98,20 @@ def check_tracks(path: str, events: Events) -> None:
             " or, if it is implied by curvatures in other units, give --branches a YAML file with a line"
             " such as 'Track_omega: {unit: 1/m}'."
         )
-    if len(event) >= 15 and np.mean((covariance[:, (0, 2, 5, 9, 14)] < 0).any(axis=1)) > 0.5:
+    if len(event) >= 15 and np.mean((covariance[:, VARIANCES] < 0).any(axis=1)) > 0.5:
         raise InputError(
             f"{path}: most tracks have a negative variance. Track_cov0 to Track_cov14 must be the lower"
             " triangle by rows, with the variances at 0, 2, 5, 9 and 14. --branches can reorder them."
         )
 
     with np.errstate(all="ignore"):
-        momentum = np.linalg.norm(momenta(helix, field[event]), axis=1)
+        vectors = momenta(helix, field[event])
+        momentum = np.linalg.norm(vectors, axis=1)
         in_jet = (jet >= 0) & (jet < np.diff(jets.offsets)[event]) & np.isfinite(momentum)
-        charged = np.bincount((jets.offsets[event] + jet)[in_jet], momentum[in_jet])
+        owner = (jets.offsets[event] + jet)[in_jet]
+        charged = np.bincount(owner, momentum[in_jet])
+        total = np.array([np.bincount(owner, component[in_jet]) for component in vectors.T], np.float64).T
+        _OFF_AXIS.check(path, angles(total, jets.momentum[: len(charged), :3]))
         _CHARGED_SHARE.check(path, charged / jets.momentum[: len(charged), 3])
         for (offset, angle), ratio in _LEVER_ARMS.items():
             ratio.check(path, np.sqrt(covariance[:, offset] / covariance[:, angle]))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Model
-from samples.jets.reader import InputSettings, read_bookkeeping, read_events
+from samples.jets.reader import InputSettings, peek, read_bookkeeping
 from samples.reader import Chunk
 from training.splits import Part, Split
 
@@ -16,7 +16,7 @@ _FINGERPRINTED_EVENTS = 10
 
 def fingerprint(settings: InputSettings, chunk: Chunk) -> str:
     """A name for the chunk's file that follows from its tracks, so that it survives copying and renaming."""
-    helix = read_events(chunk.head(_FINGERPRINTED_EVENTS), settings, neutrals=False).tracks.helix
+    helix = peek(chunk, settings, _FINGERPRINTED_EVENTS).tracks.helix
     return hashlib.sha256(helix.astype(np.float32).tobytes()).hexdigest()[:12]
 
 

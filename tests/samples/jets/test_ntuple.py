@@ -164,3 +164,55 @@ def test_a_coarser_detector_in_another_field_is_not_refused(tmp_path):
 def test_no_single_event_is_refused_for_being_unusual():
     chunks = find_chunks(MARLIN, TREES, entries=1)[:20]
     assert sum(len(read_events(chunk)) for chunk in chunks) == 20
+
+
+def test_quark_codes_become_the_three_flavours(tmp_path):
+    codes = ak.Array([[5, -5], [4, -4], [2, -3], [-1, 21], [0, 15]])
+    events = read(write(tmp_path / "jets.root", branches(slice(5)) | {"Jet_flavour": codes}))
+    assert events.jets.flavour.tolist() == [5, 5, 4, 4, 1, 1, 1, 0, 0, 0]
+
+
+def negated(columns, *names):
+    return {f"Track_{name}": -columns[f"Track_{name}"] for name in names}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda c: negated(c, "d0", "cov1", "cov3", "cov6", "cov10"),
+            "Track_d0 has the opposite sign.*Track_cov1, Track_cov3, Track_cov6, Track_cov10",
+        ),
+        (
+            lambda c: negated(c, "omega", "cov3", "cov4", "cov8", "cov12"),
+            "Track_omega has the opposite sign.*Track_cov3, Track_cov4, Track_cov8, Track_cov12",
+        ),
+        (lambda c: {"Track_phi": c["Track_phi"] * 180 / np.pi}, "Track_phi must be in radians"),
+        (lambda c: {"Track_tanLambda": np.arctan2(1, c["Track_tanLambda"])}, "must be pz/pT"),
+        (lambda c: {"Track_jet": 1 - c["Track_jet"]}, "Track_jet must index"),
+        (lambda c: {"Track_jet": 0 * c["Track_jet"] - 1}, "no track belongs to a jet"),
+        (lambda c: {"Track_charge": 0 * c["Track_charge"]}, "Track_charge is always 0"),
+        (lambda c: {"Track_vertexHits": 0 * c["Track_vertexHits"]}, "Track_vertexHits is always 0"),
+        (lambda c: {"Track_cov5": 0 * c["Track_cov5"]}, "nearly every track"),
+        (lambda c: {"Track_cov7": np.nan * c["Track_cov7"]}, "nearly every track"),
+    ],
+)
+def test_other_conventions_and_unfilled_branches_are_refused(change, message, tmp_path):
+    columns = branches(FEW)
+    with pytest.raises(InputError, match=f"jets.root.*{message}"):
+        read(write(tmp_path / "jets.root", columns | change(columns)))
+
+
+def test_a_reversed_field_may_bend_tracks_the_other_way(tmp_path):
+    columns = branches(FEW)
+    reversed_field = {"bField": -columns["bField"]} | negated(columns, "charge")
+    assert len(read(write(tmp_path / "jets.root", columns | reversed_field))) == 40
+
+
+def test_short_chunks_are_judged_by_the_start_of_their_file(tmp_path):
+    columns = branches(FEW)
+    odd = write(tmp_path / "odd.root", columns | {"bField": np.where(np.arange(40) == 39, 0.0, 3.5)})
+    assert read_events(find_chunks(odd, TREES, entries=1)[-1]).field.tolist() == [0]
+    in_cm = write(tmp_path / "cm.root", columns | {"Track_d0": 0.1 * columns["Track_d0"]})
+    with pytest.raises(InputError, match="Track_d0"):
+        read_events(find_chunks(in_cm, TREES, entries=1)[-1])
