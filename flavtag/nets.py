@@ -103,7 +103,7 @@ def nets(model: Model) -> dict[str, tuple[ops.Node, ops.Node]]:
     """By file stem, the slots and the output of each net in a model that `nine_nets` made."""
     route = model.outputs["tags"].node if "tags" in model.outputs else None
     if not isinstance(route, ops.Route) or len(route.branches) != len(CATEGORIES):
-        raise LoadError("the model is not a tagger of nine LCFI nets")
+        raise LoadError("the model is not a tagger of nine LCFI nets; train one with --tagger lcfi")
     found: dict[str, tuple[ops.Node, ops.Node]] = {}
     for category, branch in zip(CATEGORIES, route.branches, strict=True):
         source = next(node for node in ops.ordered([branch]) if isinstance(node, ops.Transform))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 import nn_core
 from flavtag.chain import Workbench, run_chain
@@ -20,12 +20,16 @@ from flavtag.nets import read_nets
 from flavtag.results import Tagged
 from flavtag.settings import ChainSettings
 from nn_core import LoadError, Model, Ragged
+from nn_core.settings import Strict
 
 if TYPE_CHECKING:
     import awkward as ak
 
 FORMAT_VERSION = 1
 """Rises whenever an input changes its meaning, since a model is only right with the inputs it learnt."""
+
+SIDE_FILE = "chain.json"
+"""In a folder of nine nets, holds what LCFIVertex's own files cannot."""
 
 NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
 
@@ -46,6 +50,29 @@ def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) 
     )
 
 
+class _SideFile(Strict):
+    flavtag: dict[str, JsonValue]
+    training: dict[str, JsonValue]
+
+
+def side_file(model: Model) -> str:
+    """The text of `SIDE_FILE`: the chain's settings, and which events the nets were trained on."""
+    kept = _SideFile(flavtag=model.metadata["flavtag"], training=model.metadata.get("training", {}))
+    return kept.model_dump_json(indent=2) + "\n"
+
+
+def _from_folder(folder: Path) -> Model:
+    """Nets that come without a `SIDE_FILE` get the chain's defaults."""
+    model = with_chain(read_nets(folder), ChainSettings(), {"source": {"format": "LCFIVertex"}})
+    if not (path := folder / SIDE_FILE).exists():
+        return model
+    try:
+        stored = _SideFile.model_validate_json(path.read_text(encoding="utf-8-sig")).model_dump()
+    except (OSError, ValueError):
+        raise LoadError(f"{path} is not as `hltml model convert` writes it; write the folder again") from None
+    return Model(model.outputs, {**model.metadata, **stored}, tuple(model.inputs.values()))
+
+
 @dataclass(frozen=True)
 class Tagger:
     """Tags the jets of events. It pickles, and threads may share it.
@@ -62,9 +89,7 @@ class Tagger:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Tagger:
         """Read a model file of ``hltml flav train``, or a folder of the nine LCFI nets."""
-        if Path(path).is_dir():
-            return cls(read_nets(Path(path)), ChainSettings())
-        model = nn_core.load(path)
+        model = _from_folder(Path(path)) if Path(path).is_dir() else nn_core.load(path)
         stored = model.metadata.get("flavtag")
         if not isinstance(stored, dict) or "tags" not in model.outputs:
             raise LoadError(

@@ -113,11 +113,13 @@ def _tau_networks(model: Model, folder: Path) -> dict[Path, str]:
 
 def _nine_nets(model: Model, folder: Path) -> dict[Path, str]:
     from flavtag.nets import nets
+    from flavtag.tagger import SIDE_FILE, side_file
 
     found = nets(model)
     _require_folder(folder, "a flavour tagger becomes nine files", "lcfi")
-    log.info("The nets need Marlin to use the joint-probability parameters that `hltml model info` shows.")
-    return {folder / f"{name}.xml": lcfi.xml_of(net, slots) for name, (slots, net) in found.items()}
+    log.info("The nets need Marlin to use the joint-probability parameters in %s.", SIDE_FILE)
+    files = {folder / f"{name}.xml": lcfi.xml_of(net, slots) for name, (slots, net) in found.items()}
+    return files | {folder / SIDE_FILE: side_file(model)}
 
 
 def _require_folder(folder: Path, reason: str, form: Format) -> None:

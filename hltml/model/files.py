@@ -32,10 +32,9 @@ def load(name: FileSpec) -> Model:
         return nn_core.load(path)
     if tau_nets(path):
         raise InputError(f"{path} holds lwtnn tau networks; join them first, with `hltml model convert`")
-    from flavtag.tagger import Tagger, with_chain
+    from flavtag.tagger import Tagger
 
-    tagger = Tagger.load(path)
-    return with_chain(tagger.model, tagger.settings, {"source": {"format": "LCFIVertex"}})
+    return Tagger.load(path).model
 
 
 def tau_nets(folder: Path) -> dict[ProngClass, Path]:

@@ -1,17 +1,21 @@
 import json
 import shutil
 
+import awkward as ak
 import numpy as np
 import pytest
 
 import hltml
 import nn_core
-from flavtag import Tagger
+from flavtag import ChainSettings, Tagger
 from hltml.model.cases import Maker
-from hltml.model.files import load
+from hltml.model.files import load, path_of
+from nn_core import LoadError
 from samples.tau import ntuple
 from support import graphs, taus
+from support.jets import branches
 from tauid import Identifier
+from training.flavour.seen import Seen
 
 
 @pytest.mark.parametrize(
@@ -48,12 +52,26 @@ def test_the_tau_model_in_cmssws_profile_comes_with_its_side_file(cli, tmp_path)
 def test_the_nine_nets_go_to_marlins_files_and_back_into_one(cli, tmp_path):
     assert cli("model", "convert", "demo-lcfi", tmp_path / "nets", "--to", "lcfi").code == 0
     names = {f"{tag}_net-{n}vtx.xml" for tag in ("b", "c", "bc") for n in (1, 2, 3)}
-    assert {path.name for path in (tmp_path / "nets").iterdir()} == names
+    assert {path.name for path in (tmp_path / "nets").iterdir()} == names | {"chain.json"}
     assert cli("model", "convert", tmp_path / "nets", tmp_path / "nine.onnx").code == 0
     inputs = Maker(original := load("demo-lcfi"))(100)
     np.testing.assert_allclose(
         Tagger.load(tmp_path / "nine.onnx").tags(inputs), original(inputs)["tags"], atol=1e-6
     )
+
+
+def test_exported_nets_keep_the_resolution_that_they_were_trained_with(tmp_path):
+    hltml.model_convert("demo-lcfi", tmp_path, to="lcfi")
+    events, trained = ak.Array(branches(slice(50))), Tagger.load(path_of("demo-lcfi"))
+    exported = Tagger.load(tmp_path)
+    np.testing.assert_allclose(ak.flatten(exported(events).btag), ak.flatten(trained(events).btag), atol=1e-5)
+    assert Seen.by(exported.model) == Seen.by(trained.model)
+
+    (tmp_path / "chain.json").write_text("[]")
+    with pytest.raises(LoadError, match=r"chain\.json is not as"):
+        Tagger.load(tmp_path)
+    (tmp_path / "chain.json").unlink()
+    assert Tagger.load(tmp_path).settings == ChainSettings() != trained.settings
 
 
 @pytest.fixture(scope="module")
