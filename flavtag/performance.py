@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers
+from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, flavours
 from flavtag.results import TAGS, Tagged
 from flavtag.stages import OBSERVABLES, observe
 from nn_core.metrics import Estimate, Histogram, Roc, fraction, score_edges
@@ -32,9 +32,9 @@ class Sums:
     edges: NDArray[np.float64]
     weights: NDArray[np.float64]
 
-    def histogram(self, flavours: Sequence[str], without: int | None = None) -> Histogram:
+    def histogram(self, names: Sequence[str], without: int | None = None) -> Histogram:
         """These flavours together, from all groups or from all but one."""
-        groups = self.weights[:, :, [list(FLAVOURS).index(name) for name in flavours]].sum(axis=2)
+        groups = self.weights[:, :, [list(FLAVOURS).index(name) for name in names]].sum(axis=2)
         sumw, sumw2 = (groups if without is None else np.delete(groups, without, axis=1)).sum(axis=1)
         return Histogram(self.edges, sumw, sumw2)
 
@@ -50,12 +50,15 @@ class Selection:
         From 0 to ``groups - 1``, or -1 to leave the event out. Groups serve to estimate errors.
     max_cos_theta
         Jets closer to the beams are left out.
+    trained_on : (events,), optional
+        These events count in the shapes, but not in the purities, which they would flatter.
     """
 
     weight: Floats
     group: Integers
     groups: int = 1
     max_cos_theta: float = 1.0
+    trained_on: NDArray[np.bool_] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +90,8 @@ class Census:
         """Count the tagged jets of some events; by default all of them, with weight 1."""
         selection = selection or Selection(np.ones(len(events)), np.zeros(len(events), np.int64))
         event = events.jets.event
-        truth = np.full(len(event), UNKNOWN) if events.jets.flavour is None else np.abs(events.jets.flavour)
-        # Files that give the quark have 1, 2 or 3 for light jets.
-        flavour = np.select([truth == B, truth == C, np.isin(truth, (1, 2, 3))], [0, 1, 2], 3)
+        truth = np.full(len(event), UNKNOWN) if events.jets.flavour is None else flavours(events.jets.flavour)
+        flavour = np.equal.outer(truth, list(FLAVOURS.values())).argmax(axis=1)
         weight, group = selection.weight[event], selection.group[event].astype(np.int64)
         counted = (
             (group >= 0) & np.isfinite(weight) & ~(np.abs(events.jets.cos_theta) > selection.max_cos_theta)
@@ -106,9 +108,12 @@ class Census:
         for name, (values, jet) in observe(events, tagged).items():
             edges, known = OBSERVABLES[name].edges, ~np.isnan(values)
             shapes[name] = fill(edges, 1 + np.searchsorted(edges[1:-1], values[known], "right"), jet[known])
-        for tag, score in zip(TAGS, tagged.tags.T, strict=True):
+        fair = np.arange(len(event))
+        if selection.trained_on is not None:
+            fair = fair[~selection.trained_on[event]]
+        for tag, score in zip(TAGS, tagged.tags[fair].T, strict=True):
             bins = np.where(np.isnan(score), 0, 1 + np.searchsorted(_SCORE_EDGES[1:-1], score, "right"))
-            scores[tag] = fill(_SCORE_EDGES, bins, np.arange(len(score)))
+            scores[tag] = fill(_SCORE_EDGES, bins, fair)
         untagged = int(np.isnan(tagged.tags[counted]).any(axis=1).sum())
         weightless = int(np.count_nonzero((group >= 0) & ~np.isfinite(weight)))
         return cls(
@@ -146,13 +151,18 @@ class Census:
     @property
     def labelled(self) -> tuple[str, ...]:
         """The true flavours of which the sample has jets with some weight."""
+        return tuple(name for name in LABELLED if self.shapes["n_tracks"].histogram((name,)).total > 0)
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        """Those that count in the curves, where events that the model was trained on do not."""
         return tuple(name for name in LABELLED if self.scores[TAGS[0]].histogram((name,)).total > 0)
 
     def roc(self, tag: str, background: str | None = None, without: int | None = None) -> Roc:
         """A tag's signal against one background, or against all of its own as the sample mixes them."""
         signal, backgrounds = CLASSES[tag]
         against = backgrounds if background is None else (background,)
-        return Roc(*(self.scores[tag].histogram(flavours, without) for flavours in ((signal,), against)))
+        return Roc(*(self.scores[tag].histogram(names, without) for names in ((signal,), against)))
 
     def vertex_shares(self, flavour: str) -> Estimate:
         """The shares of a flavour's jets that have one, two, and three or more vertices."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 import nn_core
 from flavtag.chain import run_chain
@@ -15,7 +16,7 @@ from flavtag.tagger import NetworkInputs, Tagger, network_inputs
 from hltml.flav.compare_matching import Match, Probe, match_events
 from hltml.flav.compare_report import describe_identical_inputs, describe_stages, describe_verdict
 from hltml.flav.compare_verdict import Comparison, Side, Tolerances
-from hltml.flav.evaluate import EvaluateSettings, sample_name
+from hltml.flav.evaluate import EvaluateSettings, sample_name, training_files
 from hltml.flav.models import load_tagger, model_files
 from hltml.jobs import Execution, Job
 from hltml.report import Report
@@ -24,6 +25,7 @@ from samples.branch_map import load_branch_map
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
 from samples.reader import Chunk
 from samples.sources import FileSpec, FileSpecs, naming
+from training.flavour.seen import Seen
 
 # The jets of this many events are kept one by one, and go through the slow reference.
 _PROBED_EVENTS = 2000
@@ -54,15 +56,15 @@ class _Examine:
     input: InputSettings
     max_cos_theta: float
 
-    def __call__(self, item: tuple[Chunk, Integers]) -> tuple[Census, Probe]:
-        chunk, rank = item
+    def __call__(self, item: tuple[Chunk, Integers, NDArray[np.bool_]]) -> tuple[Census, Probe]:
+        chunk, rank, trained_on = item
         events = read_events(chunk, self.input, self.tagger.settings.neutrals)
         with naming(chunk.source.path):
             bench = run_chain(events, self.tagger.settings)
         inputs = network_inputs(bench, "tracks" in self.tagger.model.inputs)
         tagged = Tagged(bench.reconstruction, self.tagger.tags(inputs))
         group = np.where(rank < 0, -1, rank % GROUPS)
-        selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta)
+        selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta, trained_on)
 
         jet_rank = rank[events.jets.event]
         probed = np.flatnonzero((jet_rank >= 0) & (jet_rank < _PROBED_EVENTS))
@@ -80,8 +82,19 @@ def _rows(inputs: NetworkInputs, rows: Integers) -> NetworkInputs:
     return {name: values[rows] for name, values in inputs.items()}
 
 
-def _numbers(chunk: Chunk) -> np.typing.NDArray[np.int64] | None:
+def _numbers(chunk: Chunk) -> NDArray[np.int64] | None:
     return read_bookkeeping(chunk).number
+
+
+def _trained_on(job: Job, sample: Sample, reading: InputSettings) -> NDArray[np.bool_]:
+    """Which events of a sample its model was trained on."""
+    seen = Seen.by(sample.tagger.model)
+    files = training_files(job, sample.chunks, seen, reading)
+    lengths = [len(chunk) for chunk in sample.chunks]
+    known = np.repeat([chunk.source in files for chunk in sample.chunks], lengths)
+    if files:
+        known &= ~np.concatenate(list(job.map(seen.held_out, sample.chunks, "finding held-out events")))
+    return known
 
 
 def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSettings) -> Comparison:
@@ -89,19 +102,27 @@ def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSetting
     numbers = [list(job.map(_numbers, sample.chunks, "matching events")) for sample in samples]
     sizes = [[len(chunk) for chunk in sample.chunks] for sample in samples]
     shared = match_events(numbers, [sum(size) for size in sizes], settings.match)
+    readings = settings.input, settings.input_b or settings.input
+    # An event that either side's model learnt from is out on both, so that their purities stay comparable.
+    of_a, of_b = (
+        rank[_trained_on(job, sample, reading) & (rank >= 0)]
+        for rank, sample, reading in zip(shared.ranks, samples, readings, strict=True)
+    )
+    learnt = np.union1d(of_a, of_b)
     sides = []
-    for index, reading in enumerate((settings.input, settings.input_b or settings.input)):
+    for index, reading in enumerate(readings):
         sample = samples[index]
         task = _Examine(sample.tagger, samples[1 - index].tagger, reading, settings.max_cos_theta)
-        ranks = np.split(shared.ranks[index], np.cumsum(sizes[index])[:-1])
-        results = job.map(task, zip(sample.chunks, ranks, strict=True), f"tagging {'AB'[index]}")
+        rank, edges = shared.ranks[index], np.cumsum(sizes[index])[:-1]
+        items = zip(sample.chunks, np.split(rank, edges), np.split(np.isin(rank, learnt), edges), strict=True)
+        results = job.map(task, items, f"tagging {'AB'[index]}")
         census, first = next(results)
         probes = [first]
         for more, probe in results:
             census += more
             probes.append(probe)
         sides.append(Side(sample.name, census, Probe.joined(probes)))
-    return Comparison(sides[0], sides[1], shared, settings.tolerance)
+    return Comparison(sides[0], sides[1], shared, settings.tolerance, len(learnt))
 
 
 def compare(

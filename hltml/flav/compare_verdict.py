@@ -54,6 +54,8 @@ class Comparison:
     b: Side
     shared: Shared
     tolerances: Tolerances
+    trained_on: int
+    """How many of the shared events a model was trained on. They are left out of the purities."""
 
     @cached_property
     def distances(self) -> list[Distance]:
@@ -91,7 +93,10 @@ class Comparison:
     def worst(self, stage: str) -> Distance | None:
         """A stage's gap that is furthest beyond its tolerance, or nearest to it; None with too few jets."""
         gaps = [distance for distance in self.distances if distance.stage == stage]
-        return max(gaps, key=self.tolerances.excess, default=None)
+        if certain := [one for one in gaps if self.tolerances.excess(one) > 0]:
+            return max(certain, key=self.tolerances.excess)
+        # Errors are left aside here, or a small sample's worst gap would be one of 0 +- 0.
+        return max(gaps, key=lambda one: float(one.gap.value) - self.tolerances.of(one), default=None)
 
     def reasons(self, stage: str) -> list[str]:
         """Why a stage differs; nothing if it agrees."""
@@ -128,6 +133,11 @@ class Comparison:
             lines.append(f"The networks differ in their own right too: {self.reasons('networks')[0]}.")
         if self.purity_differences:
             lines.append(self._purities_in_words())
+        if self.trained_on:
+            lines.append(
+                f"The model was trained on {self.trained_on:,} of the {self.shared.count:,} events, and the"
+                " purities use only the others."
+            )
         if self.jets_in_common < 0.5:
             lines.append(
                 f"Only {self.jets_in_common:.0%} of the jets have a partner in the other sample: these do"

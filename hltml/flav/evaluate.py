@@ -19,7 +19,7 @@ from hltml.report import Report
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.branch_map import load_branch_map
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, read_bookkeeping, read_events
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
 from samples.reader import Chunk, Source
 from samples.sources import FileSpec, FileSpecs, naming
 from training.flavour.seen import Seen
@@ -56,9 +56,10 @@ class _Count:
         return Census.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
 
 
-def _trained_on(job: Job, chunks: list[Chunk], seen: Seen, settings: EvaluateSettings) -> tuple[Source, ...]:
+def training_files(job: Job, chunks: list[Chunk], seen: Seen, settings: InputSettings) -> tuple[Source, ...]:
+    """Those of the chunks' files that the model was trained on."""
     firsts = [chunk for chunk in chunks if chunk.start == 0]
-    known = job.map(partial(seen.includes, settings.input), firsts, "recognising training files")
+    known = job.map(partial(seen.includes, settings), firsts, "recognising training files")
     return tuple(chunk.source for chunk, found in zip(firsts, known, strict=True) if found)
 
 
@@ -105,7 +106,7 @@ def evaluate(
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         seen = Seen.by(tagger.model)
-        trained_on = _trained_on(job, chunks, seen, settings)
+        trained_on = training_files(job, chunks, seen, settings.input)
         note = (
             f"The model was trained on {len(trained_on)} of these files. Of those, only the"
             f" {seen.split.test:.0%} of events that it held out (split.test) are used."

@@ -17,7 +17,7 @@ WORKING_POINTS = {"btag": (0.5, 0.6, 0.7, 0.8, 0.9), "ctag": (0.3, 0.4, 0.5, 0.6
 
 def tags_with_truth(census: Census) -> list[str]:
     """The tags for which a sample has both signal and background."""
-    present = set(census.labelled)
+    present = set(census.judged)
     return [tag for tag, (signal, others) in CLASSES.items() if signal in present and present & set(others)]
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from flavtag import ChainSettings, Tagger
+from nn_core.errors import InputError
 from nn_core.settings import Strict
 from samples.bundled import bundled
 from samples.jets.settings import InputSettings
@@ -33,6 +34,11 @@ def load_tagger(model: FileSpec, chain: ChainSettings | None = None) -> Tagger:
     tagger = Tagger.load(_path(model))
     if chain is None:
         return tagger
+    if tagger.settings.neutrals and "neutrals" in chain.model_fields_set and not chain.neutrals:
+        raise InputError(
+            f"{model} was trained with neutral particles, and its tags would be wrong without them."
+            " chain.neutrals=false is a setting for `hltml flav train`."
+        )
     sections = tagger.settings.model_dump()
     for name, given in chain.model_dump(exclude_unset=True).items():
         sections[name] = sections[name] | given if isinstance(given, dict) else given

@@ -75,6 +75,11 @@ def train(
             difference = recipe.check(saved.model)
     for checkpoint in recipe.checkpoints:
         checkpoint.unlink(missing_ok=True)
+    if recipe.unvalidated:
+        log.warning(
+            f"No jet was left to validate {', '.join(recipe.unvalidated)} on. So small a sample is only good"
+            " for a trial."
+        )
     log.info(
         f"Wrote {target}, from {len(recipe.sample.classes):,} jets. It agrees with torch to {difference:.1e}."
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from training.losses import Loss
 from training.network import check_against_torch
 from training.provenance import provenance
 from training.settings import Progress
+from training.splits import Part
 
 Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
 
@@ -37,6 +39,7 @@ class Recipe:
     ----------
     checkpoint : the start of the name of each network's checkpoint file
     meter : given a label, shows a network's progress
+    unvalidated : the networks that had no validation jets, so that their training jets chose the epoch
     """
 
     sample: JetSample
@@ -44,6 +47,7 @@ class Recipe:
     checkpoint: Path
     meter: Meter
     checkpoints: list[Path] = field(default_factory=list)
+    unvalidated: list[str] = field(default_factory=list)
     _losses: dict[str, float] = field(default_factory=dict)
 
     def train(self, files: list[str]) -> Model:
@@ -53,11 +57,16 @@ class Recipe:
         )
         if not all(counts.values()):
             found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-            raise InputError(f"training needs b, c and light jets, and the files have {found}.")
+            raise InputError(
+                f"training needs b, c and light jets, and the files have {found}."
+                " Flavours are 5 for b, 4 for c and 1 for light jets; 0 is unknown."
+            )
         if isinstance(self.settings, TrackSettings):
             model = self._track_tagger(self.settings)
         else:
             assert isinstance(self.settings, NetSettings)
+            nine = product(nets.FLAVOURS, nets.CATEGORIES)
+            self._require_jets({nets.net_name(*net): self._jets_of(*net) for net in nine})
             model = nets.nine_nets(self._net)
         metadata = {
             "provenance": provenance(self.settings, self.settings.training.seed),
@@ -96,20 +105,32 @@ class Recipe:
         return np.asarray(np.minimum(vertices, nets.CATEGORIES[-1]), np.int8)
 
     def _fit(self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss) -> ops.Node:
-        if not all(map(len, examples)):
-            raise InputError(
-                f"{name} has {len(examples[0])} jets to train on and {len(examples[1])} to validate on; "
-                "give more events."
-            )
+        train, validation = examples
         self.checkpoints.append(self.checkpoint.with_name(f"{self.checkpoint.name}.{name}.checkpoint"))
         with self.meter(name) as show:
-            result = fit(graph, *examples, loss, self.settings.training, self.checkpoints[-1], show)
-        self._losses[name] = result.history[result.best_epoch].validation_loss
+            judge = validation if len(validation) else train
+            result = fit(graph, train, judge, loss, self.settings.training, self.checkpoints[-1], show)
+        if len(validation):
+            self._losses[name] = result.history[result.best_epoch].validation_loss
+        else:
+            self.unvalidated.append(name)
         return result.graph
 
+    def _require_jets(self, chosen: dict[str, NDArray[np.bool_]]) -> None:
+        """Refuse before any network is trained, if one of them has nothing to learn from."""
+        training = self.sample.part == Part.TRAIN
+        if starved := [name for name, jets in chosen.items() if not (jets & training).any()]:
+            raise InputError(f"there is no jet to train {', '.join(starved)} on; give more events.")
+
+    def _jets_of(self, flavour: str, category: int) -> NDArray[np.bool_]:
+        return np.asarray(
+            (self._category == category) & ((self.sample.classes != _LIGHT) | (flavour != "bc"))
+        )
+
     def _track_tagger(self, settings: TrackSettings) -> Model:
-        examples = self.sample.examples(self.sample.classes, np.ones(len(self.sample.classes), np.bool_))
         everyone = len(self.sample.classes)
+        self._require_jets({"the track tagger": np.ones(everyone, np.bool_)})
+        examples = self.sample.examples(self.sample.classes, np.ones(everyone, np.bool_))
         spread = np.arange(0, everyone, -(-everyone // _STANDARDISING_JETS))
         of_jets, of_tracks = (self.sample.inputs[name][spread] for name in ("jet", "tracks"))
         assert isinstance(of_tracks, Ragged)
@@ -119,11 +140,10 @@ class Recipe:
     def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:
         """One of the nine. It learns from standardised slots, which then become part of its first layer."""
         assert isinstance(self.settings, NetSettings)
-        classes = self.sample.classes
-        chosen = (self._category == category) & ((classes != _LIGHT) | (flavour != "bc"))
-        examples = self.sample.examples(classes == (_B if flavour == "b" else _C), chosen)
+        chosen = self._jets_of(flavour, category)
+        examples = self.sample.examples(self.sample.classes == (_B if flavour == "b" else _C), chosen)
         values = Model({"slots": slots})(self._first(chosen))["slots"].astype(np.float64)
-        mean, spread = (values.mean(axis=0), values.std(axis=0) + 0.01) if len(values) else np.ones((2, 8))
+        mean, spread = values.mean(axis=0), values.std(axis=0) + 0.01
         recipes = (
             ops.Column(slot, offset=-mean[slot], scale=1 / spread[slot]) for slot in range(slots.width)
         )

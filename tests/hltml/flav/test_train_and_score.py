@@ -10,6 +10,7 @@ import hltml
 from flavtag import Tagger
 from flavtag.layout import from_awkward
 from hltml.flav.models import load_tagger
+from nn_core import InputError
 from nn_core.metrics import Roc
 from samples.jets.reader import TREES, read_bookkeeping
 from samples.reader import find_chunks
@@ -66,6 +67,36 @@ def test_a_training_file_is_evaluated_on_its_held_out_events_only(tmp_path):
     assert json.loads((tmp_path / "report" / "metrics.json").read_text(encoding="utf-8"))
 
 
+def test_a_comparison_leaves_the_training_events_out_of_both_sides_purities(trained, tmp_path):
+    found = hltml.flav_compare(SGV, MARLIN, trained, tmp_path / "report")
+    held_out = found.shared.count - found.trained_on
+    assert held_out == pytest.approx(0.2 * 700, rel=0.25)
+    for census in (found.a.census, found.b.census):
+        assert census.scores["btag"].histogram(list(census.counts)).total == 2 * held_out
+        assert census.shapes["NumVertices"].histogram(list(census.counts)).total == 2 * 700
+
+
+def test_a_sample_too_small_to_validate_every_net_trains_with_a_warning(cli, tmp_path):
+    path = write(tmp_path / "jets.root", branches(slice(100)))
+    settings = ("--tagger", "lcfi", "--set", "training.epochs=1", "--set", "split.validation=0.01")
+    outcome = cli("flav", "train", path, "-o", tmp_path / "m.onnx", *settings)
+    assert (outcome.code, "No jet was left to validate" in outcome.err) == (0, True)
+    assert "bc_net-3vtx" not in Tagger.load(tmp_path / "m.onnx").model.metadata["training"]["validation_loss"]
+
+
+def test_a_net_without_jets_is_refused_before_any_is_trained(tmp_path):
+    path = write(tmp_path / "jets.root", branches(slice(100)))
+    with pytest.raises(InputError, match="no jet to train b_net-2vtx, b_net-3vtx"):
+        hltml.flav_train(path, tmp_path / "m.onnx", tagger="lcfi", overrides=["chain.vertexing.min_pt=99"])
+    assert [file.name for file in tmp_path.iterdir()] == ["jets.root"]
+
+
+def test_a_bad_first_event_costs_that_event_alone(tmp_path):
+    path = write(tmp_path / "j.root", branches(slice(4)) | {"bField": np.array([np.nan, 3.5, 3.5, 3.5])})
+    hltml.flav_score(path, "demo-lcfi", tmp_path / "o.root")
+    assert np.isnan(table(tmp_path / "o.root")["btag"]).tolist() == [True] * 2 + [False] * 6
+
+
 def test_leptons_that_training_never_saw_change_nothing(tmp_path):
     columns = branches(slice(200))
     path = write(tmp_path / "plain.root", without(columns, "Track_lepton"))
@@ -86,6 +117,8 @@ def test_neutrals_are_used_where_the_files_have_them(cli, tmp_path):
     refused = cli("flav", "score", SGV, "--model", tmp_path / "m.onnx", "-o", tmp_path / "b.root")
     assert refused.code == 1
     assert "jets_sgv.root: the model was trained with neutral particles" in refused.err
+    with pytest.raises(InputError, match="wrong without them"):
+        hltml.flav_score(SGV, tmp_path / "m.onnx", tmp_path / "b.root", overrides=["chain.neutrals=false"])
 
 
 @pytest.mark.parametrize(
