@@ -20,11 +20,11 @@ from samples.branch_map import load_branch_map
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
 from samples.reader import Chunk
 from samples.sources import FileSpec, FileSpecs, protect_inputs
+from training.cache import Cache
 from training.flavour.recipe import Recipe
 from training.flavour.sample import JetSample, labelled_jets, significances
 from training.flavour.seen import fingerprint
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
-from training.tau.cache import Cache
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ from nn_core import InputError
 from samples.jets.reader import read_bookkeeping, read_events
 from samples.reader import Chunk
 from samples.sources import naming
+from training.cache import Table
 from training.examples import Examples
 from training.flavour.seen import parts
 from training.flavour.settings import FlavourSettings, TrackSettings
 from training.splits import Part
-from training.tau.cache import Table
 
 FLAVOURS = (B, C, LIGHT)
 """In the order of `flavtag.network.CLASSES`."""

@@ -16,9 +16,9 @@ from tauid import graph
 from tauid.features import Features, model_inputs
 from tauid.layout import CLASSES, INPUT_NAMES, PT, SCALARS, ProngClass
 from training import reweighting
+from training.cache import Cache, Table
 from training.examples import Examples
 from training.splits import Part
-from training.tau.cache import Cache, Table
 from training.tau.settings import TauSettings
 
 

@@ -1,4 +1,4 @@
-"""The candidates of a training, kept on disk so that the sample may be larger than memory."""
+"""The examples of a training, kept on disk so that the sample may be larger than memory."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
