@@ -7,7 +7,17 @@ from importlib import import_module
 
 from benchmarks.harness import Row
 
-TOPICS = ("core", "legacy", "tau", "flavour", "certification", "training", "scaling", "startup")
+TOPICS = (
+    "core",
+    "legacy",
+    "tau",
+    "flavour",
+    "flavour_validation",
+    "certification",
+    "training",
+    "scaling",
+    "startup",
+)
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 

@@ -21,7 +21,7 @@ class Row:
 
 
 def race(*contenders: Callable[[], object], seconds: float = 1.5, least: int = 3) -> list[float]:
-    """The median seconds that each contender takes, after a warm-up. They take turns, so drift hits all alike."""
+    """The median seconds of each contender, after a warm-up. They take turns, so drift hits all alike."""
     for contender in contenders:
         contender()
     times: list[list[float]] = [[] for _ in contenders]
