@@ -175,6 +175,7 @@ def test_onnxruntime_and_the_reference_agree_with_the_core(certifier):
     for theirs in (nn_core.OnnxRuntime(certifier.model)(inputs), nn_core.reference(certifier.model, inputs)):
         for name, values in ours.items():
             np.testing.assert_allclose(values, theirs[name], rtol=2e-3, atol=1e-4 * np.abs(values).max())
+        np.testing.assert_allclose(ours["novelty"], theirs["novelty"], atol=2e-6)
 
 
 def test_changed_binning_is_refused_by_name(certifier):

@@ -69,7 +69,7 @@ def squared(x: ops.Node) -> ops.Node:
 
 def linear(x: ops.Node, centre: Doubles, weights: Doubles) -> ops.Node:
     """``(x - centre) @ weights``. The subtraction comes first, since float32 would lose a small spread."""
-    centred = ops.Arithmetic("subtract", x, ops.Constant(centre))
+    centred = ops.Arithmetic("subtract", x, ops.Constant(centre.astype(np.float32)))
     return ops.Dense(centred, weights.astype(np.float32), np.zeros(weights.shape[1], np.float32))
 
 

@@ -38,13 +38,12 @@ def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Nod
     centres, shares, widths = _prototypes(centred @ weights, np.random.default_rng(seed))
 
     z = linear(x, np.median(values, axis=0), weights)
-    length = (centres**2).sum(axis=1)
-    # Each column is (|z - centre|^2 + width) / sqrt(share). Far centres are widened past float32's rounding.
-    expansion = np.vstack([-2 * centres.T, np.ones_like(centres.T), length * (1 + 1e-5) + widths]) / np.sqrt(
-        shares
-    )
-    expansion = expansion.astype(np.float32)
-    distances = ops.Dense(ops.Concat((z, squared(z))), expansion[:-1], expansion[-1])
+    # Each column is (|z - centre|^2 + width) / sqrt(share). Expanding the square would lose float32's digits.
+    scale = shares**-0.25
+    distances: ops.Node = ops.Constant(widths * scale**2)
+    for axis, along in zip(np.eye(count), centres.T, strict=True):
+        offset = ops.Dense(z, np.outer(axis, scale), -along * scale)
+        distances = ops.Arithmetic("add", squared(offset), distances)
     one = ops.Constant.of(1)
     density = total(ops.Arithmetic("divide", ops.Constant(np.ones(len(centres))), squared(distances)))
     distance = ops.Activate(ops.Activate(ops.Arithmetic("divide", one, density), SQRT), SQRT)
