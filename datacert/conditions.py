@@ -45,13 +45,14 @@ class RunTable:
     """Named summary values for step 1.
 
     `values` has shape (runs, names), with NaN for what is missing. `golden` holds the runs that the table
-    itself labels as good, if it has labels.
+    itself labels as good, if it has labels, and `unlabelled` those that it calls neither good nor bad.
     """
 
     run: NDArray[np.int64]
     names: tuple[str, ...]
     values: Doubles
     golden: LumiSet | None = None
+    unlabelled: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         numbers, times = np.unique(self.run, return_counts=True)

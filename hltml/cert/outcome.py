@@ -31,8 +31,8 @@ class Flagged:
     cause: Cause
     score: float
     origin: int
-    usual_entries: float
-    """The median over the run."""
+    median_entries: float
+    """Over the run."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """The sections of a certification report that need no labels."""
 
+from collections import Counter
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -76,6 +78,25 @@ def summary(report: Report, verdicts: Verdicts) -> None:
             ],
             f"The worst {min(len(ranges), RANGES_SHOWN)} of the {len(ranges):,} ranges in review.csv.",
         )
+    _grey_but_golden(report, verdicts)
+
+
+def _grey_but_golden(report: Report, verdicts: Verdicts) -> None:
+    """Step 2 has the last word, so these runs are on no review list."""
+    table, grey = verdicts.lumisections, verdicts.runs[verdicts.runs["grey"]]
+    certified = Counter(table["run"][table["status"] == Status.GOOD].tolist())
+    rows = [
+        (str(run), round(score, 2), certified[run])
+        for run, score in grey[np.argsort(-grey["score"], kind="stable")][["run", "score"]].tolist()
+        if certified[run]
+    ]
+    if rows:
+        report.table(
+            ("Run", "Step 1 score", "Golden lumisections"),
+            rows[:RANGES_SHOWN],
+            f"GREY runs that step 2 certified in whole or part: the worst {len(rows[:RANGES_SHOWN])}"
+            f" of {len(rows):,}.",
+        )
 
 
 def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None) -> None:
@@ -102,8 +123,10 @@ def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None)
         )
     for exhibit in exhibits:
         flagged, histogram = exhibit.flagged, exhibit.histogram
+        usual = flagged.certifier.spec.histograms[flagged.column].usual_entries
         entries = (
-            f"{histogram.counts.sum():,.0f} entries, against the run's median of {flagged.usual_entries:,.0f}"
+            f"{histogram.counts.sum():,.0f} entries, against a median of {flagged.median_entries:,.0f}"
+            f" in the run and {usual:,.0f} in training"
         )
         report.figure(
             f"histogram-{flagged.run}-{flagged.lumi}", plots.exhibit(exhibit), f"{histogram.name}: {entries}."

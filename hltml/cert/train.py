@@ -39,7 +39,7 @@ def train(
     ----------
     files : histograms in any supported form, tables of per-run values, or both
     golden : the lumi JSON of the good data. Without it, a run table's own labels are used or, failing
-        those, all data with the DCS bits on is taken to be good.
+        those, all data with the DCS bits on is taken to be good, except what lies far from the rest.
     dcs : the lumi JSON of the DCS bits
     lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
     """
@@ -67,8 +67,16 @@ def gather(
     job: Job, inputs: Inputs, store: RunStore, golden: LumiSet | None, settings: CertSettings
 ) -> Material:
     """Two passes: one reduces everything, and one fetches the bins of a sample of good lumisections."""
-    if golden is None and inputs.conditions.table is not None:
-        golden = inputs.conditions.table.golden
+    table = inputs.conditions.table
+    unlabelled: tuple[int, ...] = ()
+    if golden is None and table is not None and table.golden is not None:
+        golden, unlabelled = table.golden, table.unlabelled
+        log.info(
+            "The table labels %d of its %d runs as good. %d have no label, and are left out.",
+            len(golden.runs),
+            len(table.run),
+            len(unlabelled),
+        )
     examples = survey_into(store, job, inputs)
     names, bins = [item.name for item in examples], [item.binning.size for item in examples]
     keys = choose_sample(store.runs(names, inputs.origins), bins, golden, inputs.conditions, settings)
@@ -80,6 +88,7 @@ def gather(
         sample,
         golden,
         inputs.conditions,
+        unlabelled,
     )
 
 

@@ -42,7 +42,7 @@ def train(
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> None:
-    """Train on good data, and freeze the thresholds. Without --golden, all data counts as good."""
+    """Train on good data, and freeze the thresholds. Without --golden, the bulk counts as good."""
     from hltml.cert.train import train
 
     train(

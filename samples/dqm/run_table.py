@@ -63,12 +63,13 @@ def stacked(tables: Sequence[RunTable]) -> RunTable:
         parts.append(np.full((len(table.run), len(names)), np.nan))
         parts[-1][:, [names.index(name) for name in table.names]] = table.values
     labelled = [table.golden for table in tables if table.golden is not None]
-    golden = (
-        LumiSet.whole_runs(run for part in labelled for run in part.runs)
-        if len(labelled) == len(tables)
-        else None
+    return RunTable(
+        np.concatenate([table.run for table in tables]),
+        names,
+        np.vstack(parts),
+        LumiSet.whole_runs(run for part in labelled for run in part.runs) if labelled else None,
+        tuple(run for table in tables for run in table.unlabelled),
     )
-    return RunTable(np.concatenate([table.run for table in tables]), names, np.vstack(parts), golden)
 
 
 def _plain(name: str) -> str:
@@ -88,7 +89,8 @@ def _table(run: Integers, values: Mapping[str, Doubles], label: Sequence[str] | 
     if not values or not len(run):
         raise InputError("it has a run column, but neither histograms nor summary values.")
     LumiSet.whole_runs(run)  # Refuses impossible run numbers.
-    truth = [_TRUTH.get(cell.casefold()) for cell in label or ()]
-    # Unknown labels stay unknown: a column with gaps labels nothing.
-    golden = LumiSet.whole_runs(run[np.array(truth, bool)]) if truth and None not in truth else None
-    return RunTable(run, tuple(values), np.column_stack(list(values.values())), golden)
+    truth = np.array([_TRUTH.get(cell.casefold(), np.nan) for cell in label or [""] * len(run)])
+    unknown = np.isnan(truth)
+    golden = None if unknown.all() else LumiSet.whole_runs(run[truth == 1])
+    columns = np.column_stack(list(values.values()))
+    return RunTable(run, tuple(values), columns, golden, tuple(run[unknown].tolist()))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,9 @@ from training.cert.settings import CertSettings
 log = logging.getLogger(__name__)
 
 LIMIT_QUANTILE = 0.99
+BULK_QUANTILE = 0.8
+OUTLIER = 4.0
+"""Times a signal's `BULK_QUANTILE`: five standard deviations, for Gaussian noise."""
 MIN_LUMISECTIONS = 20
 MIN_LASTING = 0.1
 """The least limit on a lasting change of log rate. A few runs cannot show how far good ones stray."""
@@ -44,6 +47,9 @@ class Sample:
     comparisons: Floats
     """Shape (n, 4, h)."""
 
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "Sample":
+        return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
+
     @property
     def run(self) -> Integers:
         """The run of each row."""
@@ -59,6 +65,29 @@ class _Watcher:
     reconstruction: ops.Node
     novelty: ops.Node
     held_out: Floats
+
+
+def without_outliers(
+    spec: Spec, sample: Sample, counts: Sequence[Histograms], settings: CertSettings
+) -> Sample:
+    """Unlabelled data, less the lumisections whose held-out signals lie far beyond the bulk.
+
+    The limits are high quantiles, so a few per cent of faults would set them, and then pass them.
+    """
+    usable = sample.usable.all(axis=1)
+    if len(np.unique(sample.run[usable])) < settings.step1.min_runs:
+        return sample  # Too few to outvote one another.
+    moments = described("moments", feature_names(spec), sample.features)
+    watchers = [
+        _watch(spec, column, moments, sample, histograms, settings, BULK_QUANTILE)
+        for column, histograms in enumerate(counts)
+    ]
+    outlier = usable & (_held_out(spec, sample, watchers)[1].max(axis=1) > OUTLIER)
+    log.info(
+        "There are no labels, so all counts as good but the %.1f%% that lies far from the rest.",
+        100 * outlier.mean(),
+    )
+    return sample[~outlier]
 
 
 def train_step2(
@@ -86,12 +115,10 @@ def train_step2(
     moments = described("moments", feature_names(spec), sample.features)
     watchers = []
     for column, histograms in enumerate(counts):
-        watchers.append(_watch(spec, column, moments, sample, histograms, settings))
+        watchers.append(_watch(spec, column, moments, sample, histograms, settings, LIMIT_QUANTILE))
         advance()
-    spec = spec.model_copy(update={"histograms": tuple(watcher.histogram for watcher in watchers)})
-
-    raw = np.stack([watcher.held_out for watcher in watchers], axis=-1)[:, complete]
-    scores = flag_scores(spec, signals(spec, sample.entries[complete], raw).max(axis=0)).max(axis=1)
+    spec, worst = _held_out(spec, sample, watchers)
+    scores = flag_scores(spec, worst[complete]).max(axis=1)
     features, fold = sample.features[complete], eras(sample.run[complete], settings.folds)
     simple = np.empty(len(features))
     for held in (fold == index for index in np.unique(fold)):
@@ -108,6 +135,13 @@ def train_step2(
     outputs["novelty"] = Output(ops.Concat(tuple(watcher.novelty for watcher in watchers)), spec.names)
     outputs["pca"] = Output(pca(moments, features)[0])
     return spec.model_copy(update=thresholds), outputs
+
+
+def _held_out(spec: Spec, sample: Sample, watchers: Sequence[_Watcher]) -> tuple[Spec, Floats]:
+    """The spec with these limits, and each histogram's worst signal on held-out runs, shape (n, h)."""
+    spec = spec.model_copy(update={"histograms": tuple(watcher.histogram for watcher in watchers)})
+    raw = np.stack([watcher.held_out for watcher in watchers], axis=-1)
+    return spec, signals(spec, sample.entries, raw).max(axis=0)
 
 
 def _state_columns(spec: Spec, column: int) -> tuple[int, ...]:
@@ -128,6 +162,7 @@ def _watch(
     sample: Sample,
     histograms: Histograms,
     settings: CertSettings,
+    quantile: float,
 ) -> _Watcher:
     histogram, rows = spec.histograms[column], np.flatnonzero(sample.usable[:, column])
     keys, first = np.unique(histograms.keys, return_index=True)
@@ -153,11 +188,11 @@ def _watch(
         error, _, distance = trained(~held, numbered_input("state", len(columns)))
         raw[0, rows[held]] = evaluate(error, counts[held])[:, 0]
         raw[1, rows[held]] = evaluate(distance, state[held])[:, 0]
-    calibrated = _calibrated(histogram, counts, raw[:, rows].astype(np.float64), spec)
+    calibrated = _calibrated(histogram, counts, raw[:, rows].astype(np.float64), spec, quantile)
     return _Watcher(calibrated, *trained(np.ones(len(rows), bool), ops.Select(moments, columns)), raw)
 
 
-def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec) -> Monitored:
+def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec, quantile: float) -> Monitored:
     entries = counts.sum(axis=1, dtype=np.float64)
     # Multinomial counting gives each bin's share p a variance of p (1 - p) / entries.
     shape = (counts / entries[:, None]).mean(axis=0)
@@ -167,5 +202,5 @@ def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec) 
     # No limit is tighter than counting noise, however steady the training runs happened to be.
     rate = 2 / np.sqrt(histogram.usual_entries)
     lasting = max(rate, MIN_LASTING)
-    limits = np.maximum(np.quantile(raw, LIMIT_QUANTILE, axis=1), [1, 1, rate, 2, lasting, lasting])
+    limits = np.maximum(np.quantile(raw, quantile, axis=1), [1, 1, rate, 2, lasting, lasting])
     return histogram.model_copy(update={"noise": noise, "drift": drift, "limits": tuple(limits.tolist())})

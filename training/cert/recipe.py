@@ -15,7 +15,7 @@ from datacert.lumiset import Keys, LumiSet, keys_of, positions
 from datacert.runs import Run, by_run, reduce
 from datacert.spec import KEY, Monitored, Spec
 from nn_core import InputError, Model, Output
-from training.cert.lumisections import Sample, train_step2
+from training.cert.lumisections import Sample, train_step2, without_outliers
 from training.cert.screen import RunFeatures, train_step1
 from training.cert.settings import CertSettings, Patterns
 from training.provenance import provenance
@@ -35,8 +35,8 @@ class Material:
     ----------
     runs : gives the runs anew on each call, with a column for each of `sample`
     sample : for each histogram, its rows for the lumisections that `choose_sample` chose
-    golden : the good lumisections. With None, all that have their DCS bits on count as good.
-    held_out : runs to leave out, for cross-validation
+    golden : the good lumisections. With None, all that have their DCS bits on, less the outliers.
+    held_out : runs to leave out: a fold of a cross-validation, or those that have no label
     """
 
     runs: Callable[[], Iterable[Run]]
@@ -116,7 +116,10 @@ def train_on(
     outputs: dict[str, Output] = {}
     if watched:
         sample, runs = _observed(material, spec, list(watched))
-        spec, outputs = train_step2(spec, sample, [material.sample[i] for i in watched], settings, advance)
+        counts = [material.sample[column] for column in watched]
+        if material.golden is None:
+            sample = without_outliers(spec, sample, counts, settings)
+        spec, outputs = train_step2(spec, sample, counts, settings, advance)
     elif material.conditions.table is not None:
         numbers = np.setdiff1d(material.conditions.table.run, np.array(material.held_out, np.int64))
         bad = (

@@ -1,5 +1,6 @@
 """Step 1: a classifier of whole runs where there are labels for one, and PCA where there are not."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from datacert.spec import Screen
 from nn_core import InputError, Output, ops
 from training.cert.components import described, evaluate, pca
 from training.cert.settings import CertSettings
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,5 +82,8 @@ def _unsupervised(
     for held in (fold == index for index in np.unique(fold)):
         scores[held] = evaluate(pca(chosen, filled[~held])[0], good[held])[:, 0]
     scores = np.nan_to_num(scores[~np.isnan(scores)], posinf=1e30)
-    threshold = float(np.quantile(scores, 1 - settings.step1.grey_share)) if len(scores) else 0.0
-    return *pca(chosen, filled), threshold
+    if len(scores) < settings.step1.min_runs:
+        # So few give no spread to go by, and a threshold from them would pass any run.
+        log.warning("Step 1 needs %d good runs, so it will call every run GREY.", settings.step1.min_runs)
+        return *pca(chosen, filled), -1.0
+    return *pca(chosen, filled), float(np.quantile(scores, 1 - settings.step1.grey_share))

@@ -6,6 +6,7 @@ import pytest
 
 from datacert import LumiSet
 from hltml.cert import store
+from hltml.cert.run import run
 from hltml.cert.train import train
 from samples.bundled import bundled
 from samples.dqm.files import read_histograms
@@ -90,12 +91,16 @@ def test_conflicting_duplicates_name_both_files_and_leave_no_output(cli, model, 
     assert not (tmp_path / "out").exists()
 
 
+def test_the_demo_model_certifies_the_bundled_sample_with_no_other_file(cli, tmp_path):
+    sample, out = bundled("dqm"), tmp_path / "out"
+    assert cli("cert", "run", sample / "histograms.parquet", "--model", "demo", "-o", out, *QUICK).code == 0
+    truth = read_lumi_json(sample / "golden.json")
+    assert len(read_lumi_json(out / "golden.json") & truth) > 0.95 * len(truth)
+
+
 def test_the_demo_model_refuses_another_detector(cli, data, tmp_path):
-    sample = bundled("dqm")
     csv = write_csv_2017(tmp_path / "a.csv", data)
-    result = cli(
-        "cert", "run", csv, "--model", "demo", "--lumi", sample / "luminosity.csv", "-o", tmp_path / "out"
-    )
+    result = cli("cert", "run", csv, "--model", "demo", "-o", tmp_path / "out")
     assert (result.code, "the model watches" in result.err) == (1, True)
 
 
@@ -190,6 +195,15 @@ def test_a_table_of_runs_goes_through_train_run_and_evaluate(cli, tmp_path):
     options = ("--golden", tmp_path / "out/golden.json", "--folds", 2, "--set", "step1.classifier=sgd")
     assert cli("cert", "evaluate", table, *options, "-o", tmp_path / "cv").code == 0
     assert json.loads((tmp_path / "cv/metrics.json").read_text())["step1"]["matthews"]["value"] > 0.9
+
+
+def test_a_gap_in_a_tables_labels_leaves_out_that_run_alone(tmp_path):
+    labels = ["bad", "", "good", "good", "good", "good", "good", "good"]
+    frame = pd.DataFrame({"run": range(1, 9), "label": labels, "x": [50, 50, 1, 3, 2, 2.5, 1.5, 2]})
+    frame.to_csv(table := tmp_path / "runs.csv", index=False)
+    assert train(table, tmp_path / "m.onnx").spec.runs == (1, 3, 4, 5, 6, 7, 8)
+    certified = run(table, tmp_path / "m.onnx", tmp_path / "out").golden.runs
+    assert {5, 8} <= set(certified) and not {1, 2} & set(certified)
 
 
 def test_real_pixel_charge_is_certified_on_runs_not_trained_on(cli, reference_data, tmp_path):

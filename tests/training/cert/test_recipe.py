@@ -105,6 +105,22 @@ def test_bad_data_does_not_shape_step_2():
     assert (one.histograms, one.threshold) == (other.histograms, other.threshold)
 
 
+def test_without_labels_a_bad_run_in_training_does_not_make_its_fault_pass():
+    def dead(data, run):
+        return changed(data, run, range(1, 61), lambda counts: counts * (np.arange(20) != 7))
+
+    certifier, new = train([dead(peak(runs=range(1, 8)), 3)]), peak(runs=[9], seed=3)
+    assert len(certifier([dead(new, 9)]).golden) == 0
+    assert len(certifier([new]).golden) >= 55
+
+
+def test_with_too_few_runs_for_step_1_the_plain_scheme_still_sends_a_bad_run_to_step_2():
+    certifier = train([peak(runs=[1, 2])])
+    verdicts = certifier([peak(runs=[9], entries=14_000)], plain=True)
+    assert verdicts.runs["grey"].all()
+    assert len(verdicts.golden) == 0
+
+
 def test_mse_is_that_of_the_unit_area_histogram_and_ignores_the_rate():
     certifier, data = train([peak()], settings=CertSettings(score="mse")), peak(runs=[9], seed=3)
     entries = data.counts.sum(axis=1, keepdims=True)
