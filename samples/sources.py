@@ -51,10 +51,11 @@ def stamp(path: FileSpec) -> str:
 
 def protect_inputs(output: FileSpec, inputs: Iterable[FileSpec]) -> None:
     """Refuse an output that is one of the inputs, under whatever name."""
-    if Path(output).exists():
+    # Writing makes the missing folders, after which "new/../a.root" is a.root.
+    if (final := Path(os.path.realpath(output))).exists():
         for spec in inputs:
             path = Path(split_tree(fspath(spec))[0].removeprefix("file://"))
-            if path.exists() and path.samefile(output):
+            if path.exists() and path.samefile(final):
                 raise InputError(
                     f"the output {output} would replace the input {path}. Choose another with -o."
                 )

@@ -1,6 +1,6 @@
 """Tau candidates as flat columns: the one form that files and awkward arrays are both brought into."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,9 +13,16 @@ from nn_core.arrays import stack
 from nn_core.ops import Input
 from nn_core.ragged import offsets_of
 from tauid.derived import Recipe
-from tauid.layout import CLUSTERS, INPUT_NAMES, LEADING, PRONGS, PT, SCALARS, group_of, name_of
+from tauid.features import FEATURES
+from tauid.layout import CLUSTERS, INPUT_NAMES, LEADING, PILEUP, PRONGS, PT, SCALARS, group_of, name_of
 
 Offsets = NDArray[np.int64]
+
+#: So many candidates do not all lack a value by chance, however they were selected.
+SURELY_SOME = 100
+# Ntuples write -999, -1111 or less for "undefined". These are undefined, or may be, below two prongs.
+_SENTINEL = -999
+_FOR_MULTI_PRONG = ("trFlightPathSig", "massTrkSys", "dRmax")
 
 
 class Branch(Protocol):
@@ -96,6 +103,26 @@ class Candidates:
             for variable, values in self.columns.items():
                 if group_of(variable) == group and np.isnan(values[0]) and np.isnan(values).all():
                     raise InputError(f"{variable} is NaN for all {len(self)} candidates. {remedy}")
+
+    def require_filled(self, variables: Iterable[str], least: int = SURELY_SOME) -> None:
+        """Refuse an input that is NaN, infinite or a sentinel throughout, as a branch is that nobody filled.
+
+        It is judged once there are `least` candidates with enough prongs to have it.
+        """
+        if len(self) < least:
+            return
+        for variable in variables:
+            name, values = name_of(variable), self.columns[variable]
+            is_input = variable in (PILEUP, PRONGS) or any(name in known for known in FEATURES.values())
+            if not (is_input and len(values)) or _SENTINEL < values[0] < np.inf:
+                continue
+            fewest = 2 if name in _FOR_MULTI_PRONG else 1
+            expected = len(self) - np.count_nonzero(self.columns[PRONGS] < fewest)
+            if expected >= least and not np.any((values > _SENTINEL) & (values < np.inf)):
+                raise InputError(
+                    f"{variable} has no real value for any of {len(self)} candidates; the first is "
+                    f"{values[0]:g}. Fill the branch, or train a model without it (variables.without)."
+                )
 
 
 def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> Candidates:

@@ -47,7 +47,9 @@ class Card:
     def of(cls, model: Model) -> "Card":
         stored = model.metadata.get(KEY)
         if not isinstance(stored, dict):
-            raise LoadError(f"not a tau identifier ({model}); `hltml tau train` makes one")
+            raise LoadError(
+                "not a tau identifier; `hltml tau train` makes one, and `hltml model info` tells what this is"
+            )
         if (version := stored.get("format_version")) != FORMAT_VERSION:
             raise LoadError(
                 f"a tau identifier of format {version}; upgrade hltml, which reads {FORMAT_VERSION}"

@@ -12,16 +12,13 @@ from numpy.typing import NDArray
 import nn_core
 from nn_core import InputError, LoadError, Model
 from tauid import working_points
-from tauid.candidates import Candidates
+from tauid.candidates import SURELY_SOME, Candidates
 from tauid.card import Card
 from tauid.card import Choice as Choice
 from tauid.layout import INPUT_NAMES
 from tauid.records import from_awkward
 
 Scores = dict[str, NDArray[Any]]
-
-# So many candidates do not all lack their clusters by chance, however they were selected.
-_SURELY_SOME = 100
 
 
 @dataclass(frozen=True)
@@ -85,7 +82,8 @@ class Identifier:
             at = candidates.layout.at
             return self(ak.Array(candidates.layout.array[at : at + 1]))[0]
         columns = from_awkward(ak.Array(candidates), self.variables, (), self.check_units)
-        columns.require_constituents(_SURELY_SOME)
+        columns.require_constituents(SURELY_SOME)
+        columns.require_filled(self.variables)
         result = ak.zip(self.scores(columns))
         for offsets in reversed(columns.nesting):
             result = ak.unflatten(result, np.diff(offsets))

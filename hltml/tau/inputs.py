@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hltml.jobs import Job
-from nn_core import InputError
+from hltml.tau.roles import check_roles
 from samples.branch_map import BranchMap
 from samples.bundled import model_path
 from samples.reader import Source
@@ -24,9 +24,9 @@ def load_identifier(model: FileSpec, identifier: Choice = "network") -> Identifi
 def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches: BranchMap) -> list[Sample]:
     """The chunks of the signal files, then those of the background files."""
     taus, jets = (job.chunks(files, TREES, branches) for files in (signal, background))
-    if both := {chunk.source for chunk in taus} & {chunk.source for chunk in jets}:
-        raise InputError(f"{both.pop().path} is given as signal and as background; it can be only one.")
-    return [Sample(chunk, True) for chunk in taus] + [Sample(chunk, False) for chunk in jets]
+    samples = [Sample(chunk, True) for chunk in taus] + [Sample(chunk, False) for chunk in jets]
+    check_roles(job, samples)
+    return samples
 
 
 def trained_on(job: Job, samples: Iterable[Sample], card: Card) -> tuple[tuple[Source, ...], list[str]]:

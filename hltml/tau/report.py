@@ -68,9 +68,12 @@ def rejection_curves(tally: Tally, prongs: ProngClass, names: Mapping[Choice, st
         known = rejection.error < _WORST_RELATIVE_ERROR * rejection.value
         series[name] = (_EFFICIENCIES[known], rejection[known])
     ratio_to = names["bdt"] if len(names) > 1 else None
-    return plots.curves(
+    figure = plots.curves(
         series, "Tau efficiency", "Jet rejection", title=TITLES[prongs], log=True, ratio_to=ratio_to
     )
+    # With few jets only the end of a curve is known, which should not fill the plot.
+    figure.axes[0].set_xlim(_EFFICIENCIES[0], _EFFICIENCIES[-1])
+    return figure
 
 
 def describe(
@@ -85,7 +88,8 @@ def describe(
     title = TITLES[prongs]
     areas = " and ".join(f"{area} for the {names[choice]}" for choice, area in measured.auc.items())
     report.section(f"{title.capitalize()} candidates", f"The area under the ROC curve is {areas}.")
-    report.figure(f"{prongs}_roc", rejection_curves(tally, prongs, names), "Cutting on the flat score.")
+    caption = "Cutting on the flat score, as far as about ten jets are left."
+    report.figure(f"{prongs}_roc", rejection_curves(tally, prongs, names), caption)
     for choice, name in names.items():
         shapes = {kind: tally[Key(prongs, kind == "Taus", "score", choice)] for kind in ("Taus", "Jets")}
         figure = plots.shapes(shapes, f"{name} score", title=title, log=True)
@@ -109,7 +113,7 @@ def describe(
                 targets=[any_point.target] if quantity == "efficiency" else [],
             )
             caption = f"{ylabel} against {words}."
-            if quantity == "efficiency":
+            if quantity == "efficiency" and trend.degrees_of_freedom:
                 fits = (f"{name} {each.chi2:.0f}/{each.degrees_of_freedom}" for name, each in trends.items())
                 caption += f" χ²/ndf of a constant: {', '.join(fits)}."
             report.figure(f"{prongs}_{quantity}_{variable}", figure, caption)

@@ -13,7 +13,7 @@ from samples.fields import Field
 from samples.reader import Chunk, find_chunks
 from samples.sources import FileSpecs, naming
 from tauid import derived
-from tauid.candidates import Candidates, assemble
+from tauid.candidates import SURELY_SOME, Candidates, assemble
 from tauid.features import FEATURES
 from tauid.layout import (
     ETA,
@@ -86,7 +86,10 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
         try:
             return from_awkward(built, wanted, optional, check_units=False)
         except InputError as error:
-            advice = "Delphes has no hit counts or shower moments: train with --set variables.preset=delphes"
+            advice = (
+                "Delphes has no hit counts or shower moments: train with --set variables.preset=delphes, "
+                "or score with --identifier bdt."
+            )
             raise InputError(f"{chunk.source.path}: {error}. {advice}") from None
     there = partial(_has, chunk)
     recipes = derived.choose([*wanted, *(name for name in optional if not missing(chunk, [name]))], there)
@@ -95,6 +98,7 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
         candidates = assemble(recipes, columns)
         # A file's first chunk speaks for the file; a later one may be an odd few candidates.
         candidates.require_constituents(3 if chunk.start == 0 else 1000)
+        candidates.require_filled(wanted, SURELY_SOME if chunk.start == 0 else 1000)
     return candidates
 
 

@@ -1,7 +1,7 @@
 """Train the forests and the networks, flatten their scores, and join them into one model."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,9 +58,10 @@ class Recipe:
             self._train_forest(forest, served)
         if not self.bdts:
             raise InputError(
-                "there are too few candidates to train on: no prong class has both signal and background, "
-                f"with {_LEAST_TO_VALIDATE} of each in the validation events. Check the selection, the truth "
-                "matching and the event numbers, or give more files."
+                f"there are too few candidates to train on. The validation events (split.validation) need "
+                f"{_LEAST_TO_VALIDATE} taus of one prong class and {_LEAST_TO_VALIDATE} jets, with weights "
+                f"of positive sum, and have {self._census()}. "
+                "Check the selection, the truth matching and the event numbers, or give more files."
             )
         for prongs in CLASSES if self.settings.network.kind != "none" else ():
             self._train_network(prongs)
@@ -95,15 +96,27 @@ class Recipe:
             worst = max(worst, check_against_torch(saved(inputs)["score"], score, inputs))
         return worst
 
+    def _census(self) -> str:
+        samples = map(self.sample.of, CLASSES)
+        signal = np.concatenate([each.signal[each.rows(each.for_bdt, Part.VALIDATION)] for each in samples])
+        return f"{signal.sum()} usable taus and {(~signal).sum()} jets"
+
     def _train_forest(self, forest: ProngClass, served: tuple[ProngClass, ...]) -> None:
         names = self.settings.variables.of_forest(forest)
         source = select(self._scalar, names)
         samples = {prongs: self.sample.of(prongs) for prongs in served}
-        train, validation = (_rows(samples.values(), source, part) for part in (Part.TRAIN, Part.VALIDATION))
-        if min(_fewer(rows.label, rows.weight) for rows in (train, validation)) < _LEAST_TO_VALIDATE:
-            titles = " and ".join(TITLES[prongs] for prongs in served)
+        titles = " and ".join(TITLES[prongs] for prongs in served)
+        parts = _parts(samples.values(), source)
+        # Few jets have one track. Better a forest that learnt from the other jets than most taus unscored.
+        has_cuts = any(
+            len(_taus(sample, sample.for_bdt)) >= _LEAST_TO_VALIDATE for sample in samples.values()
+        )
+        if not parts and has_cuts and (parts := _parts([self.sample.of(p) for p in CLASSES], source)):
+            log.warning("Too few %s jets for a BDT of their own: it learns from all classes.", titles)
+        if not parts:
             log.warning("Too few %s candidates even for a BDT: this model will leave them unscored.", titles)
             return
+        train, validation = parts
         log.info("Tuning the %s BDT on %s candidates.", TITLES[forest], f"{len(train.label):,}")
         boosted = boost(train, validation, self.settings.bdt, self.settings.training.seed)
         self.summary[f"bdt_{forest}"] = {
@@ -166,7 +179,7 @@ class Recipe:
 
     def _cuts(self, logit: ops.Node, sample: ClassSample, usable: NDArray[np.bool_]) -> ops.Table | None:
         """Flatten on the validation taus, if there are enough."""
-        rows = _thinned(sample.rows(usable & sample.signal, Part.VALIDATION), _ROWS_FOR_FLATTENING)
+        rows = _thinned(_taus(sample, usable), _ROWS_FOR_FLATTENING)
         weight = sample.weight[rows].astype(np.float64)
         if len(rows) < _LEAST_TO_VALIDATE or not weight.sum() > 0:
             return None
@@ -177,6 +190,17 @@ class Recipe:
         return flattening.fit_cuts(
             flattening.position(self._scalar), sample.scalar[rows], logits, weight, self._levels
         )
+
+
+def _taus(sample: ClassSample, usable: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The rows on which a classifier's cuts are set."""
+    return sample.rows(usable & sample.signal, Part.VALIDATION)
+
+
+def _parts(samples: Collection[ClassSample], source: ops.Select) -> tuple[Rows, Rows] | None:
+    """A forest's training and validation rows; None if either has too little signal or background."""
+    parts = _rows(samples, source, Part.TRAIN), _rows(samples, source, Part.VALIDATION)
+    return parts if min(_fewer(rows.label, rows.weight) for rows in parts) >= _LEAST_TO_VALIDATE else None
 
 
 def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Rows:

@@ -6,6 +6,7 @@ import pytest
 import uproot
 
 from hltml.tau.score import Decided, score
+from nn_core import InputError
 from support.taus import FIELDS, assert_same, mixed, nested, replaced, scored, write
 
 ENERGIES = (
@@ -199,6 +200,36 @@ def test_a_missing_branch_is_an_error_that_points_to_the_bdt(run, refusal, branc
 )
 def test_a_fault_in_every_candidate_is_an_error_and_no_fallback(refusal, branches, prefix, change, message):
     assert message in refusal({n: change(x) if n.startswith(prefix) else x for n, x in branches.items()})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("TauJets.mu", -999),
+        ("TauJets.centFrac", np.nan),
+        ("TauJets.nTracks", np.inf),
+        ("TauJets.ptJetSeed", np.nan),
+        ("TauClusters.SECOND_R", -1111),
+    ],
+)
+def test_a_branch_that_was_never_filled_is_an_error(refusal, name, value):
+    branches = mixed()
+    assert f"{name} has no real value" in refusal(branches | {name: branches[name] * 0.0 + value})
+
+
+def test_a_file_of_one_prong_taus_needs_no_flight_path(run):
+    branches = mixed(400)
+    one_prong = {name: values[branches["TauJets.nTracks"] == 1] for name, values in branches.items()}
+    assert len(one_prong["TauJets.pt"]) > 100
+    assert ak.all(one_prong["TauJets.trFlightPathSig"] == -1111)
+    assert set(run(one_prong)["identifier"]) == {1}
+
+
+def test_an_input_is_not_replaced_by_way_of_a_folder_yet_to_be_made(tmp_path, branches):
+    before = write(tmp_path / "in.root", branches).read_bytes()
+    with pytest.raises(InputError, match="would replace the input"):
+        score(tmp_path / "in.root", "demo", tmp_path / "new" / ".." / "in.root")
+    assert (tmp_path / "in.root").read_bytes() == before
 
 
 def test_broken_candidates_are_counted(tmp_path, branches):

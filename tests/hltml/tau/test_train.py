@@ -169,6 +169,15 @@ def test_a_class_that_training_never_saw_is_unscored(samples, tmp_path, caplog):
     assert identifier(samples[0]).identifier.tolist() == np.where(samples[0].nTracks > 1, 0, 2).tolist()
 
 
+def test_taus_are_scored_even_if_few_jets_are_of_their_class(samples, tmp_path):
+    taus, jets = samples[0][:300], samples[1][:100]
+    assert ak.sum(held_out(jets, Part.VALIDATION).nTracks < 2) < 10
+    identifier = train(*files(tmp_path, taus, jets), tmp_path / "model.onnx", overrides=ONLY_BDT)
+    unseen = [each[300:][each[300:].nTracks == 1] for each in samples]
+    assert set(identifier(unseen[0]).identifier.tolist()) == {2}
+    assert separation(identifier, unseen) > 0.75
+
+
 def test_evaluating_on_the_training_files_uses_only_their_test_events(trained, samples, tmp_path):
     copy = tmp_path / "renamed.root"
     copy.write_bytes(SIGNAL.read_bytes())
