@@ -45,6 +45,10 @@ def apply(
             return _select(x[0], node.columns)
         case ops.Sum():
             return torch.stack([run.sum(1) for run in torch.split(x[0], list(node.sizes), 1)], 1)
+        case ops.UnitArea():
+            return x[0] / x[0].sum(1, keepdim=True)
+        case ops.SquaredDistance():
+            return (x[0] - x[1]).square().sum(1, keepdim=True)
         case ops.Arithmetic() if node.operator in _ARITHMETIC:
             return _ARITHMETIC[node.operator](x[0], x[1])
         case ops.Transform():
