@@ -28,7 +28,7 @@ def _number(value: float) -> str:
 def line(row: Row) -> str:
     peer = ratio = target = ""
     if row.theirs is not None:
-        peer, ratio = f"{_number(row.theirs)} ({row.peer})", f"{row.theirs / row.ours:.1f}"
+        peer, ratio = f"{_number(row.theirs)} ({row.peer})", _number(row.theirs / row.ours)
         if row.target is not None:
             target = f"{row.target:g}" + ("" if row.theirs / row.ours >= row.target else ", **missed**")
     return (
@@ -43,9 +43,15 @@ def main(arguments: list[str]) -> int:
         return 0
     print("| work | hltml | peer | ratio | target | |\n|---|--:|--:|--:|--:|---|", flush=True)
     # A process for each topic, so that none inherits another's threads or memory.
-    command = [sys.executable, "-m", "benchmarks", "--rows"]
-    runs = [subprocess.run([*command, topic], env=os.environ | ONE_THREAD) for topic in arguments or TOPICS]
-    return int(any(run.returncode for run in runs))
+    failed = False
+    for topic in arguments or TOPICS:
+        command = [sys.executable, "-m", "benchmarks", "--rows", topic]
+        with subprocess.Popen(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, text=True) as run:
+            for printed in run.stdout:
+                if printed.startswith("|"):  # FastJet prints a banner.
+                    print(printed, end="", flush=True)
+        failed |= run.returncode != 0
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -106,7 +106,8 @@ def best_batches(model: Model, data: Inputs) -> tuple[partial[list[Array]], int]
 def batched(work: str, model: Model, data: Inputs, target: float | None) -> Row:
     run, size = best_batches(model, data)
     ours, theirs = race(partial(model, data), run)
-    note = f"{multiply_adds(model, data) / ours / peak():.0%} of peak; peer's batch {size}"
+    share = multiply_adds(model, data) / ours / peak()
+    note = (f"{share:.0%} of peak; " if share else "") + f"peer's batch {size}"
     return Row(
         f"{work}, batch", ours / OBJECTS * 1e6, "µs", "onnxruntime", theirs / OBJECTS * 1e6, target, note
     )

@@ -109,7 +109,7 @@ def rows() -> Iterator[Row]:
             yield one_at_a_time(work, model, data, None)
             yield batched(work, model, data, None)
             (seconds,) = race(partial(nn_core.load, path), seconds=0.2)
-            yield Row(f"{work}, loading", seconds * 1e3, "ms", note=f"{len(text) / 1e6:.2f} MB")
+            yield Row(f"{work}, loading", seconds * 1e3, "ms", note=f"{len(text) / 1e3:.0f} kB")
 
         for arguments in (
             ["info", "demo"],
