@@ -98,7 +98,7 @@ class Tagger:
             )
         if (version := stored.get("format_version")) != FORMAT_VERSION:
             raise LoadError(
-                f"{path} has flavour inputs of version {version}, and this hltml makes version "
+                f"{path} has flavour inputs of version {version!r}, and this hltml makes version "
                 f"{FORMAT_VERSION}; upgrade hltml, or train the model again"
             )
         try:
