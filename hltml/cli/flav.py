@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from hltml.cli.options import Branches, Config, Files, Folder, Jobs, Output, Overrides, Scheduler
+from hltml.cli.options import (
+    Branches,
+    Config,
+    Device,
+    Files,
+    Folder,
+    Jobs,
+    Output,
+    Overrides,
+    Scheduler,
+    TrainingSeed,
+    training_overrides,
+)
 
 app = typer.Typer()
 
@@ -35,20 +47,17 @@ def train(
     config: Config = None,
     overrides: Overrides = None,
     branches: Branches = None,
-    device: Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")] = None,
+    device: Device = None,
+    seed: TrainingSeed = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> None:
     """Train a tagger and save it as one ONNX file. Run it again to resume."""
     from hltml.flav.train import train
 
-    flags = [
-        f"training.{key}={value}" for key, value in (("device", device), ("seed", seed)) if value is not None
-    ]
     train(
         files, output, tagger="lcfi" if tagger is Kind.lcfi else "tracks",
-        config=config, overrides=[*(overrides or ()), *flags], branches=branches,
+        config=config, overrides=training_overrides(overrides, device, seed), branches=branches,
         jobs=jobs, scheduler=scheduler,
     )  # fmt: skip
 

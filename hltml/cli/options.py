@@ -26,5 +26,15 @@ Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Loc
 Scheduler = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the chunks on this Dask scheduler.")
 ]
-Device = Annotated[str, typer.Option("--device", metavar="DEVICE", help="Where to train: cpu, cuda, ...")]
 Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="The same seed gives the same result.")]
+Device = Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")]
+TrainingSeed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")]
+
+
+def training_overrides(overrides: list[str] | None, device: str | None, seed: int | None) -> list[str]:
+    """``--set``, followed by the settings that ``--device`` and ``--seed`` are short for."""
+    flags = {"device": device, "seed": seed}
+    return [
+        *(overrides or ()),
+        *(f"training.{key}={value}" for key, value in flags.items() if value is not None),
+    ]

@@ -4,7 +4,20 @@ from typing import Annotated, Literal
 
 import typer
 
-from hltml.cli.options import Branches, Config, Files, Folder, Jobs, ModelName, Output, Overrides, Scheduler
+from hltml.cli.options import (
+    Branches,
+    Config,
+    Device,
+    Files,
+    Folder,
+    Jobs,
+    ModelName,
+    Output,
+    Overrides,
+    Scheduler,
+    TrainingSeed,
+    training_overrides,
+)
 from hltml.cli.tau_trigger import trigger
 
 app = typer.Typer()
@@ -21,24 +34,20 @@ def train(
     config: Config = None,
     overrides: Overrides = None,
     branches: Branches = None,
-    device: Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")] = None,
+    device: Device = None,
+    seed: TrainingSeed = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> None:
     """Train an identifier and save it as one ONNX file. Run it again to resume."""
     from hltml.tau.train import train
 
-    flags = [
-        f"training.{key}={value}" for key, value in (("device", device), ("seed", seed)) if value is not None
-    ]
-    chosen = [*(overrides or ()), *flags]
     train(
         signal,
         background,
         output,
         config=config,
-        overrides=chosen,
+        overrides=training_overrides(overrides, device, seed),
         branches=branches,
         jobs=jobs,
         scheduler=scheduler,
