@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 from flavtag.results import INPUTS, TAGS
 from flavtag.variables import JET_QUANTITIES
 from nn_core import LoadError, Model, Output, ops
@@ -61,8 +59,7 @@ def slots(jet: ops.Input, category: int) -> ops.Node:
 
 def blank_net(source: ops.Node, hidden: int) -> ops.Node:
     """A net of LCFIVertex's form, ready to be trained."""
-    layer = ops.Dense(source, np.zeros((source.width, hidden)), np.zeros(hidden), ops.SIGMOID)
-    return ops.Dense(layer, np.zeros((hidden, 1)), np.zeros(1), ops.SIGMOID)
+    return ops.Dense.blank(ops.Dense.blank(source, hidden, ops.SIGMOID), 1, ops.SIGMOID)
 
 
 def nine_nets(build: Callable[[str, int, ops.Node], ops.Node], jet: ops.Input | None = None) -> Model:

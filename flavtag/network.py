@@ -55,19 +55,17 @@ def _prepared(name: str, quantities: tuple[Quantity, ...], sample: Singles, limi
     return ops.Transform(source, tuple(scaled))
 
 
-def _dense(x: ops.Node, width: int, activation: ops.Activation = ops.LINEAR) -> ops.Node:
-    return ops.Dense(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
-
-
 def _normalised(x: ops.Node) -> ops.Node:
     return ops.LayerNorm(x, np.ones(x.width, np.float32), np.zeros(x.width, np.float32))
 
 
 def _block(x: ops.Node, heads: int) -> ops.Node:
     """A transformer block, normalised before each of its two residual branches."""
-    attended = ops.Attention(_dense(_normalised(x), 3 * x.width), heads)
-    x = ops.Arithmetic("add", x, _dense(attended, x.width))
-    return ops.Arithmetic("add", x, _dense(_dense(_normalised(x), 2 * x.width, ops.RELU), x.width))
+    attended = ops.Attention(ops.Dense.blank(_normalised(x), 3 * x.width), heads)
+    x = ops.Arithmetic("add", x, ops.Dense.blank(attended, x.width))
+    return ops.Arithmetic(
+        "add", x, ops.Dense.blank(ops.Dense.blank(_normalised(x), 2 * x.width, ops.RELU), x.width)
+    )
 
 
 def blank_network(architecture: Architecture, of_jets: Singles, of_tracks: Singles) -> ops.Node:
@@ -77,17 +75,19 @@ def blank_network(architecture: Architecture, of_jets: Singles, of_tracks: Singl
     """
     jet = _prepared("jet", JET_QUANTITIES, of_jets)
     tracks = _prepared("tracks", TRACK_QUANTITIES, of_tracks, architecture.max_tracks)
-    x = _dense(tracks, architecture.embedding, ops.RELU)
-    x = _dense(x, architecture.width, ops.LINEAR if architecture.blocks else ops.RELU)
+    x: ops.Node = ops.Dense.blank(tracks, architecture.embedding, ops.RELU)
+    x = ops.Dense.blank(x, architecture.width, ops.LINEAR if architecture.blocks else ops.RELU)
     for _ in range(architecture.blocks):
         x = _block(x, architecture.heads)
-    x = ops.Pool(_dense(_normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum")
+    x = ops.Pool(
+        ops.Dense.blank(_normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum"
+    )
     # A sum over some ten tracks would otherwise drown the jet's own inputs.
     x = ops.Transform(x, tuple(ops.Column(column, scale=0.2) for column in range(x.width)))
     x = ops.Concat((jet, x))
     for width in architecture.head:
-        x = _dense(x, width, ops.RELU)
-    return _dense(x, len(CLASSES))
+        x = ops.Dense.blank(x, width, ops.RELU)
+    return ops.Dense.blank(x, len(CLASSES))
 
 
 def track_tagger(logits: ops.Node) -> Model:

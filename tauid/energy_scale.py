@@ -47,7 +47,7 @@ def regression(names: Sequence[str], sample: NDArray[np.float32]) -> ops.Node:
     features = Features({SCALARS: transform}, {SCALARS: tuple(names)}).scaled({INPUT_NAMES[SCALARS]: sample})
     x: ops.Node = features.nodes[SCALARS]
     for width, activation in (*((width, ops.RELU) for width in _HIDDEN), (1, ops.LINEAR)):
-        x = ops.Dense(x, np.zeros((x.width, width)), np.zeros(width), activation)
+        x = ops.Dense.blank(x, width, activation)
     return x
 
 

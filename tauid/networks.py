@@ -19,7 +19,7 @@ def network(features: Mapping[str, ops.Node], architecture: Architecture) -> ops
         _summary(features[CLUSTERS], architecture, architecture.cluster_lstm),
         _hidden(features[SCALARS], architecture.scalar),
     )
-    return _dense(_hidden(ops.Concat(branches), architecture.head), 1, ops.LINEAR)
+    return ops.Dense.blank(_hidden(ops.Concat(branches), architecture.head), 1)
 
 
 def _summary(constituents: ops.Node, architecture: Architecture, lstms: Iterable[int]) -> ops.Node:
@@ -34,12 +34,8 @@ def _summary(constituents: ops.Node, architecture: Architecture, lstms: Iterable
 
 def _hidden(x: ops.Node, widths: Iterable[int]) -> ops.Node:
     for width in widths:
-        x = _dense(x, width, ops.RELU)
+        x = ops.Dense.blank(x, width, ops.RELU)
     return x
-
-
-def _dense(x: ops.Node, width: int, activation: ops.Activation) -> ops.Node:
-    return ops.Dense(x, np.zeros((x.width, width)), np.zeros(width), activation)
 
 
 def bare_network(architecture: Architecture) -> ops.Node:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from nn_core.ops.activation import LINEAR, RELU, Activation
 from nn_core.ops.node import Array, Node
 
@@ -29,6 +31,11 @@ class Dense(Node):
     weights: Array
     bias: Array
     activation: Activation = LINEAR
+
+    @classmethod
+    def blank(cls, x: Node, width: int, activation: Activation = LINEAR) -> Dense:
+        """A layer whose weights are still zero, ready to be trained."""
+        return cls(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
 
     def check(self) -> tuple[int, Input | None]:
         self.require(self.weights.ndim == 2, "weights must have shape (inputs, neurons)")
