@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from flavtag.events import Events, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
+from nn_core.ragged import offsets_of
 
 MOMENTUM = ("px", "py", "pz", "e")
 HELIX = ("d0", "phi", "omega", "z0", "tanLambda")
@@ -22,7 +23,7 @@ class _Collection:
         self.name, nested = name, name in array.fields
         self.array, self.prefix = (array[name], "") if nested else (array, f"{name}_")
         self.counts = self._counts(self._lists(counted_by))
-        self.offsets: Integers = np.concatenate([[0], np.cumsum(self.counts)]).astype(np.int64)
+        self.offsets: Integers = offsets_of(self.counts)
 
     def has(self, member: str) -> bool:
         return self.prefix + member in self.array.fields

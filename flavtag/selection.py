@@ -14,6 +14,7 @@ from flavtag.results import Use
 from flavtag.settings import ChainSettings, HitRule, Selection
 from nn_core.errors import InputError
 from nn_core.jit import kernel, piece
+from nn_core.ragged import offsets_of
 
 MAX_JET_TRACKS = 500
 MAX_EVENT_TRACKS = 10_000
@@ -61,7 +62,7 @@ def tabulate(events: Events) -> Table:
     tracks, offsets = events.tracks, events.tracks.offsets.astype(np.int64)
     _refuse_above(np.diff(offsets), MAX_EVENT_TRACKS, "an event")
     event, slot = jet_slots(events.jets, offsets, tracks.jet, "track")
-    edges = np.concatenate([[0], np.cumsum(np.bincount(slot, minlength=len(events.jets) + len(events)))])
+    edges = offsets_of(np.bincount(slot, minlength=len(events.jets) + len(events)))
     own = np.arange(len(events.jets)) + events.jets.event + 1
     spans = np.stack([edges[own], edges[own + 1]], axis=1).astype(np.int64)
     _refuse_above(spans[:, 1] - spans[:, 0], MAX_JET_TRACKS, "a jet")

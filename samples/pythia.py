@@ -9,6 +9,7 @@ import pythia8mc
 from numpy.typing import NDArray
 
 from nn_core.errors import InputError
+from nn_core.ragged import offsets_of
 
 # Pythia takes seeds from 1 to this; 0 would mean "from the clock".
 _LARGEST_SEED = 900_000_000
@@ -81,7 +82,7 @@ class Generator:
         """Generate the next ``count`` events (at least one). Each particle takes about 200 bytes."""
         batch = self._pythia.nextBatch(count)
         sizes = ak.to_numpy(ak.num(batch.prt))
-        offsets = np.concatenate([[0], np.cumsum(sizes)])
+        offsets = offsets_of(sizes)
         first = np.repeat(offsets[:-1], sizes)[:, None]
         record = ak.flatten(batch.prt)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from datacert.histograms import MAX_BINS
 from nn_core.errors import InputError
+from nn_core.ragged import offsets_of
 from samples.dqm.rows import AXES, BLOCK_VALUES, COLUMNS, NOT_COUNTS, Rows, full_name
 from samples.numerals import is_plain
 
@@ -62,7 +63,7 @@ def flattened(bins: pa.Array) -> tuple[NDArray[np.number], NDArray[np.int64], bo
     offsets, depth = np.arange(len(bins) + 1), 0
     while hasattr(bins.type, "value_type"):
         lengths = pc.list_value_length(bins).fill_null(0).to_numpy()
-        offsets, bins, depth = np.concatenate([[0], np.cumsum(lengths)])[offsets], bins.flatten(), depth + 1
+        offsets, bins, depth = offsets_of(lengths)[offsets], bins.flatten(), depth + 1
     values = (bins.cast(pa.float32()) if pa.types.is_null(bins.type) else bins).to_numpy(zero_copy_only=False)
     if values.dtype.kind not in "fiu" or not depth:
         raise InputError(f"its bins are of type {bins.type}; expected lists of numbers.")

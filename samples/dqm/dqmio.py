@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.errors import InputError
+from nn_core.ragged import offsets_of
 from samples.dqm.rows import BLOCK_VALUES, Rows, Wanted, full_name
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def _parse(data: bytes, at: int, kind: str) -> tuple[tuple[float, ...], NDArray[
 def _rows(parsed: list[Parsed]) -> Rows:
     names, run, lumi, axes, values = zip(*parsed, strict=True)
     distinct, name = np.unique(names, return_inverse=True)
-    offsets = np.cumsum([0, *map(len, values)])
+    offsets = offsets_of([*map(len, values)])
     flat = np.zeros(len(parsed), bool)
     return Rows(
         distinct.tolist(),

@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from nn_core.jit import kernel
+from nn_core.ragged import offsets_of
 from samples import pythia
 from samples.tau import collisions
 from samples.tau.tracker import find_tracks
@@ -68,7 +69,7 @@ def pileup(soft: Response, mu: NDArray[np.float64], rng: Generator) -> Response:
 def merged(*parts: Groups) -> Groups:
     """Join the packed groups of the same events, event by event."""
     sizes = [part.stop - part.start for part in parts]
-    offsets = np.concatenate([[0], np.cumsum(np.sum(sizes, axis=0))])
+    offsets = offsets_of(np.sum(sizes, axis=0))
     values = np.empty(offsets[-1], parts[0].values.dtype)
     free = offsets[:-1]
     for part, size in zip(parts, sizes, strict=True):
@@ -86,7 +87,7 @@ def _draw(soft: Response, counts: NDArray[np.int64], z: NDArray[np.float64], rng
     """Overlay ``counts[i]`` collisions in event ``i``, each turned about the beam and moved along it."""
     chosen = rng.integers(len(soft.tracks.start), size=len(z))
     turn = rng.uniform(-np.pi, np.pi, len(z))
-    first = np.concatenate([[0], np.cumsum(counts)])
+    first = offsets_of(counts)
     tracks, track_ends = _turned(soft.tracks.take(chosen), turn)
     tracks["z0"] += np.repeat(z, np.diff(track_ends))
     # The calorimeter is too far away for the shift to matter to particles that point anywhere.
