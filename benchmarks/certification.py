@@ -26,8 +26,8 @@ from benchmarks.plain_onnx import Plain
 from datacert import Histograms, LumiSet
 from datacert.autoencoder import autoencoder, numbered_input
 from nn_core import Model, ops
-from samples.dqm.simulation import SimulationSettings, simulate_run
-from samples.dqm.writer import write_parquet
+from samples.simulation.dqm.runs import SimulationSettings, simulate_run
+from samples.simulation.dqm.writer import write_parquet
 from training.cert.autoencoder import train_autoencoder
 from training.cert.recipe import train
 from training.cert.settings import AutoencoderSettings, CertSettings

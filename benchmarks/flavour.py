@@ -15,9 +15,9 @@ from benchmarks.commands import cost
 from benchmarks.harness import Row, agree, latency, race
 from flavtag import Tagger
 from flavtag.layout import from_awkward, to_awkward
-from flavtag.selection import MAX_JET_TRACKS
 from flavtag.tagger import NetworkInputs
-from hltml.flav.models import load_tagger
+from flavtag.vertexing.selection import MAX_JET_TRACKS
+from hltml.flavour.models import load_tagger
 from nn_core import OnnxRuntime
 from samples.bundled import bundled
 

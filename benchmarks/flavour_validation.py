@@ -10,12 +10,12 @@ import uproot
 
 from benchmarks.harness import Row, agree, race
 from flavtag.layout import from_awkward
-from hltml.flav.compare import compare
-from hltml.flav.evaluate import evaluate
-from hltml.flav.simulate import simulate
+from hltml.flavour.compare import compare
+from hltml.flavour.evaluate import evaluate
+from hltml.flavour.simulate import simulate
 from samples.bundled import bundled
+from samples.io.reader import find_chunks
 from samples.jets.reader import TREES, read_events
-from samples.reader import find_chunks
 
 EVENTS = 4000
 SEED = 9  # no bundled model was trained on it

@@ -14,10 +14,10 @@ from benchmarks.commands import Cost, cost
 from benchmarks.harness import Row
 from benchmarks.tau import PER_FILE, million_candidates
 from samples.bundled import bundled
+from samples.io.reader import find_chunks
+from samples.io.writer import write_tree
 from samples.jets import ntuple
 from samples.jets.reader import TREES, InputSettings, read_events
-from samples.reader import find_chunks
-from samples.writer import write_tree
 
 
 def rows() -> Iterator[Row]:

@@ -18,8 +18,8 @@ import nn_core
 from benchmarks.harness import Row, agree, latency, race
 from nn_core import Model, Ragged
 from samples.bundled import bundled
+from samples.io.writer import write_tree
 from samples.tau import ntuple
-from samples.writer import write_tree
 from tauid import Identifier
 from tauid.records import from_awkward
 

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flavtag.algebra import Doubles, Indices
-from flavtag.decay import decay_inputs
 from flavtag.events import Events
-from flavtag.fitting import VERTEX_COLUMNS
-from flavtag.impact import impact_inputs, measure_impact
-from flavtag.primary import fit_primaries
+from flavtag.inputs.decay import decay_inputs
+from flavtag.inputs.impact import impact_inputs, measure_impact
 from flavtag.results import INPUTS, Reconstruction, Use, Vertices
-from flavtag.selection import Table, select, tabulate
 from flavtag.settings import ChainSettings, Vertexing
-from flavtag.zvres import Cuts, find_vertices
+from flavtag.vertexing.algebra import Doubles, Indices
+from flavtag.vertexing.fitting import VERTEX_COLUMNS
+from flavtag.vertexing.primary import fit_primaries
+from flavtag.vertexing.selection import Table, select, tabulate
+from flavtag.vertexing.zvres import Cuts, find_vertices
 
 _SQUARE = np.array([[3, 4, 6], [4, 5, 7], [6, 7, 8]])
 
 
 @dataclass(frozen=True)
 class Workbench:
-    """The chain's own arrays after its last stage; vertices are rows as in `flavtag.fitting`."""
+    """The chain's own arrays after its last stage; vertices are rows as in `flavtag.vertexing.fitting`."""
 
     events: Events
     settings: ChainSettings

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from flavtag.inputs.variables import JET_QUANTITIES
 from flavtag.results import INPUTS, TAGS
-from flavtag.variables import JET_QUANTITIES
 from nn_core import LoadError, Model, Output, ops
 
 FLAVOURS, CATEGORIES = ("b", "c", "bc"), (1, 2, 3)

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from flavtag.algebra import Singles
+from flavtag.inputs.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
 from flavtag.results import INPUTS, TAGS
-from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
+from flavtag.vertexing.algebra import Singles
 from nn_core import Model, Output, ops
 from nn_core.settings import Strict
 

@@ -15,7 +15,7 @@ from pydantic import JsonValue, ValidationError
 import nn_core
 from flavtag.chain import Workbench, run_chain
 from flavtag.events import Events
-from flavtag.features import track_inputs
+from flavtag.inputs.features import track_inputs
 from flavtag.nets import read_nets
 from flavtag.results import Tagged
 from flavtag.settings import ChainSettings

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from hltml.cert.simulate import simulate as simulate_dqm
     from hltml.cert.train import train as cert_train
     from hltml.demo import demo as run_demo
-    from hltml.flav.compare import compare as flav_compare
-    from hltml.flav.evaluate import evaluate as flav_evaluate
-    from hltml.flav.score import score as flav_score
-    from hltml.flav.simulate import simulate as simulate_flav
-    from hltml.flav.train import train as flav_train
+    from hltml.flavour.compare import compare as flav_compare
+    from hltml.flavour.evaluate import evaluate as flav_evaluate
+    from hltml.flavour.score import score as flav_score
+    from hltml.flavour.simulate import simulate as simulate_flav
+    from hltml.flavour.train import train as flav_train
     from hltml.model.check import check as model_check
     from hltml.model.convert import convert as model_convert
     from hltml.model.info import info as model_info

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import nn_core
-from nn_core.arrays import Data
+from nn_core.runtime.arrays import Data
 
 TOLERANCE = 1e-5
 

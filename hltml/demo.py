@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hltml.report import Report
 from hltml.report.page import PAGE
-from samples.sources import FileSpec
+from samples.io.sources import FileSpec
 
 SYSTEMS = {"tau": "Identifying taus", "flav": "Tagging jets", "cert": "Certifying lumisections"}
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from nn_core.errors import InputError
-from samples.yaml_input import parse_yaml, read_yaml
+from samples.io.yaml_input import parse_yaml, read_yaml
 
 Settings = TypeVar("Settings", bound=BaseModel)
 

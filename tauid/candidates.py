@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import InputError, Ragged
-from nn_core.arrays import stack
 from nn_core.ops import Input
 from nn_core.ragged import offsets_of
+from nn_core.runtime.arrays import stack
 from tauid.derived import Recipe
 from tauid.features import FEATURES
 from tauid.layout import CLUSTERS, INPUT_NAMES, LEADING, PILEUP, PRONGS, PT, SCALARS, group_of, name_of

@@ -11,7 +11,7 @@ import numpy as np
 
 from nn_core import InputError, LoadError, Model, Output, ops
 from nn_core.formats.lwtnn.layers import scaled
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 from tauid import flattening, graph
 from tauid.card import Card
 from tauid.features import FEATURES, Features, model_inputs

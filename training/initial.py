@@ -6,7 +6,7 @@ import numpy as np
 
 from nn_core.ops import Activate, Arithmetic, Dense, LayerNorm, Node, Recurrent, ordered
 from nn_core.ops.node import Array
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "swish")
 

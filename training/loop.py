@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from nn_core import InputError, Model
-from nn_core.description import describe
 from nn_core.ops import Node
+from nn_core.runtime.description import describe
 from training.batches import Feed
 from training.checkpoint import Checkpoint
 from training.device import prepared

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from nn_core import Error
 from nn_core.ops import LINEAR, SIGMOID, Activate, Dense, Node, Softmax
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 
 # From a batch's outputs, shape (n, k), and its float32 targets to the loss of each example, shape (n,).
 LossFunction = Callable[[Tensor, Tensor], Tensor]

@@ -10,7 +10,7 @@ from torch import Tensor
 from nn_core import Error, Ragged
 from nn_core.ops import LINEAR, Activate, Attention, Dense, Node, ordered
 from nn_core.ops.node import Array
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 from training.batches import Batch, Feed
 from training.examples import Examples
 from training.initial import parameters

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datacert.lumiset import LumiSet
 from nn_core.errors import InputError
 from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
-from samples.sources import FileSpec, protect_inputs
+from samples.io.sources import FileSpec, protect_inputs
 
 log = logging.getLogger(__name__)
 

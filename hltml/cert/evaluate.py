@@ -25,7 +25,7 @@ from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.bundled import model_path
 from samples.dqm.lumi_json import read_lumi_json
-from samples.sources import FileSpec, FileSpecs, expand
+from samples.io.sources import FileSpec, FileSpecs, expand
 
 log = logging.getLogger(__name__)
 

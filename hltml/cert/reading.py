@@ -20,7 +20,7 @@ from samples.dqm.lumi_json import read_lumi_json
 from samples.dqm.luminosity import read_luminosity
 from samples.dqm.run_table import stacked
 from samples.dqm.settings import InputSettings
-from samples.sources import FileSpec, naming
+from samples.io.sources import FileSpec, naming
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from datacert.lumiset import LumiSet
 from datacert.verdicts import Range
 from nn_core.errors import InputError
 from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
-from samples.sources import FileSpec, protect_inputs
-from samples.tables import CsvTable, Rows, write_csv
+from samples.io.sources import FileSpec, protect_inputs
+from samples.io.tables import CsvTable, Rows, write_csv
 
 log = logging.getLogger(__name__)
 

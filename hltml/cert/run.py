@@ -18,8 +18,8 @@ from hltml.report import Report
 from hltml.settings import load_settings
 from samples.bundled import model_path
 from samples.dqm.lumi_json import write_lumi_json
-from samples.sources import FileSpec, FileSpecs, expand
-from samples.tables import write_csv
+from samples.io.sources import FileSpec, FileSpecs, expand
+from samples.io.tables import write_csv
 
 log = logging.getLogger(__name__)
 

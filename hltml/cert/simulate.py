@@ -12,10 +12,10 @@ from datacert.lumiset import LumiSet
 from hltml.jobs import Execution, Job
 from hltml.settings import load_settings
 from samples.dqm.lumi_json import write_lumi_json
-from samples.dqm.simulation import SimulatedRun, SimulationSettings, simulate_run
-from samples.dqm.writer import write_parquet
-from samples.sources import FileSpec
-from samples.tables import write_csv
+from samples.io.sources import FileSpec
+from samples.io.tables import write_csv
+from samples.simulation.dqm.runs import SimulatedRun, SimulationSettings, simulate_run
+from samples.simulation.dqm.writer import write_parquet
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job, progress
 from hltml.settings import load_settings
 from samples.dqm.lumi_json import read_lumi_json
-from samples.sources import FileSpec, FileSpecs, expand
+from samples.io.sources import FileSpec, FileSpecs, expand
 from training.cert.recipe import Material, choose_sample, merged, train_on
 from training.cert.settings import CertSettings
 

@@ -53,7 +53,7 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Train a tagger and save it as one ONNX file. Run it again to resume."""
-    from hltml.flav.train import train
+    from hltml.flavour.train import train
 
     train(
         files, output, tagger="lcfi" if tagger is Kind.lcfi else "tracks",
@@ -74,7 +74,7 @@ def score(
     scheduler: Scheduler = None,
 ) -> None:
     """Write each jet's tags to a .root or .parquet file."""
-    from hltml.flav.score import score
+    from hltml.flavour.score import score
 
     score(
         files, model, output,
@@ -94,7 +94,7 @@ def evaluate(
     scheduler: Scheduler = None,
 ) -> None:
     """Report purity against efficiency, mis-tag rates, and the shapes of tags and inputs."""
-    from hltml.flav.evaluate import evaluate
+    from hltml.flavour.evaluate import evaluate
 
     evaluate(
         files,
@@ -124,7 +124,7 @@ def compare(
     scheduler: Scheduler = None,
 ) -> None:
     """Compare two samples of the same events stage by stage, and name the first stage that differs."""
-    from hltml.flav.compare import compare
+    from hltml.flavour.compare import compare
 
     found = compare(
         a,

@@ -19,6 +19,6 @@ def flav(
     scheduler: Scheduler = None,
 ) -> None:
     """Simulate e+e- to quarks in an ILD-like tracker. With one seed, both chains see the same events."""
-    from hltml.flav.simulate import simulate
+    from hltml.flavour.simulate import simulate
 
     simulate(output, chain=chain, energy=energy, events=events, seed=seed, jobs=jobs, scheduler=scheduler)

@@ -15,13 +15,13 @@ from hltml.jobs import executors
 from hltml.jobs.meter import progress
 from hltml.jobs.resume import Finished, Torn, fingerprint
 from nn_core.errors import InputError
-from samples.branch_map import BranchMap
-from samples.sources import CHUNK_ENTRIES, FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
+from samples.io.branch_map import BranchMap
+from samples.io.sources import CHUNK_ENTRIES, FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
 
 if TYPE_CHECKING:
     import distributed
 
-    from samples.reader import Chunk, Source
+    from samples.io.reader import Chunk, Source
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -102,7 +102,7 @@ class Job:
         entries: int = CHUNK_ENTRIES,
     ) -> "list[Chunk]":
         """Open ROOT files, and cut them into chunks that do not depend on where they will run."""
-        from samples.reader import find_source
+        from samples.io.reader import find_source
 
         sources = self.open(partial(find_source, trees=tuple(trees), branches=branches or BranchMap()), files)
         _refuse_repeats(sources)
@@ -130,7 +130,7 @@ class Job:
         The column ``file`` is added: the position of the row's file among the inputs. `watch` sees
         each table, for a summary.
         """
-        from samples.writer import write_tree
+        from samples.io.writer import write_tree
 
         assert self._output is not None
         position = {source: index for index, source in enumerate(dict.fromkeys(c.source for c in chunks))}

@@ -11,7 +11,7 @@ from typing import Any
 import xxhash
 
 from nn_core.errors import Error
-from samples.sources import writing
+from samples.io.sources import writing
 
 _PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "hltml")
 _MAGIC = b"hltml chunk 1\n"

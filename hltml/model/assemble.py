@@ -9,8 +9,8 @@ import numpy as np
 import nn_core
 from nn_core import InputError, Model, ops
 from nn_core.ops.node import Array
-from samples.reader import find_chunks
-from samples.sources import FileSpec, FileSpecs
+from samples.io.reader import find_chunks
+from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
 from tauid import flattening

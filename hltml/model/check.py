@@ -16,9 +16,9 @@ from hltml.model.text import table
 from nn_core import Model, OnnxRuntime, Ragged, ops
 from nn_core.formats import is_onnx
 from nn_core.formats.profiles import Deployed, deployed
-from nn_core.model import Results
 from nn_core.ops.node import Array
-from samples.sources import FileSpec, FileSpecs, expand
+from nn_core.runtime.model import Results
+from samples.io.sources import FileSpec, FileSpecs, expand
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from nn_core import InputError, Model
 from nn_core.atomic import whole, whole_folder
 from nn_core.formats import lcfi, lwtnn, profiles
 from nn_core.onnx.write import to_onnx
-from samples.sources import FileSpec, FileSpecs, expand, protect_inputs, writing
+from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs, writing
 
 log = logging.getLogger(__name__)
 

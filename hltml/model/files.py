@@ -6,7 +6,7 @@ from pathlib import Path
 import nn_core
 from nn_core import InputError, LoadError, Model
 from samples.bundled import bundled
-from samples.sources import FileSpec
+from samples.io.sources import FileSpec
 from tauid.layout import ProngClass
 
 BUNDLED = {

@@ -7,12 +7,12 @@ import numpy as np
 
 from hltml.model.cases import Inputs, Maker, chosen
 from nn_core import InputError, Model
-from nn_core.arrays import gather
 from nn_core.ops.node import Array
-from samples.branch_map import load_branch_map
-from samples.fields import Field
-from samples.reader import find_source
-from samples.sources import FileSpec, naming
+from nn_core.runtime.arrays import gather
+from samples.io.branch_map import load_branch_map
+from samples.io.fields import Field
+from samples.io.reader import find_source
+from samples.io.sources import FileSpec, naming
 
 
 def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
@@ -79,7 +79,7 @@ def _columns(model: Model, file: str, most: int, branches: FileSpec | None) -> I
     wanted = {n.name: {v: f"{n.name}.{v}" if names[v] > 1 else v for v in n.variables} for n in nodes}
     columns = [column for own in wanted.values() for column in own.values()]
     if Path(file).suffix.lower() in (".csv", ".tsv", ".txt"):
-        from samples.tables import CsvTable
+        from samples.io.tables import CsvTable
 
         if sequences := [node.name for node in nodes if node.sequence]:
             raise InputError(f"{file}: a table cannot hold the sequence {sequences[0]!r}; give a ROOT file")

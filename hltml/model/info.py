@@ -8,7 +8,7 @@ import numpy as np
 from hltml.model.files import load
 from hltml.model.text import listed, table
 from nn_core import Model, ops
-from samples.sources import FileSpec
+from samples.io.sources import FileSpec
 from tauid import working_points
 from tauid.card import KEY, Card
 

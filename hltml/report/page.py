@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from hltml.report import blocks, plots
 from nn_core.atomic import whole_folder
 from nn_core.errors import InputError
-from samples.sources import FileSpec, protect_inputs, writing
+from samples.io.sources import FileSpec, protect_inputs, writing
 
 FORMAT_VERSION = 1
 PAGE, METRICS, PLOTS = "report.html", "metrics.json", "plots"

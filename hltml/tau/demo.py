@@ -9,8 +9,8 @@ from hltml.report import Report
 from hltml.tau.evaluate import EvaluationSettings, study, write
 from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier
 from hltml.tau.score import score
-from samples.branch_map import BranchMap
 from samples.bundled import bundled
+from samples.io.branch_map import BranchMap
 from samples.tau import ntuple
 
 

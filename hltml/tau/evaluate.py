@@ -17,7 +17,7 @@ from hltml.tau.tally import Counter, Key, Tally, added
 from nn_core import InputError
 from nn_core.settings import Strict
 from samples.bundled import model_path
-from samples.sources import FileSpec, FileSpecs
+from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection
 from tauid.identifier import Identifier

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from hltml.jobs import Job
 from hltml.tau.roles import check_roles
-from samples.branch_map import BranchMap
 from samples.bundled import model_path
-from samples.reader import Source
-from samples.sources import FileSpec, FileSpecs
+from samples.io.branch_map import BranchMap
+from samples.io.reader import Source
+from samples.io.sources import FileSpec, FileSpecs
 from samples.tau.labelled import Sample, fingerprint
 from samples.tau.ntuple import TREES
 from tauid.card import Card

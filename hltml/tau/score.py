@@ -10,8 +10,8 @@ from hltml.jobs import Execution, Job
 from hltml.tau.inputs import DEMO_MODEL, load_identifier
 from nn_core import InputError
 from samples.bundled import model_path
-from samples.reader import Chunk
-from samples.sources import FileSpec, FileSpecs
+from samples.io.reader import Chunk
+from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from tauid.identifier import Choice, Identifier, Scores
 from tauid.layout import Decider

@@ -10,10 +10,11 @@ import numpy as np
 from hltml.jobs import Execution, Job
 from hltml.settings import load_settings
 from nn_core.errors import InputError
-from samples.sources import FileSpec
-from samples.tau import ntuple, simulation
-from samples.tau.settings import SimulationSettings
-from samples.writer import write_tree
+from samples.io.sources import FileSpec
+from samples.io.writer import write_tree
+from samples.simulation.tau import candidates as simulation
+from samples.simulation.tau.settings import SimulationSettings
+from samples.tau import ntuple
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.metrics import Histogram, score_edges
-from samples.reader import Source
+from samples.io.reader import Source
 from samples.tau.labelled import Labelled, Sample, Selection, read_labelled
 from tauid import working_points
 from tauid.identifier import Identifier

@@ -12,7 +12,7 @@ from hltml.settings import load_settings
 from hltml.tau.inputs import labelled_chunks, paths
 from nn_core import InputError
 from nn_core.atomic import whole
-from samples.sources import FileSpec, FileSpecs, protect_inputs, writing
+from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.identifier import Identifier

@@ -7,7 +7,7 @@ from pathlib import Path
 from nn_core.atomic import whole
 from nn_core.errors import LoadError
 from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
-from nn_core.model import Model
+from nn_core.runtime.model import Model
 
 # Every ONNX file starts with the tag of its IR version, which is no character of a text.
 _ONNX = b"\x08"

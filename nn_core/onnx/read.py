@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from nn_core.description import assemble
 from nn_core.errors import LoadError
-from nn_core.model import Model
 from nn_core.onnx.seal import ATTRIBUTES, DIGEST, FORMAT_VERSION, GRAPH, VERSION, digest, properties
 from nn_core.ops.node import Array
+from nn_core.runtime.description import assemble
+from nn_core.runtime.model import Model
 
 if TYPE_CHECKING:
     from onnx import GraphProto, NodeProto

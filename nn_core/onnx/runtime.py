@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nn_core.arrays import Data, gather
-from nn_core.model import Model, Results
 from nn_core.ops.node import Array
 from nn_core.ragged import Ragged, offsets_of
+from nn_core.runtime.arrays import Data, gather
+from nn_core.runtime.model import Model, Results
 
 
 class OnnxRuntime:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from nn_core.description import array_name
 from nn_core.ops.inputs import Input
 from nn_core.ops.node import Array, Node, ordered
+from nn_core.runtime.description import array_name
 
 
 @dataclass

@@ -10,9 +10,9 @@ import numpy as np
 from nn_core.ops.node import Array, Node
 
 if TYPE_CHECKING:
-    from nn_core.evaluation import Evaluation
     from nn_core.onnx.scope import Scope
-    from nn_core.plan import Slot, Stage
+    from nn_core.runtime.plan import Slot, Stage
+    from nn_core.runtime.reference import Evaluation
 
 
 @dataclass(frozen=True)

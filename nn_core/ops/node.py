@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from nn_core.errors import LoadError
 
 if TYPE_CHECKING:
-    from nn_core.evaluation import Evaluation
     from nn_core.onnx.scope import Scope
     from nn_core.ops.inputs import Input
-    from nn_core.plan import Slot, Stage
+    from nn_core.runtime.plan import Slot, Stage
+    from nn_core.runtime.reference import Evaluation
 
 Array = NDArray[Any]
 

@@ -11,10 +11,10 @@ from nn_core.ops.columns import Select
 from nn_core.ops.node import Array, Node
 
 if TYPE_CHECKING:
-    from nn_core.evaluation import Evaluation
     from nn_core.onnx.scope import Scope
     from nn_core.ops.inputs import Input
-    from nn_core.plan import Slot, Stage
+    from nn_core.runtime.plan import Slot, Stage
+    from nn_core.runtime.reference import Evaluation
 
 
 _FUNCTIONS = ("identity", "log10", "tanh")

@@ -1,1 +1,1 @@
-"""Per-lumisection DQM histograms and what goes with them: reading their files, and simulating them."""
+"""The files of per-lumisection DQM histograms, and what goes with them."""

@@ -15,7 +15,7 @@ from datacert.histograms import MAX_BINS
 from nn_core.errors import InputError
 from nn_core.ragged import offsets_of
 from samples.dqm.rows import AXES, BLOCK_VALUES, COLUMNS, NOT_COUNTS, Rows, full_name
-from samples.numerals import is_plain
+from samples.io.numerals import is_plain
 
 PIECE_VALUES = 50_000_000
 """About how many bins make one chunk of a job."""

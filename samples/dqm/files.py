@@ -15,7 +15,7 @@ from nn_core.errors import InputError
 from samples.dqm import arrow, dqmio, run_table, text
 from samples.dqm.rows import Rows, Wanted
 from samples.dqm.settings import InputSettings
-from samples.sources import FileSpecs, expand, is_url, naming, open_root, split_tree
+from samples.io.sources import FileSpecs, expand, is_url, naming, open_root, split_tree
 
 Form = Literal["csv", "parquet", "json", "dqmio"]
 _SIGNATURES: dict[bytes, Form] = {b"root": "dqmio", b"PAR1": "parquet", b"{": "json", b"[": "json"}

@@ -8,7 +8,7 @@ from pathlib import Path
 from datacert.lumiset import WHOLE_RUN, LumiSet
 from nn_core.atomic import whole
 from nn_core.errors import InputError
-from samples.sources import FileSpec, naming, writing
+from samples.io.sources import FileSpec, naming, writing
 
 MAX_BYTES = 100_000_000
 LAYOUT = '{"297050": [[12, 137], [193, 776]], ...}'

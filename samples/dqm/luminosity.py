@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from datacert.conditions import Luminosity
 from nn_core.errors import InputError
-from samples import numerals
-from samples.sources import FileSpec, naming
-from samples.tables import CsvTable, Rows
+from samples.io import numerals
+from samples.io.sources import FileSpec, naming
+from samples.io.tables import CsvTable, Rows
 
 LUMISECTION_SECONDS = 2**18 / 11245.5
 _INVERSE_MICROBARNS = {"b": 1e-6, "mb": 1e-3, "ub": 1.0, "nb": 1e3, "pb": 1e6, "fb": 1e9, "ab": 1e12}

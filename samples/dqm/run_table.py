@@ -12,7 +12,7 @@ from datacert.runs import Integers
 from nn_core.errors import InputError
 from samples.dqm.arrow import known_columns
 from samples.dqm.settings import InputSettings
-from samples.tables import CsvTable
+from samples.io.tables import CsvTable
 
 PER_LUMISECTION = ("lumi", "histo", "data", "hname")
 """Columns that a table of runs does not have."""

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.errors import InputError
-from samples import tables
 from samples.dqm.arrow import flattened, parse_lists, require_columns
 from samples.dqm.rows import AXES, COLUMNS, NOT_COUNTS, Rows, Wanted, full_name
-from samples.sources import is_url
+from samples.io import tables
+from samples.io.sources import is_url
 
 UNNAMED = "histogram"
 """The name of the one histogram in a table of bins that has no column of names."""

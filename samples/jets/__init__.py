@@ -1,1 +1,1 @@
-"""Jets with their tracks: read from our ntuple, Delphes or EDM4hep, or simulated."""
+"""Jets with their tracks, from our ntuple, Delphes or EDM4hep."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from flavtag.events import Events, Floats, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
-from samples.column import Column
-from samples.fields import Field
+from samples.io.column import Column
+from samples.io.fields import Field
+from samples.io.reader import Chunk
 from samples.jets.field import implied_field
 from samples.jets.podio import events_of
 from samples.jets.settings import InputSettings
-from samples.reader import Chunk
 
 TREE = "Delphes"
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from flavtag.events import Events, Floats, Integers, Jets, Neutrals, Tracks
 from nn_core.errors import InputError
-from samples.column import Column
-from samples.fields import Field
+from samples.io.column import Column
+from samples.io.fields import Field
+from samples.io.reader import Chunk
 from samples.jets.field import implied_field
 from samples.jets.podio import Relation, events_of, members
 from samples.jets.settings import InputSettings
 from samples.jets.truth import Generated, match_flavour
-from samples.reader import Chunk
 
 # The usual names, in order of preference, and a member that tells a collection of each kind.
 _USUAL = {

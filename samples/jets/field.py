@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from flavtag.events import GEV_PER_TESLA_MM, Floats
 from nn_core.errors import InputError
+from samples.io.reader import Chunk
 from samples.jets.quantities import ENERGY, OMEGA
-from samples.reader import Chunk
 
 _FIRST_ENTRIES = 100
 

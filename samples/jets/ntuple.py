@@ -5,13 +5,13 @@ import numpy as np
 
 from flavtag.events import Events, Integers
 from flavtag.layout import HITS, from_awkward, to_awkward
-from samples.column import Column
-from samples.fields import Field
+from samples.io.column import Column
+from samples.io.fields import Field
+from samples.io.reader import Chunk
+from samples.io.sources import naming
 from samples.jets.field import missing_field
 from samples.jets.quantities import COVARIANCE, HELIX, MOMENTUM
 from samples.jets.settings import InputSettings
-from samples.reader import Chunk
-from samples.sources import naming
 
 TREE = "events"
 

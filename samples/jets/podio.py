@@ -6,9 +6,9 @@ import numpy as np
 
 from flavtag.events import Integers
 from nn_core.errors import InputError
-from samples.column import Column
-from samples.fields import Field
-from samples.reader import Chunk
+from samples.io.column import Column
+from samples.io.fields import Field
+from samples.io.reader import Chunk
 
 
 def events_of(column: Column) -> Integers:

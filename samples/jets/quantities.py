@@ -7,8 +7,8 @@ import numpy as np
 
 from flavtag import layout
 from flavtag.events import Events, Floats
-from samples.branch_map import BranchMap
-from samples.fields import Field
+from samples.io.branch_map import BranchMap
+from samples.io.fields import Field
 
 _LENGTH_POWERS = (1, 0, -1, 1, 0)
 _UNITS = {2: "mm^2", 1: "mm", 0: "", -1: "1/mm", -2: "1/mm^2"}

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from flavtag.events import Events
 from nn_core.errors import InputError
-from samples.fields import Field
+from samples.io.fields import Field
+from samples.io.reader import Chunk
 from samples.jets import delphes, edm4hep, ntuple
 from samples.jets.conventions import check_filled, check_signs
 from samples.jets.quantities import in_our_units
 from samples.jets.sanity import JUDGED_EVENTS, check_tracks
 from samples.jets.settings import InputSettings
-from samples.reader import Chunk
 
 __all__ = [
     "CHUNK_ENTRIES",

@@ -1,1 +1,1 @@
-"""Tau candidates: from ntuples, from Delphes, and from our own simulation."""
+"""Tau candidates from ntuples and from Delphes."""

@@ -6,9 +6,9 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from samples.column import Column
-from samples.fields import Field
-from samples.reader import Chunk
+from samples.io.column import Column
+from samples.io.fields import Field
+from samples.io.reader import Chunk
 from tauid.association import build_candidates
 from tauid.regions import AXIS, CELL, CLUSTER, TRACK, Groups, Records, Regions
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from nn_core.settings import Strict
-from samples.reader import Chunk
+from samples.io.reader import Chunk
 from samples.tau.ntuple import read_chunk
 from tauid.candidates import Candidates
 from tauid.layout import ETA, EVENT, MATCHED, PRONGS, PT, WEIGHT

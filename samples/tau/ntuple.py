@@ -8,10 +8,10 @@ import awkward as ak
 import numpy as np
 
 from nn_core import InputError
-from samples.branch_map import BranchMap, load_branch_map
-from samples.fields import Field
-from samples.reader import Chunk, find_chunks
-from samples.sources import FileSpecs, naming
+from samples.io.branch_map import BranchMap, load_branch_map
+from samples.io.fields import Field
+from samples.io.reader import Chunk, find_chunks
+from samples.io.sources import FileSpecs, naming
 from tauid import derived
 from tauid.candidates import SURELY_SOME, Candidates, assemble
 from tauid.features import FEATURES
@@ -109,6 +109,6 @@ def read(files: FileSpecs, branches: str | PathLike[str] | None = None) -> ak.Ar
 
 
 def branches(candidates: ak.Array) -> dict[str, ak.Array]:
-    """Candidates as `samples.writer.write_tree` takes them, with ``separator="."``."""
+    """Candidates as `samples.io.writer.write_tree` takes them, with ``separator="."``."""
     groups = {name: group for group, name in INPUT_NAMES.items() if group != SCALARS}
     return {groups.get(name, f"{SCALARS}.{name}"): candidates[name] for name in candidates.fields}

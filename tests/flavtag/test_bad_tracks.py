@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from flavtag import Neutrals, reconstruct
 from flavtag.results import Use
-from hltml.flav.models import load_tagger
+from hltml.flavour.models import load_tagger
 from nn_core import InputError
 from support.toy_jets import AXIS, event_of, prompt, spray, with_tracks
 

@@ -5,8 +5,8 @@ import pytest
 
 from flavtag import ChainSettings, Neutrals
 from flavtag.chain import run_chain
-from flavtag.features import track_inputs
-from flavtag.variables import JET_QUANTITIES, TRACK_QUANTITIES
+from flavtag.inputs.features import track_inputs
+from flavtag.inputs.variables import JET_QUANTITIES, TRACK_QUANTITIES
 from nn_core import InputError
 from support.toy_jets import AXIS, Particle, event_of, prompt, spray, two_body, with_tracks
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 from flavtag import ChainSettings, reconstruct
-from flavtag.resolution import EDGES, fit_resolution
+from flavtag.inputs.resolution import EDGES, fit_resolution
 from flavtag.results import INPUTS, Use
 from flavtag.settings import Resolution
 from nn_core import InputError

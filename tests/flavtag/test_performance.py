@@ -5,9 +5,9 @@ import pytest
 from sklearn.metrics import precision_recall_curve, roc_auc_score
 
 from flavtag.chain import reconstruct
-from flavtag.comparison import GROUPS, distances, purity_difference
-from flavtag.performance import Census, Selection
 from flavtag.results import Tagged
+from flavtag.validation.comparison import GROUPS, distances, purity_difference
+from flavtag.validation.performance import Census, Selection
 from support.jets import MARLIN, read
 
 

@@ -10,7 +10,7 @@ import nn_core
 from flavtag import Tagger
 from flavtag.layout import from_awkward
 from flavtag.nets import nets
-from hltml.flav.models import load_tagger
+from hltml.flavour.models import load_tagger
 from nn_core import InputError, LoadError, Model
 from nn_core.formats import lcfi
 from samples.bundled import bundled

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nn_core import InputError
-from samples.fields import Field
-from samples.reader import find_chunks
+from samples.io.fields import Field
+from samples.io.reader import find_chunks
 
 FILE = Path(__file__).parent / "data" / "written_by_root.root"
 LISTS = [[10 * i + j for j in range(i % 5)] for i in range(300)]

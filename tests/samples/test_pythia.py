@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nn_core import InputError
-from samples.pythia import Generator
+from samples.simulation.pythia import Generator
 
 Z_PEAK = ["Beams:idA = 11", "Beams:idB = -11", "Beams:eCM = 91.2", "PDF:lepton = off"]
 Z_PEAK += ["WeakSingleBoson:ffbar2gmZ = on", "23:onMode = off", "23:onIfAny = 1 2 3 4 5"]

@@ -10,9 +10,9 @@ import pytest
 import uproot
 
 from nn_core import InputError
-from samples.branch_map import load_branch_map
-from samples.fields import Field
-from samples.reader import find_chunks
+from samples.io.branch_map import load_branch_map
+from samples.io.fields import Field
+from samples.io.reader import find_chunks
 
 PT = Field("TauJets.pt", ("tau_pt",), "MeV", typical=(4e3, 7e6))
 D0 = Field("TauTracks.d0", ("TauTracks.d0TJVA",), "mm", typical=(0.008, 5))
@@ -85,7 +85,7 @@ def test_an_rntuple_is_cut_at_its_clusters_and_reads_across_them(tmp_path):
 
 
 def test_an_rntuple_cluster_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr("samples.trees.MAX_BYTES", PTS.nbytes - 1)
+    monkeypatch.setattr("samples.io.trees.MAX_BYTES", PTS.nbytes - 1)
     with pytest.raises(InputError, match="one cluster of tau_pt would decompress to more than the limit"):
         find_chunks(write(tmp_path / "a.root", {"tau_pt": PTS}, rntuple=True))
 

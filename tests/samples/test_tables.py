@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nn_core import InputError
-from samples import numerals, tables
-from samples.tables import CsvTable, write_csv
+from samples.io import numerals, tables
+from samples.io.tables import CsvTable, write_csv
 
 COLUMNS = {"run": ("fromrun",), "value": (), "name": ()}
 

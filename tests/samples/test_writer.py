@@ -7,7 +7,7 @@ import pytest
 import uproot
 
 from nn_core import InputError
-from samples.writer import write_tree
+from samples.io.writer import write_tree
 
 TRACKS = ak.zip({"pt": ak.Array([[1.0, 2.0], [], [3.0]]), "hits": ak.Array([[7, 8], [], [9]])})
 TABLE = {"entry": np.arange(3), "passed": np.array([True, False, True]), "Track": TRACKS}

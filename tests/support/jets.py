@@ -5,10 +5,10 @@ from functools import cache
 import awkward as ak
 import uproot
 
-from samples.branch_map import load_branch_map
 from samples.bundled import bundled
+from samples.io.branch_map import load_branch_map
+from samples.io.reader import find_chunks
 from samples.jets.reader import FIELDS, TREES, InputSettings, read_events
-from samples.reader import find_chunks
 
 SGV, MARLIN = bundled("jets_sgv.root"), bundled("jets_marlin.root")
 

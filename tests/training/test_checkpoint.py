@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nn_core import InputError, ops
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 from support.networks_to_train import all_weights, small_classifier, small_sample
 from training.checkpoint import Checkpoint
 from training.loop import fit

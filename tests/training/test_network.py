@@ -4,7 +4,7 @@ import torch
 
 import nn_core
 from nn_core import Model, Ragged, ops
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 from support import graphs
 from support.networks_to_train import all_weights, small_classifier, small_sample
 from training.batches import Feed

@@ -14,7 +14,7 @@ from flavtag import nets, network
 from flavtag.results import INPUTS
 from flavtag.tagger import NetworkInputs, with_chain
 from nn_core import InputError, Model, Output, Ragged, ops
-from nn_core.rewrite import rewritten
+from nn_core.ops.rewrite import rewritten
 from training.examples import Examples
 from training.flavour.sample import JetSample
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings

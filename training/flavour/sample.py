@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from flavtag.chain import run_chain
 from flavtag.events import LIGHT, B, C, Events
-from flavtag.resolution import count_negative
+from flavtag.inputs.resolution import count_negative
 from flavtag.tagger import NetworkInputs, network_inputs
 from nn_core import InputError
+from samples.io.reader import Chunk
+from samples.io.sources import naming
 from samples.jets.reader import read_bookkeeping, read_events
-from samples.reader import Chunk
-from samples.sources import naming
 from training.cache import Table
 from training.examples import Examples
 from training.flavour.seen import parts

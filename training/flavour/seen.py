@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Model
+from samples.io.reader import Chunk
 from samples.jets.reader import InputSettings, peek, read_bookkeeping
-from samples.reader import Chunk
 from training.splits import Part, Split
 
 _FINGERPRINTED_EVENTS = 10

@@ -18,7 +18,7 @@ from hltml.tau.trigger.settings import TriggerSettings
 from hltml.tau.trigger.tally import Counter, Tally
 from nn_core import InputError
 from samples.bundled import model_path
-from samples.sources import FileSpec, FileSpecs
+from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.energy_scale import EnergyScale

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import InputError
-from samples.reader import Chunk, Source
+from samples.io.reader import Chunk, Source
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
 from tauid.candidates import Candidates

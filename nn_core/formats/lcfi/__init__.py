@@ -6,8 +6,8 @@ from nn_core.formats.lcfi.net import Net
 from nn_core.formats.lcfi.syntax import from_text, from_xml, to_xml
 from nn_core.formats.lcfi.tracing import trace
 from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
-from nn_core.model import Model
 from nn_core.ops import Input, Node, Variable
+from nn_core.runtime.model import Model
 
 __all__ = ["attach", "from_text", "from_xml", "model_of", "read", "write", "xml_of"]
 

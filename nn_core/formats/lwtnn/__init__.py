@@ -6,7 +6,7 @@ from nn_core.atomic import whole
 from nn_core.formats.lwtnn.graph import from_json
 from nn_core.formats.lwtnn.writer import document_of
 from nn_core.formats.source import PathLike, contents, naming, text_of
-from nn_core.model import Model
+from nn_core.runtime.model import Model
 
 __all__ = ["from_json", "json_of", "read", "write"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from nn_core import ops
 from nn_core.errors import InputError
 from nn_core.formats.lwtnn.layers import ACTIVATIONS, CELLS, WITH_ALPHA
-from nn_core.model import Model
+from nn_core.runtime.model import Model
 
 Json = dict[str, object]
 

@@ -11,7 +11,7 @@ from hltml.cert.train import train
 from samples.bundled import bundled
 from samples.dqm.files import read_histograms
 from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
-from samples.dqm.writer import write_parquet
+from samples.simulation.dqm.writer import write_parquet
 from support.dqm import changed, peak, read_rows, write_csv_2017
 
 NAME = r"=cmd|<script>alert(1)</script> $\nope{$"

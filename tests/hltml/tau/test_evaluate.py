@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from hltml.jobs import Job
 from hltml.tau.evaluate import EvaluationSettings, study
-from samples.reader import find_chunks
+from samples.io.reader import find_chunks
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from support.taus import BACKGROUND, SIGNAL, demo, mixed, write

@@ -4,7 +4,7 @@ import pytest
 from hltml.jobs import Job
 from hltml.tau.inputs import labelled_chunks
 from nn_core import InputError
-from samples.branch_map import BranchMap
+from samples.io.branch_map import BranchMap
 from samples.tau import ntuple
 from support.taus import BACKGROUND, SIGNAL, write
 

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from hltml.tau.simulate import simulate
-from samples.tau import ntuple, simulation
+from samples.simulation.tau import candidates as simulation
+from samples.tau import ntuple
 from support.taus import BACKGROUND, SIGNAL, demo
 
 QUICK = ["pool=200"]

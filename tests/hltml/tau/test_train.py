@@ -10,7 +10,7 @@ from hltml.tau.evaluate import EvaluationSettings, study
 from hltml.tau.inputs import labelled_chunks
 from hltml.tau.train import train
 from nn_core import InputError, ops
-from samples.branch_map import BranchMap
+from samples.io.branch_map import BranchMap
 from samples.tau import ntuple
 from support.taus import BACKGROUND, SIGNAL, write
 from tauid import Identifier

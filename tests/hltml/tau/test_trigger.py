@@ -10,8 +10,8 @@ from hltml.settings import load_settings
 from hltml.tau.trigger import calibration, command, trigger
 from hltml.tau.trigger.settings import TriggerSettings
 from nn_core import InputError
+from samples.io.writer import write_tree
 from samples.tau import ntuple
-from samples.writer import write_tree
 from support.taus import BACKGROUND, SIGNAL, demo, write
 from tauid.energy_scale import EnergyScale
 from tauid.records import from_awkward

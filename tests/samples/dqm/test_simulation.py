@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from samples.dqm.simulation import SimulationSettings, simulate_run
+from samples.simulation.dqm.runs import SimulationSettings, simulate_run
 
 
 def test_the_default_has_a_hundred_histograms_in_four_datasets():

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from samples.jets.simulation import marlin, sgv
-from samples.jets.simulation.collisions import convert_photons
-from samples.jets.simulation.particles import Particles
-from samples.jets.simulation.stepping import digitise, kicks
+from samples.simulation.jets import marlin, sgv
+from samples.simulation.jets.collisions import convert_photons
+from samples.simulation.jets.particles import Particles
+from samples.simulation.jets.stepping import digitise, kicks
 
 CHAINS = pytest.mark.parametrize("chain", [sgv, marlin], ids=["sgv", "marlin"])
 COUNT = 3000

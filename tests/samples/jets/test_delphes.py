@@ -5,9 +5,9 @@ import uproot
 
 from flavtag.chain import reconstruct
 from nn_core import InputError
+from samples.io.reader import find_chunks
 from samples.jets.field import momenta
 from samples.jets.reader import TREES, read_events
-from samples.reader import find_chunks
 from support.jets import read
 
 

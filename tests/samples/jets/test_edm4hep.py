@@ -4,9 +4,9 @@ import pytest
 import uproot
 
 from nn_core import InputError
+from samples.io.reader import find_chunks
 from samples.jets.field import momenta
 from samples.jets.reader import TREES, read_events
-from samples.reader import find_chunks
 from support.jets import branches, read, write
 
 HELIX = {"D0": "d0", "phi": "phi", "omega": "omega", "Z0": "z0", "tanLambda": "tanLambda"}

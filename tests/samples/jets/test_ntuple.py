@@ -7,8 +7,8 @@ import pytest
 import uproot
 
 from nn_core import InputError
+from samples.io.reader import find_chunks
 from samples.jets.reader import TREES, read_bookkeeping, read_events
-from samples.reader import find_chunks
 from support.jets import MARLIN, branches, read, write
 
 FEW = slice(40)

@@ -4,7 +4,7 @@ import pytest
 import uproot
 
 from nn_core import InputError
-from samples.reader import find_chunks
+from samples.io.reader import find_chunks
 from samples.tau import delphes
 from support.taus import write
 

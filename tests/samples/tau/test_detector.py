@@ -2,10 +2,18 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from samples.tau.calorimeter import read_calorimeter
-from samples.tau.cells import region_cells
-from samples.tau.tracker import find_tracks
-from samples.tau.transport import ELECTROMAGNETIC, HADRON, IMPACT, MUON, PARTICLE, impacts, interact
+from samples.simulation.tau.calorimeter import read_calorimeter
+from samples.simulation.tau.cells import region_cells
+from samples.simulation.tau.tracker import find_tracks
+from samples.simulation.tau.transport import (
+    ELECTROMAGNETIC,
+    HADRON,
+    IMPACT,
+    MUON,
+    PARTICLE,
+    impacts,
+    interact,
+)
 from support.regions import groups, one_each, records
 from tauid.regions import AXIS
 

@@ -1,0 +1,1 @@
+"""The taggers' inputs, from a jet's tracks and vertices."""

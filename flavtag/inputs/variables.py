@@ -1,0 +1,175 @@
+"""What the track tagger sees, and the scale on which it sees each quantity.
+
+Only what a detector measures is here: no truth, and no particle identity beyond leptons. Nothing depends
+on the azimuth, on the origin of the coordinates or on the overall sign of the charges.
+"""
+
+import math
+from dataclasses import dataclass
+
+from nn_core.ops import Column
+
+CONES = (0.08, 0.16, 0.3, 0.6)
+"""The radii within which neutral particles are summed, in radians."""
+RAPIDITIES = (1.5, 2.0, 2.5)
+"""Those above which tracks are summed."""
+
+Row = tuple[str, str, *tuple[Column, ...]]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A physical value, and the one or two network inputs of order 1 that are made from it."""
+
+    name: str
+    unit: str
+    views: tuple[Column, ...]
+
+
+def _log(low: float, high: float) -> Column:
+    """The magnitude, from about -1.5 at `low` and below to 1.5 at `high` and above."""
+    bottom, top = math.log10(low), math.log10(high)
+    middle, scale = (bottom + top) / 2, 3 / (top - bottom)
+    return Column(0, absolute=True, high=high, shift=low, function="log10", offset=-middle, scale=scale)
+
+
+def _tanh(size: float) -> Column:
+    return Column(0, factor=1 / size, function="tanh", scale=1.5)
+
+
+def _table(*rows: Row) -> tuple[Quantity, ...]:
+    return tuple(Quantity(name, unit, tuple(views)) for name, unit, *views in rows)
+
+
+def places(quantities: tuple[Quantity, ...], first: str) -> int:
+    """The column at which a group of quantities starts."""
+    return [quantity.name for quantity in quantities].index(first)
+
+
+def _split(axis: str) -> tuple[Row, ...]:
+    """The results of `misses.split_miss`."""
+    return (
+        (f"{axis}_forward", "", _tanh(4), _log(0.5, 300)),
+        (f"{axis}_sideways", "", _log(0.5, 300)),
+        (f"{axis}_crossing", "mm", _tanh(3), _log(0.03, 100)),
+    )
+
+
+_FLAG, _ANGLE, _PT = Column(0), _log(0.005, 1), _log(0.02, 5)
+
+TRACK_QUANTITIES = _table(
+    # Kinematics and identity.
+    ("momentum_fraction", "", _log(1e-3, 1), _tanh(0.4)),
+    ("pt_rel", "GeV", _log(0.03, 10)),
+    ("jet_angle", "rad", _log(0.01, 3)),
+    ("electron", "", _FLAG),
+    ("muon", "", _FLAG),
+    ("selected", "", _FLAG),
+    # Against the primary vertex and the jet axis.
+    ("significance_xy", "", _tanh(4)),
+    ("significance_z", "", _tanh(4)),
+    ("significance_3d", "", _log(0.5, 1000), _tanh(5)),
+    ("impact_3d", "mm", _log(0.003, 100)),
+    ("impact_error", "mm", _log(0.002, 1)),
+    *_split("jet"),
+    ("in_primary_fit", "", _FLAG),
+    # Against the line to the last secondary vertex.
+    ("attached", "", _FLAG),
+    ("chain_fraction", "", _tanh(1.5)),
+    ("chain_significance", "", _log(0.5, 100)),
+    ("nearest_vertex_chi2", "", _log(0.5, 1000)),
+    # The vertex that the track joined.
+    ("in_primary", "", _FLAG),
+    ("in_first", "", _FLAG),
+    ("in_later", "", _FLAG),
+    ("vertex_flight", "mm", _log(0.05, 100)),
+    ("vertex_significance", "", _log(1, 1000)),
+    ("vertex_tracks", "", _tanh(5)),
+    ("vertex_mass", "GeV", _tanh(2.5)),
+    ("vertex_momentum_fraction", "", _tanh(0.6)),
+    ("vertex_missing_pt", "GeV", _tanh(1.5)),
+    ("vertex_charge", "", _tanh(2)),
+    # Two-track vertices with the other displaced tracks.
+    ("v0", "", _FLAG),
+    ("partners", "", _tanh(4)),
+    ("heaviest_pair", "GeV", _tanh(2.5)),
+    ("pair_chi2", "", _tanh(5)),
+    ("pair_mass", "GeV", _tanh(2)),
+    ("pair_flight", "mm", _log(0.05, 300)),
+    ("pair_significance", "", _log(1, 1000)),
+    ("pair_pointing", "rad", _log(0.003, 3)),
+    ("pair_jet_angle", "rad", _log(0.01, 3)),
+    ("pair_charge", "", _FLAG),
+    # Against the axes of `flavtag.inputs.shapes`, and together with other tracks.
+    ("displaced", "", _FLAG),
+    *((f"pt_{axis}", "GeV", _PT) for axis in ("core", "flight", "displaced", "hard")),
+    ("rapidity", "", Column(0, offset=-2, scale=0.7)),
+    *_split("core"),
+    *_split("flight"),
+    ("mass_with_displaced", "GeV", _tanh(3)),
+    ("mass_with_leading", "GeV", _tanh(2)),
+    ("charge_with_leading", "", _FLAG),
+    ("charge_with_displaced", "", _tanh(2)),
+    ("charge_with_jet", "", _tanh(4)),
+)
+
+JET_QUANTITIES = _table(
+    # `results.INPUTS`.
+    ("JointProbRPhi", "", _FLAG, _log(1e-12, 1)),
+    ("JointProbZ", "", _FLAG, _log(1e-12, 1)),
+    ("D0Significance1", "", _tanh(20)),
+    ("D0Significance2", "", _tanh(10)),
+    ("Z0Significance1", "", _tanh(20)),
+    ("Z0Significance2", "", _tanh(10)),
+    ("Momentum1", "GeV", _log(0.5, 200)),
+    ("Momentum2", "GeV", _log(0.5, 200)),
+    ("NumTracksInVertices", "", _tanh(5)),
+    ("DecayLength", "mm", _log(0.05, 100)),
+    ("DecayLengthSignificance", "", _log(1, 1000)),
+    ("RawMomentum", "GeV", _log(1, 300)),
+    ("PTCorrectedMass", "GeV", _tanh(3)),
+    ("SecondaryVertexProbability", "", _FLAG),
+    ("NumVertices", "", Column(0, high=5, offset=-2)),
+    ("JetEnergy", "GeV", _log(5, 500)),
+    # The jet as a whole.
+    ("abs_cos_theta", "", _FLAG),
+    ("n_tracks", "", _log(2, 60)),
+    ("charged_fraction", "", _tanh(1)),
+    ("mass_fraction", "", _log(0.03, 1)),
+    # Sums over displaced tracks that are in no V0: loosely, tightly, and those in secondary vertices.
+    *(
+        row
+        for group in ("loose", "tight", "vertexed")
+        for row in (
+            (f"{group}_tracks", "", _tanh(5)),
+            (f"{group}_mass", "GeV", _tanh(3)),
+            (f"{group}_momentum_fraction", "", _tanh(0.6)),
+            (f"{group}_missing_pt", "GeV", _tanh(1.5)),
+            (f"{group}_abs_charge", "", _tanh(2)),
+        )
+    ),
+    # The momentum flow of `flavtag.inputs.shapes`. "Unseen" is the jet less its tracks.
+    *((f"{axes}_angle", "rad", _ANGLE) for axes in ("core_jet", "flight_core", "flight_jet", "flight_hard")),
+    ("unseen_pt", "GeV", _log(0.1, 20)),
+    ("unseen_pl", "GeV", _tanh(30), _log(2, 300)),
+    *(
+        row
+        for place in range(len(RAPIDITIES))
+        for row in (
+            (f"slice{place}_mass", "GeV", _tanh(4)),
+            (f"slice{place}_energy", "GeV", _log(3, 300)),
+            (f"slice{place}_pt", "GeV", _log(0.03, 5)),
+        )
+    ),
+    *(
+        row
+        for place in range(len(CONES))
+        for row in (
+            (f"cone{place}_neutrals", "", _tanh(6)),
+            (f"cone{place}_energy", "GeV", _log(0.5, 100)),
+            (f"cone{place}_hadron_energy", "GeV", _log(0.5, 100)),
+            (f"cone{place}_mass_with_displaced", "GeV", _tanh(5)),
+            (f"cone{place}_pt_with_displaced", "GeV", _log(0.05, 5)),
+        )
+    ),
+)

@@ -1,0 +1,1 @@
+"""Purity and efficiency, and the comparison of two samples stage by stage."""

@@ -1,0 +1,1 @@
+"""From tracks to the primary vertex and each jet's decay vertices."""

@@ -1,0 +1,161 @@
+"""The pages of ``hltml flav compare``."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from flavtag.events import Floats
+from flavtag.results import TAGS
+from flavtag.validation.comparison import SIGMAS
+from flavtag.validation.performance import FLAVOURS
+from flavtag.validation.stages import OBSERVABLES, STAGES
+from hltml.flavour.compare_verdict import Comparison
+from hltml.flavour.evaluate_report import CURVE, WORKING_POINTS, purity_plot, shape_plot
+from hltml.report import Report, plots
+from nn_core.metrics import Histogram
+
+
+def describe_verdict(report: Report, found: Comparison) -> None:
+    """Add the first stage that differs, and the purity curves."""
+    shared, tolerances = found.shared, found.tolerances
+    report.section("Verdict", " ".join(found.summary()))
+    report.text(
+        f"A is {found.a.name} and B is {found.b.name}. They share {shared.count:,} events, matched by"
+        f" {shared.by}; {shared.unmatched[0]:,} of A and {shared.unmatched[1]:,} of B are left out."
+        f" In A, {found.a.census.losses}. In B, {found.b.census.losses}."
+    )
+    rows = []
+    for stage in STAGES:
+        worst = found.worst(stage)
+        verdict = "differs" if found.reasons(stage) else "agrees" if worst else "too few jets"
+        gap = (worst.observable, worst.flavour, worst.gap, tolerances.of(worst)) if worst else (None,) * 4
+        rows.append([stage, verdict, *gap])
+    report.table(
+        ["Stage", "Verdict", "Worst observable", "Jets", "Gap", "Tolerance"],
+        rows,
+        "A gap is the largest distance between two cumulative distributions. It counts if it is"
+        f" {SIGMAS:g} errors above its tolerance. Errors of differences allow for the events being the same.",
+    )
+    report.metrics |= {
+        "first_difference": found.first_difference,
+        "stages": {stage: found.reasons(stage) for stage in STAGES},
+        "purities_agree": found.purities_agree,
+        "tolerances": tolerances.model_dump(),
+        "events": {"shared": shared.count, "unmatched": shared.unmatched, "matched_by": shared.by},
+        "jets_in_common": found.jets_in_common,
+        "identical_inputs": {"between_models": found.between_models, "from_reference": found.from_reference},
+        "distances": found.distances,
+    }
+    if found.purity_differences:
+        _describe_purities(report, found)
+
+
+def _describe_purities(report: Report, found: Comparison) -> None:
+    report.section("Purity of both chains")
+    sides = {"A": found.a, "B": found.b}
+    curves = {
+        f"{OBSERVABLES[tag].label}, {letter}": (CURVE, side.census.roc(tag).purity_at(CURVE))
+        for tag in found.purity_differences
+        for letter, side in sides.items()
+    }
+    figure = purity_plot(curves, f"A: {found.a.name}\nB: {found.b.name}")
+    report.figure("purity_of_both", _in_pairs(figure))
+
+    rows, report.metrics["purity"] = [], {}
+    for tag, difference in found.purity_differences.items():
+        points = WORKING_POINTS[tag]
+        a, b = (side.census.roc(tag).purity_at(points) for side in sides.values())
+        report.metrics["purity"][tag] = {"efficiency": points, "a": a, "b": b, "difference": difference}
+        rows += [
+            [OBSERVABLES[tag].label, round(100 * point), a[row] * 100, b[row] * 100, difference[row] * 100]
+            for row, point in enumerate(points)
+        ]
+    report.table(["Tag", "Efficiency [%]", "Purity A [%]", "Purity B [%]", "B - A"], rows)
+
+
+def describe_stages(report: Report, found: Comparison) -> None:
+    """Add every observable of every stage, with the two sides overlaid."""
+    for stage in STAGES:
+        why = "; ".join(found.reasons(stage))
+        report.section(stage.capitalize(), f"This stage differs: {why}." if why else "")
+        gaps = [distance for distance in found.distances if distance.stage == stage]
+        for name in dict.fromkeys(distance.observable for distance in gaps):
+            own = [distance for distance in gaps if distance.observable == name]
+            histograms = {
+                f"{distance.flavour}, {letter}": side.census.shapes[name].histogram(
+                    (distance.flavour,) if distance.flavour in FLAVOURS else tuple(FLAVOURS)
+                )
+                for distance in own
+                for letter, side in (("A", found.a), ("B", found.b))
+            }
+            caption = "Gaps: " + ", ".join(f"{distance.flavour} {distance.gap}" for distance in own)
+            differs = any(found.tolerances.excess(distance) > 0 for distance in own)
+            figure = shape_plot(histograms, OBSERVABLES[name], "differs" if differs else "")
+            report.figure(name, _in_pairs(figure), caption)
+
+
+def describe_identical_inputs(report: Report, found: Comparison) -> None:
+    """Add the tags of single jets: A against B, core against reference, and model against model."""
+    a, b = found.a.probe, found.b.probe
+    ours, theirs = a.partners(b)
+    report.section(
+        "Jet by jet", f"The {len(ours):,} jets of the first events that have a partner in the other sample."
+    )
+    report.figure("a_against_b", _scatter(a.tags[ours], b.tags[theirs], "A", "B"))
+
+    tags, reference = np.concatenate([a.tags, b.tags]), np.concatenate([a.reference, b.reference])
+    report.section(
+        "Identical inputs",
+        f"The inputs of {len(tags):,} jets, through the core and through its float64 reference. The tags"
+        f" differ by at most {found.from_reference:.1e}; through the two sides' models, by at most"
+        f" {found.between_models:.1e}. The tolerance is {found.tolerances.tag:g}.",
+    )
+    _add_overlays(report, "core_and_reference", {"core": tags, "reference": reference})
+    if found.between_models > 0:
+        _add_overlays(report, "two_models", {"model of A": a.tags, "model of B": a.crossed})
+
+
+def _add_overlays(report: Report, name: str, tags: Mapping[str, Floats]) -> None:
+    for column, tag in enumerate(TAGS):
+        observable = OBSERVABLES[tag]
+        # A tag of exactly 1 belongs in the last bin.
+        shapes = {
+            label: Histogram.of(np.minimum(values[:, column], 0.999), observable.edges)
+            for label, values in tags.items()
+        }
+        figure = shape_plot(shapes, observable)
+        _restyle(figure, [(0, "-"), (1, "--")])
+        report.figure(f"{name}_{tag}", figure)
+    (first, x), (second, y) = tags.items()
+    report.figure(f"{name}_2d", _scatter(x, y, first, second))
+
+
+def _scatter(x: Floats, y: Floats, x_name: str, y_name: str) -> Figure:
+    """A 2D histogram for each tag."""
+    figure = Figure(figsize=(17.7, 5.2), layout="constrained")
+    for column, (tag, ax) in enumerate(zip(TAGS, figure.subplots(1, len(TAGS)), strict=True)):
+        counts, *edges = np.histogram2d(x[:, column], y[:, column], 50, [(0, 1), (0, 1)])
+        mesh = ax.pcolormesh(*edges, counts.T, norm=LogNorm(1, max(counts.max(), 10)))
+        label = OBSERVABLES[tag].label
+        ax.set(xlabel=f"{label}, {x_name}", ylabel=f"{label}, {y_name}")
+        figure.colorbar(mesh, label="Jets")
+    return figure
+
+
+def _in_pairs(figure: Figure) -> Figure:
+    """Give each consecutive pair of curves one colour, with A solid and B dashed."""
+    _restyle(figure, [(index // 2, "--" if index % 2 else "-") for index in range(len(figure.axes[0].lines))])
+    return figure
+
+
+def _restyle(figure: Figure, styles: list[tuple[int, str]]) -> None:
+    ax = figure.axes[0]
+    legend = ax.get_legend()
+    assert legend is not None
+    for line, band, (colour, dashes) in zip(ax.lines, ax.collections, styles, strict=True):
+        line.set(color=plots.COLOURS[colour], linestyle=dashes)
+        band.set(color=plots.COLOURS[colour], alpha=0.15)
+    names = [text.get_text() for text in legend.get_texts()]
+    ax.legend(ax.lines, names, ncols=(len(names) + 1) // 2, loc="best", columnspacing=1.0, handlelength=1.6)

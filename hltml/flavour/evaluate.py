@@ -1,0 +1,130 @@
+"""``hltml flav evaluate``: how well a model tags a sample with truth."""
+
+import logging
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from flavtag.tagger import Tagger
+from flavtag.validation.performance import Census, Selection
+from hltml.flavour.evaluate_report import describe_inputs, describe_performance
+from hltml.flavour.models import TaggingSettings, load_tagger, model_files
+from hltml.jobs import Execution, Job
+from hltml.report import Report
+from hltml.settings import load_settings
+from nn_core.errors import InputError
+from samples.io.branch_map import load_branch_map
+from samples.io.reader import Chunk, Source
+from samples.io.sources import FileSpec, FileSpecs, naming
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
+from training.flavour.seen import Seen
+
+log = logging.getLogger(__name__)
+
+
+class EvaluateSettings(TaggingSettings):
+    """The settings of ``hltml flav evaluate``."""
+
+    max_cos_theta: float = Field(default=1.0, gt=0, le=1)
+    """Jets closer to the beams are left out."""
+
+
+@dataclass(frozen=True)
+class _Count:
+    tagger: Tagger
+    settings: EvaluateSettings
+    trained_on: tuple[Source, ...]
+
+    def __call__(self, chunk: Chunk) -> Census:
+        events = read_events(chunk, self.settings.input, self.tagger.settings.neutrals)
+        if events.jets.flavour is None:
+            raise InputError(
+                f"{chunk.source.path} has no true flavours (Jet_flavour, Jet.Flavor or generated"
+                " particles), and purities need them. To tag such a file, use `hltml flav score`."
+            )
+        with naming(chunk.source.path):
+            tagged = self.tagger.run(events)
+        weight = read_bookkeeping(chunk).weight
+        group = np.zeros(len(events), np.int64)
+        if chunk.source in self.trained_on:
+            group[~Seen.by(self.tagger.model).held_out(chunk)] = -1
+        return Census.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
+
+
+def training_files(job: Job, chunks: list[Chunk], seen: Seen, settings: InputSettings) -> tuple[Source, ...]:
+    """Those of the chunks' files that the model was trained on."""
+    firsts = [chunk for chunk in chunks if chunk.start == 0]
+    known = job.map(partial(seen.includes, settings), firsts, "recognising training files")
+    return tuple(chunk.source for chunk, found in zip(firsts, known, strict=True) if found)
+
+
+def _take_census(job: Job, chunks: list[Chunk], count: _Count) -> Census:
+    """Tag the chunks and add them up."""
+    census: Census = reduce(operator.add, job.map(count, chunks, "tagging"))
+    if len(census.labelled) < 2:
+        found = ", ".join(f"{count} {name}" for name, count in census.counts.items())
+        raise InputError(
+            f"purities need jets of at least two flavours, with positive weight. The input has {found}."
+            " Add files of the others; flavours are 5 for b, 4 for c and 1 for light jets."
+        )
+    return census
+
+
+def evaluate(
+    files: FileSpecs,
+    model: FileSpec,
+    output: FileSpec,
+    *,
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Census:
+    """Write a report of purities, mis-tag rates and shapes into the folder `output`.
+
+    Parameters
+    ----------
+    model
+        A model file, a folder of the nine LCFI nets, ``"demo"`` or ``"demo-lcfi"``.
+    config, overrides
+        A YAML file of `EvaluateSettings`, and single ones such as ``"max_cos_theta=0.9"``.
+
+    Returns
+    -------
+    Census
+        The sums behind the report; ``.roc("btag")`` gives a curve.
+    """
+    settings = load_settings(EvaluateSettings, config, overrides)
+    tagger, inputs = load_tagger(model, settings.chain), [*model_files(model), config, branches]
+    report = Report(output, "Flavour tagging", inputs)
+    with Job(output, Execution(jobs, scheduler), inputs) as job:
+        chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
+        seen = Seen.by(tagger.model)
+        trained_on = training_files(job, chunks, seen, settings.input)
+        note = (
+            f"The model was trained on {len(trained_on)} of these files. Of those, only the"
+            f" {seen.split.test:.0%} of events that it held out (split.test) are used."
+        )
+        if trained_on:
+            log.warning(note)
+        census = _take_census(job, chunks, _Count(tagger, settings, trained_on))
+        with report:
+            report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
+            if trained_on:
+                report.text(note)
+            describe_performance(report, census)
+            describe_inputs(report, census)
+    log.info("Evaluated %s jets; %s.", f"{census.jets.sum():,}", census.losses)
+    return census
+
+
+def sample_name(chunks: list[Chunk]) -> str:
+    """A short name for the files that these chunks come from."""
+    first, *others = dict.fromkeys(chunk.source.path for chunk in chunks)
+    return Path(first).name + (f" and {len(others)} more" if others else "")

@@ -1,0 +1,109 @@
+"""The pages of ``hltml flav evaluate``."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from flavtag.validation.performance import CLASSES, Census
+from flavtag.validation.stages import OBSERVABLES, Observable
+from hltml.report import Report, plots
+from nn_core.metrics import Estimate, Histogram
+
+CURVE = np.linspace(0.1, 1, 91)
+WORKING_POINTS = {"btag": (0.5, 0.6, 0.7, 0.8, 0.9), "ctag": (0.3, 0.4, 0.5, 0.6), "bctag": (0.5, 0.7, 0.9)}
+"""The efficiencies at which tables are given."""
+
+
+def tags_with_truth(census: Census) -> list[str]:
+    """The tags for which a sample has both signal and background."""
+    present = set(census.judged)
+    return [tag for tag, (signal, others) in CLASSES.items() if signal in present and present & set(others)]
+
+
+def describe_performance(report: Report, census: Census) -> None:
+    """Add purities, mis-tag rates and the tags' shapes."""
+    counts = ", ".join(f"{count:,} {name}" for name, count in census.counts.items())
+    report.section(
+        "Purity and efficiency",
+        f"Jets: {counts}. {census.losses}. An untagged jet counts as failing every cut."
+        " Purities are for this sample's mix of flavours, and the bc tag picks c against b alone.",
+    )
+    tags = tags_with_truth(census)
+    purities = {OBSERVABLES[tag].label: (CURVE, census.roc(tag).purity_at(CURVE)) for tag in tags}
+    report.figure("purity", purity_plot(purities))
+    report.metrics |= {"jets": census.counts, "untagged_jets": census.untagged}
+    rates = {tag: _add_mistags(report, census, tag) for tag in tags}
+
+    rows = []
+    for tag in tags:
+        roc, points = census.roc(tag), WORKING_POINTS[tag]
+        cuts, purity = roc.threshold_at(points), roc.purity_at(points)
+        report.metrics[tag] = {
+            "auc": roc.auc(),
+            "efficiency": points,
+            "cut": cuts,
+            "purity": purity,
+            "mistag": rates[tag],
+        }
+        for row, point in enumerate(points):
+            passing = (
+                rates[tag][name][row] * 100 if name in rates[tag] else None for name in census.labelled
+            )
+            rows.append([OBSERVABLES[tag].label, round(100 * point), cuts[row], purity[row] * 100, *passing])
+    passes = (f"{name} passes [%]" for name in census.labelled)
+    report.table(["Tag", "Efficiency [%]", "Cut", "Purity [%]", *passes], rows)
+    report.table(["Tag", "AUC"], [[OBSERVABLES[tag].label, report.metrics[tag]["auc"]] for tag in tags])
+
+    report.section("Tags and vertices")
+    for name in (*CLASSES, "NumVertices"):
+        _add_shapes(report, census, OBSERVABLES[name])
+    shares = {name: census.vertex_shares(name) for name in census.labelled}
+    report.metrics["vertex_shares"] = shares
+    report.table(
+        ["Flavour", "1 vertex [%]", "2 vertices [%]", "3 or more [%]"],
+        [[name, *(share[column] * 100 for column in range(3))] for name, share in shares.items()],
+    )
+
+
+def describe_inputs(report: Report, census: Census) -> None:
+    """Add the shape of each tag input."""
+    report.section(
+        "Inputs", "The outer bins include what lies beyond them, such as the marks of a missing track."
+    )
+    for observable in OBSERVABLES.values():
+        if observable.stage == "inputs":
+            _add_shapes(report, census, observable)
+
+
+def purity_plot(curves: Mapping[str, tuple[np.typing.ArrayLike, Estimate]], title: str = "") -> Figure:
+    """Purity against efficiency, on the whole unit square."""
+    figure = plots.curves(curves, "Efficiency", "Purity", title=title)
+    figure.axes[0].set(ylim=(0, 1.04))
+    return figure
+
+
+def shape_plot(histograms: Mapping[str, Histogram], observable: Observable, title: str = "") -> Figure:
+    """Shapes on the axes that suit the observable."""
+    steps = np.diff(observable.edges)
+    even, counts = bool(np.allclose(steps, steps[0])), observable.edges[0] % 1 == 0.5
+    figure = plots.shapes(histograms, observable.label, title=title, log=even and not counts)
+    if not even:
+        figure.axes[0].set_xscale("log")
+    return figure
+
+
+def _add_mistags(report: Report, census: Census, tag: str) -> dict[str, Estimate]:
+    signal, backgrounds = CLASSES[tag]
+    rocs = {name: census.roc(tag, name) for name in backgrounds if name in census.labelled}
+    curves = {f"{name} jets": (CURVE, roc.mistag_at(CURVE)) for name, roc in rocs.items()}
+    title = OBSERVABLES[tag].label
+    report.figure(
+        f"mistag_{tag}", plots.curves(curves, f"{signal} efficiency", "Mis-tag rate", title=title, log=True)
+    )
+    return {name: roc.mistag_at(WORKING_POINTS[tag]) for name, roc in rocs.items()}
+
+
+def _add_shapes(report: Report, census: Census, observable: Observable) -> None:
+    histograms = {name: census.shapes[observable.name].histogram((name,)) for name in census.labelled}
+    report.figure(observable.name, shape_plot(histograms, observable))

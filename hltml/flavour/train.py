@@ -1,0 +1,106 @@
+"""``hltml flav train``: from jet files with truth to one ONNX file."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+import nn_core
+from flavtag import Tagger
+from flavtag.inputs.resolution import fit_resolution
+from hltml.jobs import Execution, Job
+from hltml.jobs.epochs import epoch_meter
+from hltml.settings import load_settings
+from nn_core import InputError
+from nn_core.atomic import whole
+from samples.io.branch_map import load_branch_map
+from samples.io.reader import Chunk
+from samples.io.sources import FileSpec, FileSpecs, protect_inputs
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
+from training.cache import Cache
+from training.flavour.recipe import Recipe
+from training.flavour.sample import JetSample, labelled_jets, significances
+from training.flavour.seen import fingerprint
+from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
+
+log = logging.getLogger(__name__)
+
+_KINDS: dict[str, type[FlavourSettings]] = {"tracks": TrackSettings, "lcfi": NetSettings}
+
+
+def train(
+    files: FileSpecs,
+    output: FileSpec,
+    *,
+    tagger: Literal["tracks", "lcfi"] = "tracks",
+    config: FileSpec | None = None,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Tagger:
+    """Fit the impact-parameter resolution, train a tagger, and save both as one ONNX file.
+
+    If it is interrupted, the same call goes on from the last finished epoch.
+
+    Parameters
+    ----------
+    files : each ``path.root``, ``path.root:tree``, a glob or a URL
+    output : the model file. The cache of jets and the checkpoints lie beside it during training.
+    tagger : the network over all tracks, or LCFIVertex's nine nets
+    config, overrides : a YAML file of settings, and single ones such as ``"training.epochs=10"``
+    branches : a YAML file of branch names and units
+    jobs, scheduler : where the chain runs: on local cores, or on a Dask scheduler
+    """
+    if tagger not in _KINDS:
+        raise InputError(f"there is no tagger {tagger!r}; the taggers are {' and '.join(_KINDS)}.")
+    settings, target = load_settings(_KINDS[tagger], config, overrides), Path(output)
+    with Job(None, Execution(jobs, scheduler)) as job, Cache(target.parent) as cache:
+        chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
+        protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])
+        target.parent.mkdir(parents=True, exist_ok=True)
+        settings = _with_neutrals(_with_resolution(settings, job, chunks), chunks)
+        for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
+            cache.append(table)
+        meter = partial(epoch_meter, epochs=settings.training.epochs)
+        recipe = Recipe(JetSample.of(cache.mapped()), settings, target, meter)
+        firsts = [chunk for chunk in chunks if chunk.start == 0]
+        model = recipe.train(list(job.map(partial(fingerprint, settings.input), firsts, "naming the files")))
+        with whole(target) as temporary:
+            nn_core.save(model, temporary)
+            saved = Tagger.load(temporary)
+            difference = recipe.check(saved.model)
+    for checkpoint in recipe.checkpoints:
+        checkpoint.unlink(missing_ok=True)
+    if recipe.unvalidated:
+        log.warning(
+            f"No jet was left to validate {', '.join(recipe.unvalidated)} on. So small a sample is only good"
+            " for a trial."
+        )
+    log.info(
+        f"Wrote {target}, from {len(recipe.sample.classes):,} jets. It agrees with torch to {difference:.1e}."
+    )
+    return saved
+
+
+def _with_resolution(settings: FlavourSettings, job: Job, chunks: Sequence[Chunk]) -> FlavourSettings:
+    """Fit whichever of the two resolution functions the user has not given."""
+    given = settings.chain.resolution.model_dump(exclude_unset=True)
+    if len(given) == 2:
+        return settings
+    counts = sum(job.map(partial(significances, settings), chunks, "fitting the resolution"), np.zeros(()))
+    chain = settings.chain.model_copy(update={"resolution": fit_resolution(counts).model_copy(update=given)})
+    return settings.model_copy(update={"chain": chain})
+
+
+def _with_neutrals(settings: FlavourSettings, chunks: Sequence[Chunk]) -> FlavourSettings:
+    """The track tagger sees neutral particles if every file has them, unless the user has chosen."""
+    if "neutrals" in settings.chain.model_fields_set or not isinstance(settings, TrackSettings):
+        return settings
+    present = all(events.neutrals is not None for events in first_events(chunks, settings.input))
+    if present:
+        log.info("Using the neutral particles too, so the model will need them in the files that it tags.")
+    return settings.model_copy(update={"chain": settings.chain.model_copy(update={"neutrals": present})})

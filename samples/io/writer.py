@@ -1,0 +1,138 @@
+"""The one writer of tables: a TTree, or parquet if the name says so. It appears whole or not at all."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import awkward as ak
+import numpy as np
+import uproot
+from numpy.typing import NDArray
+
+from nn_core.atomic import whole
+from nn_core.errors import InputError
+from samples.io.sources import FileSpec, writing
+
+if TYPE_CHECKING:
+    import pyarrow.parquet
+
+FORMAT_VERSION = 1
+Table = Mapping[str, NDArray[Any] | ak.Array]
+Compression = Literal["zstd", "zlib", "lzma"]
+_CODECS = {"zstd": uproot.ZSTD(1), "zlib": uproot.ZLIB(1), "lzma": uproot.LZMA(9)}
+
+
+class _Format(Protocol):
+    def append(self, table: Table) -> None: ...
+    def close(self) -> None: ...
+
+
+class _Root:
+    def __init__(self, path: Path, tree: str, separator: str, compression: Compression, about: str) -> None:
+        self._handle = path.open("w+b")
+        self._file = uproot.recreate(self._handle, compression=_CODECS[compression])
+        self._file["hltml"] = about
+        self._name, self._separator = tree, separator
+        self._tree: uproot.WritableTree | None = None
+
+    def append(self, table: Table) -> None:
+        if self._tree is None:
+            # Assigning to the directory would make an RNTuple, which cannot be a friend tree.
+            self._tree = self._file.mktree(
+                self._name,
+                {name: _type_of(array) for name, array in table.items()},
+                field_name=lambda outer, inner: f"{outer}{self._separator}{inner}" if outer else inner,
+                initial_basket_capacity=10,
+                resize_factor=4,
+            )
+        if len(next(iter(table.values()))):
+            self._tree.extend(dict(table))
+
+    def close(self) -> None:
+        with self._handle:
+            self._file.close()
+
+
+class _Parquet:
+    def __init__(self, path: Path, about: str) -> None:
+        self._path, self._about = path, about
+        self._writer: pyarrow.parquet.ParquetWriter | None = None
+
+    def append(self, table: Table) -> None:
+        import pyarrow.parquet
+
+        arrow = ak.to_arrow_table(ak.Array(dict(table)), extensionarray=False)
+        if self._writer is None:
+            schema = arrow.schema.with_metadata({"hltml": self._about})
+            self._writer = pyarrow.parquet.ParquetWriter(
+                self._path, schema, compression="zstd", use_dictionary=False
+            )
+        self._writer.write_table(arrow)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+
+def _type_of(array: NDArray[Any] | ak.Array) -> object:
+    return np.dtype((array.dtype, array.shape[1:])) if isinstance(array, np.ndarray) else array.type.content
+
+
+class TreeWriter:
+    """Takes tables of the same columns, one after another."""
+
+    def __init__(self, path: Path, format: _Format) -> None:
+        self._path, self._format = path, format
+        self._columns: list[str] | None = None
+        self.entries = 0
+
+    def append(self, table: Table) -> None:
+        """Add entries: arrays of one length, by name. A jagged record shares one counter branch."""
+        self._columns = self._columns or list(table)
+        if odd := set(table) ^ set(self._columns):
+            raise InputError(
+                f"{self._path}: only some of the inputs give {', '.join(sorted(odd))}, so they cannot"
+                " share one output. Run the two kinds of file separately."
+            )
+        self._format.append({name: table[name] for name in self._columns})
+        self.entries += len(table[self._columns[0]])
+
+
+@contextmanager
+def write_tree(
+    path: FileSpec,
+    tree: str,
+    *,
+    separator: str = ".",
+    compression: Compression = "zstd",
+    inputs: Sequence[str] = (),
+) -> Iterator[TreeWriter]:
+    """Write a table in pieces.
+
+    Parameters
+    ----------
+    path
+        Ends in ``.root`` or ``.parquet``.
+    separator
+        Joins a record's name to those of its fields in a TTree.
+    inputs
+        The files that the entries come from. They are stored, with the format version, as JSON under
+        the name ``hltml``: a TObjString, or parquet metadata.
+    """
+    final = Path(path)
+    suffix = final.suffix.lower()
+    if suffix not in (".root", ".parquet") or final.is_dir():
+        raise InputError(f"{final}: the output must be a file whose name ends in .root or .parquet.")
+    about = json.dumps({"format_version": FORMAT_VERSION, "inputs": list(inputs)})
+    with writing(final), whole(final) as temporary:
+        format: _Format = (
+            _Root(temporary, tree, separator, compression, about)
+            if suffix == ".root"
+            else _Parquet(temporary, about)
+        )
+        try:
+            yield TreeWriter(final, format)
+        finally:
+            format.close()

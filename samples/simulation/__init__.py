@@ -1,0 +1,1 @@
+"""Our own simulated samples: tau candidates, jets and DQM histograms."""

@@ -1,0 +1,1 @@
+"""Runs of a toy detector, with faults. `runs` makes them."""

@@ -1,0 +1,87 @@
+"""The first half of the Marlin-style chain: particles are stepped through the surfaces and leave hits."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.jit import kernel, piece
+from samples.simulation.jets.detector import (
+    FIRST_DISK,
+    N_SURFACES,
+    PASSIVE,
+    SURFACES,
+    TPC,
+    next_crossing,
+    scattering_angle,
+)
+from samples.simulation.jets.particles import Particles, launch
+from samples.simulation.jets.trajectory import Helix, position, through
+
+SILICON_EFFICIENCY = 0.99
+# Highland's width describes the central 98%. The rest are single hard scatters, with Rutherford's power law.
+_HARD_FRACTION = 0.02
+_HARD_THRESHOLD = 2.5
+
+
+def digitise(particles: Particles, random: np.random.Generator) -> NDArray[np.float64]:
+    """Each charged particle's hit on each surface in mm, shape (particles, surfaces, 3); NaN for none."""
+    shape = (len(particles), N_SURFACES)
+    hits = np.full((*shape, 3), np.nan)
+    _step(particles.states, particles.mass, kicks(shape, random), random.normal(size=(*shape, 2)), hits)
+    efficiency = np.select([SURFACES["kind"] == PASSIVE, SURFACES["kind"] == TPC], [0, 1], SILICON_EFFICIENCY)
+    hits[random.random(shape) >= efficiency] = np.nan
+    return hits
+
+
+def kicks(shape: tuple[int, ...], random: np.random.Generator) -> NDArray[np.float64]:
+    """Pairs of projected scattering angles in units of Highland's width, shape (*shape, 2)."""
+    angles = random.normal(size=(*shape, 2))
+    hard = random.random(shape) < _HARD_FRACTION
+    size = _HARD_THRESHOLD / np.sqrt(1 - random.random(hard.sum()))
+    azimuth = random.uniform(0, 2 * np.pi, hard.sum())
+    angles[hard] += np.column_stack([size * np.cos(azimuth), size * np.sin(azimuth)])
+    return angles
+
+
+@piece
+def _deflect(helix: Helix, arc: float, sideways: float, upwards: float) -> tuple[Helix, float]:
+    """The helix that leaves this point after an elastic deflection, and the point's arc length on it."""
+    x, y, z = position(helix, arc)
+    _, phi0, omega, _, slope = helix
+    cos_dip = 1 / math.hypot(1.0, slope)
+    sin_dip = slope * cos_dip
+    forwards, vertical = cos_dip - upwards * sin_dip, sin_dip + upwards * cos_dip
+    phi = phi0 - omega * arc + math.atan2(sideways, forwards)
+    new_slope = vertical / math.hypot(forwards, sideways)
+    return through(x, y, z, phi, omega * cos_dip * math.hypot(1.0, new_slope), new_slope)
+
+
+@kernel
+def _step(
+    states: NDArray[np.float64],
+    masses: NDArray[np.float64],
+    angles: NDArray[np.float64],
+    noise: NDArray[np.float64],
+    hits: NDArray[np.float64],
+) -> None:
+    for particle in range(len(states)):
+        helix, arc = launch(states[particle])
+        surface, arc, cursor = next_crossing(helix, arc, (0, FIRST_DISK))
+        while surface >= 0:
+            x, y, z = position(helix, arc)
+            radius = math.hypot(x, y)
+            phi = math.atan2(y, x) + noise[particle, surface, 0] * SURFACES[surface]["sigma_rphi"] / radius
+            error = noise[particle, surface, 1] * SURFACES[surface]["sigma_along"]
+            if surface >= FIRST_DISK:
+                radius += error
+            else:
+                z += error
+            hits[particle, surface, 0] = radius * math.cos(phi)
+            hits[particle, surface, 1] = radius * math.sin(phi)
+            hits[particle, surface, 2] = z
+
+            width = scattering_angle(surface, helix, arc, masses[particle])
+            kick = angles[particle, surface]
+            helix, arc = _deflect(helix, arc, width * kick[0], width * kick[1])
+            surface, arc, cursor = next_crossing(helix, arc, cursor)

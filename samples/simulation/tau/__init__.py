@@ -1,0 +1,1 @@
+"""Proton collisions in an ATLAS-like tracker and calorimeter. `candidates` runs it."""

@@ -1,0 +1,143 @@
+import json
+from dataclasses import replace
+
+import awkward as ak
+import numpy as np
+import pytest
+
+import nn_core
+from flavtag import ChainSettings
+from hltml.flavour.compare import CompareSettings, Sample, run_comparison
+from hltml.flavour.models import load_tagger
+from hltml.jobs import Job
+from nn_core import InputError, ops
+from nn_core.ops.rewrite import rewritten
+from samples.jets.reader import TREES
+from support.jets import MARLIN, SGV, branches, write
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    return load_tagger("demo-lcfi")
+
+
+def compared(a, b, tagger, tagger_b=None, **settings):
+    with Job() as job:
+        sides = [
+            Sample("", job.chunks(files, TREES, entries=400), one)
+            for files, one in ((a, tagger), (b, tagger_b or tagger))
+        ]
+        return run_comparison(job, sides, CompareSettings(**settings))
+
+
+def with_bias_bug(model, stray):
+    """A bias weight has the constant input -1. The bug added it again, times the value after the inputs."""
+    output = model.outputs["tags"]
+    changes = {node: {"bias": node.bias * (1 - stray)} for node in model.nodes if isinstance(node, ops.Dense)}
+    node = rewritten([output.node], changes)[output.node]
+    return nn_core.Model({"tags": replace(output, node=node)}, model.metadata)
+
+
+def test_the_bias_bug_in_one_chains_nets_is_traced_to_the_networks(tagger, cli, tmp_path):
+    nn_core.save(with_bias_bug(tagger.model, 1.0), tmp_path / "bug.onnx")
+    models = ("--model", "demo-lcfi", "--model-b", tmp_path / "bug.onnx")
+    outcome = cli("flav", "compare", SGV, MARLIN, *models, "-o", tmp_path / "report")
+    assert outcome.code == 0
+    assert "The first stage that differs is networks" in outcome.out
+    metrics = json.loads((tmp_path / "report/metrics.json").read_text())
+    assert [stage for stage, reasons in metrics["stages"].items() if reasons] == ["networks"]
+    assert (
+        metrics["identical_inputs"]["from_reference"]
+        < 1e-5
+        < 0.1
+        < metrics["identical_inputs"]["between_models"]
+    )
+    wanted = (
+        "purity_of_both",
+        "core_and_reference_btag",
+        "core_and_reference_2d",
+        "two_models_2d",
+        "DecayLength",
+    )
+    assert {f"plots/{name}.png" for name in wanted} <= set(metrics["plots"])
+
+
+def test_a_bias_bug_too_small_to_move_any_curve_is_found_too(tagger):
+    found = compared(SGV, MARLIN, tagger, replace(tagger, model=with_bias_bug(tagger.model, 0.01)))
+    assert (found.first_difference, found.purities_agree) == ("networks", True)
+
+
+def test_a_fault_in_the_core_is_found_by_the_reference(tagger, monkeypatch):
+    broken = with_bias_bug(tagger.model, 0.1)
+    monkeypatch.setattr(type(tagger), "tags", lambda _, inputs: broken(inputs)["tags"])
+    (reason,) = compared(MARLIN, MARLIN, tagger).reasons("networks")
+    assert "float64 reference" in reason
+
+
+def test_overstated_errors_are_traced_to_the_tracks(tagger, tmp_path):
+    columns = branches()
+    path = write(
+        tmp_path / "b.root", columns | {name: columns[name] * 2 for name in columns if "cov" in name}
+    )
+    assert compared(MARLIN, path, tagger).first_difference == "tracks"
+
+
+@pytest.mark.parametrize(
+    ("chain", "stage"),
+    [({"vertexing": {"trim_chi2": 1.0}}, "vertices"), ({"resolution": {"z": (0.5, 0, 1, 0, 1)}}, "inputs")],
+)
+def test_a_changed_setting_is_traced_to_its_own_stage(chain, stage, tagger):
+    changed = load_tagger("demo-lcfi", ChainSettings.model_validate(chain))
+    assert compared(MARLIN, MARLIN, tagger, changed).first_difference == stage
+
+
+def test_events_are_matched_whatever_their_order_their_files_and_the_order_of_their_jets(tagger, tmp_path):
+    order = np.random.default_rng(1).permutation(700)[:600]
+    files = []
+    for index, rows in enumerate((order[:250], order[250:])):
+        columns = {
+            name: ak.to_packed(column[:, ::-1]) if "Jet" in name else column
+            for name, column in branches(rows).items()
+        }
+        files.append(write(tmp_path / f"{index}.root", columns | {"Track_jet": 1 - columns["Track_jet"]}))
+    found = compared(MARLIN, files, tagger)
+    assert (found.shared.count, found.shared.unmatched, found.jets_in_common) == (600, (100, 0), 1)
+    assert max(distance.gap.value for distance in found.distances) < 0.005
+    ours, theirs = found.a.probe.partners(found.b.probe)
+    np.testing.assert_allclose(found.a.probe.tags[ours], found.b.probe.tags[theirs], atol=1e-3)
+
+
+def test_samples_without_numbers_or_truth_are_matched_by_position_and_compared_whole(tagger, tmp_path):
+    bare = {name: column for name, column in branches().items() if name not in ("event", "Jet_flavour")}
+    found = compared(SGV, write(tmp_path / "bare.root", bare), tagger)
+    assert (found.shared.by, found.purities_agree, found.first_difference) == ("position", None, None)
+    with pytest.raises(InputError, match="700 and 50 events"):
+        compared(
+            SGV, write(tmp_path / "short.root", {name: column[:50] for name, column in bare.items()}), tagger
+        )
+
+
+def test_other_events_are_refused_or_pointed_out(tagger, tmp_path):
+    a, b = (write(tmp_path / f"{start}.root", branches(slice(start, start + 100))) for start in (0, 100))
+    with pytest.raises(InputError, match="share no event number"):
+        compared(a, b, tagger)
+    assert "do not look like the same events" in compared(a, b, tagger, match="position").summary()[-1]
+
+
+def test_a_handful_of_jets_is_not_called_agreement(tagger, tmp_path):
+    path = write(tmp_path / "few.root", branches(slice(3)))
+    assert "too few jets" in compared(path, path, tagger).summary()[0]
+
+
+def test_broken_jets_and_weights_cost_themselves_alone_and_are_counted(tagger, tmp_path):
+    columns = branches(slice(100))
+    columns["weight"] = np.where(np.arange(100) < 3, np.nan, 1)
+    columns["Jet_px"] = columns["Jet_px"] * np.where(np.arange(100) < 95, 1, np.nan)
+    census = compared(MARLIN, write(tmp_path / "b.root", columns), tagger).b.census
+    assert (census.jets.sum(), census.untagged, census.weightless) == (194, 10, 6)
+
+
+def test_the_worst_gap_of_a_stage_that_agrees_is_not_one_of_zero(tagger):
+    found = compared(SGV, MARLIN, tagger)
+    assert not found.reasons("inputs")
+    assert found.worst("inputs").gap.value > 0.01
