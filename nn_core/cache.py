@@ -21,7 +21,7 @@ from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 
 _ROOT = Path(__file__).parent.parent
 _OURS = "nn_core|tauid|flavtag|datacert|samples|training|hltml"
@@ -87,5 +87,5 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
     def save_overload(self, sig: object, data: Any) -> None:
         if self._impl.check_cachable(data):
-            with suppress(OSError), whole(self._path(sig, data.codegen)) as temporary:
+            with suppress(OSError), atomic_write(self._path(sig, data.codegen)) as temporary:
                 temporary.write_bytes(self._stamp + dumps(self._impl.reduce(data)))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nn_core import InputError
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.ops.node import Array
 
 FORMAT_VERSION = 1
@@ -27,7 +27,7 @@ class Checkpoint:
     """Shape (epochs done, 2): training and validation."""
 
     def write(self, path: Path, fingerprint: str) -> None:
-        with whole(path) as temporary, temporary.open("wb") as file:
+        with atomic_write(path) as temporary, temporary.open("wb") as file:
             np.savez(file, version=FORMAT_VERSION, fingerprint=fingerprint, **vars(self))
 
     @classmethod

@@ -15,7 +15,7 @@ from hltml.jobs import Execution, Job
 from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
 from nn_core import InputError
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs
@@ -69,7 +69,7 @@ def train(
         recipe = Recipe(JetSample.of(cache.mapped()), settings, target, meter)
         firsts = [chunk for chunk in chunks if chunk.start == 0]
         model = recipe.train(list(job.map(partial(fingerprint, settings.input), firsts, "naming the files")))
-        with whole(target) as temporary:
+        with atomic_write(target) as temporary:
             nn_core.save(model, temporary)
             saved = Tagger.load(temporary)
             difference = recipe.check(saved.model)

@@ -10,7 +10,7 @@ from typing import Literal
 from hltml.model.files import load, path_of, tau_nets
 from hltml.model.text import listed
 from nn_core import InputError, Model
-from nn_core.atomic import whole, whole_folder
+from nn_core.atomic import atomic_folder, atomic_write
 from nn_core.formats import lcfi, lwtnn, profiles
 from nn_core.onnx.write import to_onnx
 from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs, writing
@@ -137,7 +137,7 @@ def _one_net(model: Model) -> str:
 def _write(files: Mapping[Path, bytes | str], target: Path) -> None:
     """No file takes its place before all are written."""
     with writing(target), ExitStack() as stack:
-        folder = None if target in files else stack.enter_context(whole_folder(target))
+        folder = None if target in files else stack.enter_context(atomic_folder(target))
         for path, content in files.items():
-            temporary = folder / path.name if folder else stack.enter_context(whole(path))
+            temporary = folder / path.name if folder else stack.enter_context(atomic_write(path))
             temporary.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -18,7 +18,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from hltml.report import blocks, plots
-from nn_core.atomic import whole_folder
+from nn_core.atomic import atomic_folder
 from nn_core.errors import InputError
 from samples.io.sources import FileSpec, protect_inputs, writing
 
@@ -57,7 +57,7 @@ class Report:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(writing(self.folder))
-            self._staged = stack.enter_context(whole_folder(self.folder))
+            self._staged = stack.enter_context(atomic_folder(self.folder))
             stack.enter_context(plots.style())
             stack.push(self._finish)
             self._stack = stack.pop_all()

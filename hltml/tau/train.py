@@ -11,7 +11,7 @@ from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
 from hltml.tau.inputs import labelled_chunks, paths
 from nn_core import InputError
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
@@ -66,7 +66,7 @@ def train(
                 sample, settings, checkpoints, partial(epoch_meter, epochs=settings.training.epochs)
             )
             model = recipe.train()
-            with whole(target) as temporary:
+            with atomic_write(target) as temporary:
                 nn_core.save(model, temporary)
                 saved = nn_core.load(temporary)
                 difference = recipe.check(saved)

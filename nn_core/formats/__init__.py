@@ -4,7 +4,7 @@ import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.errors import LoadError
 from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
 from nn_core.runtime.model import Model
@@ -84,5 +84,5 @@ def save(model: Model, path: PathLike) -> None:
     """Write a model as one ONNX file."""
     from nn_core.onnx.write import to_onnx
 
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(to_onnx(model).SerializeToString())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from datacert.lumiset import WHOLE_RUN, LumiSet
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.errors import InputError
 from samples.io.sources import FileSpec, naming, writing
 
@@ -36,7 +36,7 @@ def read_lumi_json(path: FileSpec) -> LumiSet:
 
 def write_lumi_json(path: FileSpec, lumisections: LumiSet) -> None:
     """Write sorted, merged ranges."""
-    with writing(path), whole(path) as temporary:
+    with writing(path), atomic_write(path) as temporary:
         temporary.write_text(lumisections.to_json(), encoding="utf-8")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.errors import InputError
 from samples.io import numerals
 from samples.io.sources import FileSpec, writing
@@ -225,7 +225,7 @@ def write_csv(path: FileSpec, header: Sequence[str], rows: Iterable[Sequence[obj
     """Write a table that is safe to open in a spreadsheet. It appears whole or not at all."""
     with (
         writing(path),
-        whole(path) as temporary,
+        atomic_write(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         # A spreadsheet set to split on semicolons would find a new cell after one; quotes prevent that.

@@ -11,7 +11,7 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.errors import InputError
 from samples.io.sources import FileSpec, writing
 
@@ -126,7 +126,7 @@ def write_tree(
     if suffix not in (".root", ".parquet") or final.is_dir():
         raise InputError(f"{final}: the output must be a file whose name ends in .root or .parquet.")
     about = json.dumps({"format_version": FORMAT_VERSION, "inputs": list(inputs)})
-    with writing(final), whole(final) as temporary:
+    with writing(final), atomic_write(final) as temporary:
         format: _Format = (
             _Root(temporary, tree, separator, compression, about)
             if suffix == ".root"

@@ -1,6 +1,6 @@
 """The neural nets of LCFIVertex, as XML or plain text."""
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.formats.lcfi.graph import build
 from nn_core.formats.lcfi.net import Net
 from nn_core.formats.lcfi.syntax import from_text, from_xml, to_xml
@@ -38,7 +38,7 @@ def xml_of(output: Node, source: Node | None = None) -> str:
 def write(output: Node, path: PathLike, source: Node | None = None) -> None:
     """Save `xml_of` to a file."""
     text = xml_of(output, source)
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 

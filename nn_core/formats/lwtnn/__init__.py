@@ -2,7 +2,7 @@
 
 import json
 
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from nn_core.formats.lwtnn.graph import from_json
 from nn_core.formats.lwtnn.writer import document_of
 from nn_core.formats.source import PathLike, contents, naming, text_of
@@ -24,5 +24,5 @@ def json_of(model: Model) -> str:
 def write(model: Model, path: PathLike) -> None:
     """Save `json_of` to a file."""
     text = json_of(model)
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(text, encoding="utf-8")

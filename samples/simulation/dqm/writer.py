@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacert.histograms import Histograms, split_name
-from nn_core.atomic import whole
+from nn_core.atomic import atomic_write
 from samples.io.sources import FileSpec, writing
 
 _AXES = [(f"{axis}_{part}", pa.float64()) for axis in "xy" for part in ("bin", "min", "max")]
@@ -57,5 +57,9 @@ def _table(item: Histograms) -> pa.Table:
 def write_parquet(path: FileSpec, compression_level: int = 1) -> Iterator[Append]:
     """Open a file that appears when the block succeeds."""
     options = {"compression": "zstd", "compression_level": compression_level}
-    with writing(path), whole(path) as temporary, pq.ParquetWriter(temporary, SCHEMA, **options) as writer:
+    with (
+        writing(path),
+        atomic_write(path) as temporary,
+        pq.ParquetWriter(temporary, SCHEMA, **options) as writer,
+    ):
         yield lambda histograms: writer.write_table(to_table(histograms))
