@@ -19,6 +19,7 @@ from datacert.scores import flag_scores, signals
 from datacert.spec import Spec
 from datacert.verdicts import LUMISECTION, RUN, SIGNALS, Cause, Status, Verdicts
 from nn_core import InputError, LoadError, Model
+from nn_core.errors import naming_model
 
 if TYPE_CHECKING:
     import awkward as ak
@@ -43,7 +44,7 @@ class Certifier:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.spec = Spec.of(model.metadata)
+        self.spec = Spec.of(model)
         self._parts: dict[tuple[str, ...], Model] = {}
         self._columns: dict[str, int | None] = {name: i for i, name in enumerate(self.spec.names)}
         needed = ["run_score", "run_plane", *(["novelty", "pca"] if self.spec.names else [])]
@@ -57,10 +58,8 @@ class Certifier:
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that ``hltml cert train`` wrote."""
         model = nn_core.load(path)
-        try:
+        with naming_model(path):
             return cls(model)
-        except LoadError as error:
-            raise LoadError(f"{path}: {error}") from None
 
     def __reduce__(self) -> tuple[Callable[[Model], "Certifier"], tuple[Model]]:
         return type(self), (self.model,)

@@ -1,17 +1,13 @@
 """What a certification model holds beside its graphs: its histograms, flags and frozen thresholds."""
 
-from collections.abc import Mapping
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from datacert.histograms import Binning
-from nn_core.errors import LoadError
+from nn_core.metadata import Metadata
 from nn_core.settings import Strict
-
-KEY = "certification"
-FORMAT = 1
 
 Score = Literal["signals", "mse"]
 
@@ -53,10 +49,12 @@ class Screen(Strict):
     trials: tuple[Trial, ...] = ()
 
 
-class Spec(Strict):
+class Spec(Metadata):
     """Stored in the model file's metadata."""
 
-    format: int = FORMAT
+    KEY, KIND, MADE_BY = "certification", "a certification model", "hltml cert train"
+    VERSION_KEY = "format"
+
     histograms: tuple[Monitored, ...]
     score: Score = "signals"
     neighbours: int = Field(ge=1, le=1000)
@@ -66,22 +64,6 @@ class Spec(Strict):
     pca_threshold: float = Field(default=1, gt=0)
     screen: Screen = Screen(method="none", threshold=0)
     runs: tuple[int, ...] = Field(default=(), description="all that training saw")
-
-    @classmethod
-    def of(cls, metadata: Mapping[str, object]) -> Self:
-        """Read and check a model's metadata."""
-        stored = metadata.get(KEY)
-        if not isinstance(stored, dict):
-            raise LoadError("it is not a certification model. Make one with `hltml cert train`.")
-        if stored.get("format") != FORMAT:
-            raise LoadError(
-                f"its certification format is {stored.get('format')}, not {FORMAT}. Upgrade hltml."
-            )
-        try:
-            return cls.model_validate(stored)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise LoadError(f"its metadata is damaged at {fault['loc']}: {fault['msg']}.") from None
 
     @cached_property
     def names(self) -> tuple[str, ...]:

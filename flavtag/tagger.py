@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 import nn_core
 from flavtag.chain import Workbench, run_chain
@@ -20,18 +20,28 @@ from flavtag.nets import read_nets
 from flavtag.results import Tagged
 from flavtag.settings import ChainSettings
 from nn_core import LoadError, Model, Ragged
+from nn_core.errors import naming_model
+from nn_core.metadata import Metadata
 from nn_core.settings import Strict
 
 if TYPE_CHECKING:
     import awkward as ak
 
-FORMAT_VERSION = 1
-"""Rises whenever an input changes its meaning, since a model is only right with the inputs it learnt."""
-
 SIDE_FILE = "chain.json"
 """In a folder of nine nets, holds what LCFIVertex's own files cannot."""
 
 NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
+
+
+class TaggerCard(Metadata):
+    """The settings of the chain that makes a tagger's inputs.
+
+    The version rises whenever an input changes its meaning: a model is only right with the inputs it learnt.
+    """
+
+    KEY, KIND, MADE_BY = "flavtag", "a flavour tagger", "hltml flav train"
+
+    chain: ChainSettings
 
 
 def network_inputs(bench: Workbench, with_tracks: bool) -> NetworkInputs:
@@ -44,10 +54,8 @@ def network_inputs(bench: Workbench, with_tracks: bool) -> NetworkInputs:
 
 def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) -> Model:
     """The model, carrying the settings of the chain that makes its inputs."""
-    flavtag = {"format_version": FORMAT_VERSION, "chain": chain.model_dump()}
-    return Model(
-        model.outputs, {**model.metadata, **metadata, "flavtag": flavtag}, tuple(model.inputs.values())
-    )
+    card = TaggerCard(chain=chain).metadata()
+    return Model(model.outputs, {**model.metadata, **metadata, **card}, tuple(model.inputs.values()))
 
 
 class _SideFile(Strict):
@@ -57,7 +65,7 @@ class _SideFile(Strict):
 
 def side_file(model: Model) -> str:
     """The text of `SIDE_FILE`: the chain's settings, and which events the nets were trained on."""
-    kept = _SideFile(flavtag=model.metadata["flavtag"], training=model.metadata.get("training", {}))
+    kept = _SideFile(flavtag=model.metadata[TaggerCard.KEY], training=model.metadata.get("training", {}))
     return kept.model_dump_json(indent=2) + "\n"
 
 
@@ -90,23 +98,11 @@ class Tagger:
     def load(cls, path: str | PathLike[str]) -> Tagger:
         """Read a model file of ``hltml flav train``, or a folder of the nine LCFI nets."""
         model = _from_folder(Path(path)) if Path(path).is_dir() else nn_core.load(path)
-        stored = model.metadata.get("flavtag")
-        if not isinstance(stored, dict) or "tags" not in model.outputs:
-            raise LoadError(
-                f"{path} is not a flavour tagger; give a file from `hltml flav train`, "
-                "or a folder with all nine LCFI nets"
-            )
-        if (version := stored.get("format_version")) != FORMAT_VERSION:
-            raise LoadError(
-                f"{path} has flavour inputs of version {version!r}, and this hltml makes version "
-                f"{FORMAT_VERSION}; upgrade hltml, or train the model again"
-            )
-        try:
-            return cls(model, ChainSettings.model_validate(stored.get("chain")))
-        except ValidationError as error:
-            raise LoadError(
-                f"{path}: the chain's settings are damaged ({error.errors()[0]['msg']})"
-            ) from None
+        with naming_model(path):
+            chain = TaggerCard.of(model).chain
+            if "tags" not in model.outputs:
+                raise LoadError("it lacks the output 'tags'")
+        return cls(model, chain)
 
     def __call__(self, events: ak.Array, field: float | None = None) -> ak.Array:
         """Tag awkward events with the fields of the jet ntuple; see `flavtag.layout.from_awkward`.

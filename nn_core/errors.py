@@ -1,5 +1,8 @@
 """The faults that a user can mend. Each message names the cause and, where there is one, the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """A fault in what the user gave us, as opposed to a bug of ours."""
@@ -11,3 +14,12 @@ class LoadError(Error, ValueError):
 
 class InputError(Error, ValueError):
     """The data or the settings do not fit what was asked."""
+
+
+@contextmanager
+def naming_model(path: object) -> Iterator[None]:
+    """Put the model file's name in front of a `LoadError` that the block raises."""
+    try:
+        yield
+    except LoadError as error:
+        raise LoadError(f"{path}: {error}") from None

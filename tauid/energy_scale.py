@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nn_core
-from nn_core import LoadError, Model, Output, ops
+from nn_core import Model, Output, ops
+from nn_core.errors import naming_model
+from nn_core.metadata import Metadata
 from tauid.candidates import Candidates
 from tauid.features import FEATURES, Features
 from tauid.layout import INPUT_NAMES, SCALARS, UNITS
-
-KEY, FORMAT_VERSION = "tau_energy_scale", 1
 
 _LOG = ops.Column(0, function="log10")
 #: The inputs and their transforms. All but the first are optional. The ratios of track to calorimeter
@@ -51,6 +51,12 @@ def regression(names: Sequence[str], sample: NDArray[np.float32]) -> ops.Node:
     return x
 
 
+class ScaleCard(Metadata):
+    """Marks a model as an energy scale."""
+
+    KEY, KIND, MADE_BY = "tau_energy_scale", "an energy scale", "hltml tau trigger"
+
+
 @dataclass(frozen=True)
 class EnergyScale:
     """Calibrates candidates. Its model has the input ``scalar`` and the output ``pt``, in MeV."""
@@ -64,18 +70,15 @@ class EnergyScale:
         bounded = ops.Transform(trained, (ops.Column(0, low=-_LARGEST_CORRECTION, high=_LARGEST_CORRECTION),))
         factor = ops.Activate(bounded, ops.Activation("exp"))
         pt = ops.Arithmetic("multiply", ops.Select(scalar, (scalar.variables.index("pt"),)), factor)
-        metadata = {KEY: {"format_version": FORMAT_VERSION}, "provenance": provenance}
+        metadata = ScaleCard().metadata() | {"provenance": provenance}
         return cls(Model({"pt": Output(pt, ("pt",))}, metadata))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "EnergyScale":
         """Read the ``energy_scale.onnx`` that ``hltml tau trigger`` wrote."""
         model = nn_core.load(path)
-        stored = model.metadata.get(KEY)
-        if not isinstance(stored, dict):
-            raise LoadError(f"{path}: not an energy scale; `hltml tau trigger` writes one, energy_scale.onnx")
-        if (version := stored.get("format_version")) != FORMAT_VERSION:
-            raise LoadError(f"{path}: of format {version}; upgrade hltml, which reads {FORMAT_VERSION}")
+        with naming_model(path):
+            ScaleCard.of(model)
         return cls(model)
 
     @property

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 import nn_core
 from nn_core import InputError, LoadError, Model
+from nn_core.errors import naming_model
 from tauid import working_points
 from tauid.candidates import SURELY_SOME, Candidates
 from tauid.card import Card
@@ -48,10 +49,8 @@ class Identifier:
     ) -> "Identifier":
         """Read an ONNX file that ``hltml tau train`` wrote."""
         model = nn_core.load(path)
-        try:
+        with naming_model(path):
             return cls(model, identifier, check_units)
-        except LoadError as error:
-            raise LoadError(f"{path}: {error}") from None
 
     @cached_property
     def card(self) -> Card:

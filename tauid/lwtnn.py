@@ -156,9 +156,14 @@ class Assembly:
             )
             outputs = {name: replace(output, node=new[output.node]) for name, output in outputs.items()}
         card = Card(
-            "rnn" if any(isinstance(node, ops.Recurrent) for node in nodes) else "deepset",
-            list(networks), [], {p: list(points.of(p)) for p in CLASSES} if cuts else {}, [], {}, {},
-        )  # fmt: skip
+            architecture="rnn" if any(isinstance(node, ops.Recurrent) for node in nodes) else "deepset",
+            networks=list(networks),
+            bdt_variables=[],
+            efficiencies={p: list(points.of(p)) for p in CLASSES} if cuts else {},
+            trained_on=[],
+            split={},
+            selection={},
+        )
         return Model(outputs, card.metadata() | {"source": {"format": "lwtnn"}}, tuple(self.inputs.values()))
 
 

@@ -14,6 +14,7 @@ from nn_core.atomic import atomic_folder, atomic_write
 from nn_core.formats import lcfi, lwtnn, profiles
 from nn_core.onnx.write import to_onnx
 from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs, writing
+from tauid.card import Card
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +75,9 @@ def convert(
     if form == "onnx":
         files = _onnx(model, target, profile, name)
     elif form == "lwtnn":
-        files = _tau_networks(model, target) if "tau" in model.metadata else {target: lwtnn.json_of(model)}
+        files = _tau_networks(model, target) if Card.describes(model) else {target: lwtnn.json_of(model)}
     else:
-        files = _nine_nets(model, target) if "flavtag" in model.metadata else {target: _one_net(model)}
+        files = _lcfi(model, target)
 
     read: list[FileSpec] = [*origin.iterdir()] if origin.is_dir() else [origin]
     read += expand(signal) if signal else []
@@ -111,10 +112,13 @@ def _tau_networks(model: Model, folder: Path) -> dict[Path, str]:
     return files
 
 
-def _nine_nets(model: Model, folder: Path) -> dict[Path, str]:
+def _lcfi(model: Model, folder: Path) -> dict[Path, str]:
+    """The nine files of a flavour tagger, or one file for any other model."""
     from flavtag.nets import nets
-    from flavtag.tagger import SIDE_FILE, side_file
+    from flavtag.tagger import SIDE_FILE, TaggerCard, side_file
 
+    if not TaggerCard.describes(model):
+        return {folder: _one_net(model)}
     found = nets(model)
     _require_folder(folder, "a flavour tagger becomes nine files", "lcfi")
     log.info("The nets need Marlin to use the joint-probability parameters in %s.", SIDE_FILE)

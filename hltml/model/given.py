@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from datacert.spec import Spec
+from flavtag.tagger import Tagger, TaggerCard
 from hltml.model.cases import Inputs, Maker, chosen
 from nn_core import InputError, Model
 from nn_core.ops.node import Array
@@ -13,15 +15,16 @@ from samples.io.branch_map import load_branch_map
 from samples.io.fields import Field
 from samples.io.reader import find_source
 from samples.io.sources import FileSpec, naming
+from tauid.card import Card
 
 
 def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
     """``path`` is where the model came from."""
-    if "tau" in model.metadata:
+    if Card.describes(model):
         inputs = _taus(model, file, most, branches)
-    elif "flavtag" in model.metadata:
+    elif TaggerCard.describes(model):
         inputs = _jets(path, file, most, branches)
-    elif "certification" in model.metadata:
+    elif Spec.describes(model):
         inputs = _histograms(model, file, most)
     else:
         inputs = _columns(model, file, most, branches)
@@ -38,7 +41,6 @@ def _taus(model: Model, file: str, most: int, branches: FileSpec | None) -> Inpu
 
 
 def _jets(model: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
-    from flavtag import Tagger
     from samples.jets.reader import FIELDS, TREES, read_events
 
     chunk = find_source(file, TREES, load_branch_map(branches, FIELDS)).chunks()[0].head(most)

@@ -10,7 +10,7 @@ from hltml.model.text import listed, table
 from nn_core import Model, ops
 from samples.io.sources import FileSpec
 from tauid import working_points
-from tauid.card import KEY, Card
+from tauid.card import Card
 
 
 def info(model: FileSpec) -> str:
@@ -26,7 +26,7 @@ def info(model: FileSpec) -> str:
         for name, out in loaded.outputs.items()
     ]
     sections = [*map(_input, loaded.inputs.values()), table("Outputs", outputs), _layers(loaded)]
-    if KEY in loaded.metadata and (efficiencies := Card.of(loaded).efficiencies):
+    if Card.describes(loaded) and (efficiencies := Card.of(loaded).efficiencies):
         rows = [(prongs, *(f"{100 * e:g}%" for e in targets)) for prongs, targets in efficiencies.items()]
         sections.append(
             table("Working points (signal efficiency)", [("class", *working_points.NAMES), *rows])

@@ -222,7 +222,7 @@ def test_one_ruined_group_passes_no_threshold_however_many_are_healthy(groups):
 def test_other_models_and_newer_formats_are_refused(certifier):
     with pytest.raises(LoadError, match="not a certification model"):
         Certifier(Model(certifier.model.outputs))
-    with pytest.raises(LoadError, match="format is 2"):
+    with pytest.raises(LoadError, match=r"version 2.*upgrade"):
         Certifier(Model(certifier.model.outputs, {"certification": {"format": 2}}))
 
 

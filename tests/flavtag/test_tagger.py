@@ -110,7 +110,7 @@ def test_a_model_with_newer_inputs_is_refused(tmp_path):
 
 
 def test_a_model_of_format_1_still_gets_the_inputs_that_it_learnt():
-    # If this fails after a change to the chain or the variables, raise FORMAT_VERSION.
+    # If this fails after a change to the chain or the variables, raise the version of TaggerCard.
     folder = Path(__file__).parent / "fixtures"
     with np.load(folder / "format1.npz") as stored:
         lists = [name for name in stored if "_" in name]

@@ -13,7 +13,7 @@ from datacert.features import feature_names, observe
 from datacert.histograms import Histograms, split_name
 from datacert.lumiset import Keys, LumiSet, keys_of, positions
 from datacert.runs import Run, by_run, reduce
-from datacert.spec import KEY, Monitored, Spec
+from datacert.spec import Monitored, Spec
 from nn_core import InputError, Model, Output
 from training.cert.lumisections import Sample, train_step2, without_outliers
 from training.cert.screen import RunFeatures, train_step1
@@ -132,7 +132,7 @@ def train_on(
         raise InputError("the inputs hold neither per-lumisection histograms nor a table of runs.")
     screen, step1 = train_step1(runs, material.conditions.table, settings)
     spec = spec.model_copy(update={"screen": screen, "runs": tuple(runs.run.tolist())})
-    metadata = {KEY: spec.model_dump(mode="json"), "provenance": provenance(settings, settings.seed)}
+    metadata = spec.metadata() | {"provenance": provenance(settings, settings.seed)}
     return Certifier(Model(outputs | step1, metadata))
 
 

@@ -67,13 +67,13 @@ class Recipe:
             self._train_network(prongs)
         settings = self.settings
         card = Card(
-            settings.network.kind,
-            list(self.networks),
-            list(settings.variables.for_bdt()),
-            self._efficiencies,
-            self.sample.files,
-            settings.split.model_dump(),
-            settings.selection.model_dump(),
+            architecture=settings.network.kind,
+            networks=list(self.networks),
+            bdt_variables=list(settings.variables.for_bdt()),
+            efficiencies=self._efficiencies,
+            trained_on=self.sample.files,
+            split=settings.split.model_dump(),
+            selection=settings.selection.model_dump(),
         )
         return Model(
             graph.identifier_outputs(
