@@ -1,6 +1,6 @@
 """How well verdicts agree with labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,8 @@ from datacert.conditions import Doubles
 from datacert.lumiset import LumiSet
 from datacert.runs import BLOCKS, Integers, eras
 from datacert.verdicts import Cause, Status, Verdicts
-from nn_core.metrics import Estimate, Roc
+from nn_core.metrics import Estimate, Roc, matthews
+from nn_core.stats.jackknife import jackknife
 
 Mask = NDArray[np.bool_]
 
@@ -47,12 +48,7 @@ def over_runs(statistic: Callable[..., float], run: Integers, *columns: NDArray[
     A fault lasts for many lumisections, so an error that took them as independent would be far too small.
     """
     block = eras(run, BLOCKS)
-    partial = np.array(
-        [statistic(*(column[block != index] for column in columns)) for index in np.unique(block)]
-    )
-    partial = partial[np.isfinite(partial)]
-    error = np.sqrt((len(partial) - 1) * partial.var()) if len(partial) > 1 else np.nan
-    return Estimate(statistic(*columns), float(error))
+    return jackknife(lambda out: statistic(*(column[block != out] for column in columns)), np.unique(block))
 
 
 def roc(score: NDArray[np.floating], bad: Mask) -> Roc:
@@ -74,6 +70,23 @@ def share(chosen: Mask, weight: Doubles) -> float:
 def weights(table: NDArray[np.void]) -> Doubles:
     """Each lumisection's recorded luminosity or, if none is known, 1."""
     return np.nan_to_num(table["recorded"]) if np.isfinite(table["recorded"]).any() else np.ones(len(table))
+
+
+def concern(table: NDArray[np.void]) -> float:
+    """How much a run needs a look: each doubtful lumisection adds a little, and the log of its score."""
+    doubtful = (table["status"] != Status.GOOD) & (table["cause"] != Cause.DCS_OFF)
+    return float(np.sum(0.1 + np.log(np.fmax(table["score"][doubtful], 1))))
+
+
+def screening(verdicts: Verdicts, labels: Labels, trained_on: Collection[int]) -> dict[str, Estimate]:
+    """How well step 1 tells the bad runs among the labelled ones that the model has not seen."""
+    label = labels.bad_runs(verdicts)
+    counted = ~np.isin(verdicts.runs["run"], list(trained_on)) & ~np.isnan(label)
+    runs, bad = verdicts.runs[counted], label[counted] > 0
+    return {
+        "auc": over_runs(auc, runs["run"], runs["score"], bad),
+        "matthews": over_runs(matthews, runs["run"], bad, runs["grey"]),
+    }
 
 
 @dataclass(frozen=True)

@@ -130,11 +130,16 @@ class Histogram:
     @classmethod
     def of(cls, values: ArrayLike, edges: ArrayLike, weights: ArrayLike | None = None) -> "Histogram":
         """Fill a histogram."""
-        x, bounds = _doubles(values), _doubles(edges)
-        weight = _weights(weights, x).ravel()
-        bins = np.where(np.isnan(x), 0, np.searchsorted(bounds, x, "right")).ravel()
-        sums = (_doubles(np.bincount(bins, w, len(bounds) + 1)) for w in (weight, weight**2))
+        bins, bounds = cls.bins(values, edges), _doubles(edges)
+        weight = _weights(weights, bins).ravel()
+        sums = (_doubles(np.bincount(bins.ravel(), w, len(bounds) + 1)) for w in (weight, weight**2))
         return cls(bounds, *sums)
+
+    @staticmethod
+    def bins(values: ArrayLike, edges: ArrayLike) -> NDArray[np.intp]:
+        """The place of each value in `sumw`."""
+        x = _doubles(values)
+        return np.where(np.isnan(x), 0, np.searchsorted(_doubles(edges), x, "right"))
 
     def __add__(self, other: "Histogram") -> "Histogram":
         if not np.array_equal(self.edges, other.edges):

@@ -4,15 +4,16 @@ The two are correlated, so their separate errors overstate the error of a differ
 the same groups on both sides, and each difference is taken again with one group left out: a jackknife.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from flavtag.validation.performance import FLAVOURS, Census
+from flavtag.validation.performance import FLAVOURS, JetTally
 from flavtag.validation.stages import OBSERVABLES
 from nn_core.metrics import Estimate
+from nn_core.stats.jackknife import jackknife
 
 GROUPS = 25
 SIGMAS = 3.0
@@ -42,7 +43,7 @@ class Distance:
         return OBSERVABLES[self.observable].stage
 
 
-def distances(a: Census, b: Census) -> list[Distance]:
+def distances(a: JetTally, b: JetTally) -> list[Distance]:
     """Compare every observable, flavour by flavour if both samples have truth, wherever both have entries."""
     shared = [name for name in a.labelled if name in b.labelled]
     classes: dict[str, tuple[str, ...]] = {name: (name,) for name in shared}
@@ -54,35 +55,28 @@ def distances(a: Census, b: Census) -> list[Distance]:
     ]
 
 
-def purity_difference(a: Census, b: Census, tag: str, efficiency: ArrayLike) -> Estimate:
+def purity_difference(a: JetTally, b: JetTally, tag: str, efficiency: ArrayLike) -> Estimate:
     """The purity of `b` less that of `a` at these efficiencies."""
 
     def difference(without: int | None) -> NDArray[np.float64]:
-        first, second = (census.roc(tag, without=without).purity_at(efficiency).value for census in (a, b))
+        first, second = (tally.roc(tag, without=without).purity_at(efficiency).value for tally in (a, b))
         return second - first
 
-    return _jackknife(difference, a.groups)
+    return jackknife(difference, range(a.histograms.groups))
 
 
-def _largest_gap(a: Census, b: Census, name: str, flavours: Sequence[str]) -> Estimate | None:
-    wholes = [census.shapes[name].histogram(flavours) for census in (a, b)]
+def _largest_gap(a: JetTally, b: JetTally, name: str, flavours: Sequence[str]) -> Estimate | None:
+    wholes = [tally.histogram(name, flavours) for tally in (a, b)]
     if not all(whole.total**2 > (_MIN_ENTRIES - 1) * whole.sumw2.sum() for whole in wholes):
         return None
-    jets = sum(census.shapes["n_tracks"].histogram(flavours).total for census in (a, b))
+    jets = sum(tally.histogram("n_tracks", flavours).total for tally in (a, b))
     share = min(sum(whole.total for whole in wholes) / jets, 1.0)
 
     def difference(without: int | None) -> NDArray[np.float64]:
-        first, second = (
-            np.cumsum(census.shapes[name].histogram(flavours, without).sumw) for census in (a, b)
-        )
+        first, second = (np.cumsum(tally.histogram(name, flavours, without).sumw) for tally in (a, b))
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(second / second[-1] - first / first[-1])
 
-    gaps = _jackknife(difference, a.groups)
+    gaps = jackknife(difference, range(a.histograms.groups))
     largest = gaps[int(np.argmax(np.abs(gaps.value)))]
     return Estimate(abs(largest.value), largest.error) * share
-
-
-def _jackknife(statistic: Callable[[int | None], NDArray[np.float64]], groups: int) -> Estimate:
-    replicas = np.array([statistic(group) for group in range(groups)])
-    return Estimate(statistic(None), np.sqrt(groups - 1) * replicas.std(axis=0))

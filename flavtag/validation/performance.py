@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,33 +12,17 @@ from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, flavo
 from flavtag.results import TAGS, Tagged
 from flavtag.validation.stages import OBSERVABLES, observe
 from nn_core.metrics import Estimate, Histogram, Roc, fraction, score_edges
+from nn_core.stats.tally import Tally
 
 FLAVOURS = {"b": B, "c": C, "light": LIGHT, "unlabelled": UNKNOWN}
 LABELLED = ("b", "c", "light")
 CLASSES = {"btag": ("b", ("c", "light")), "ctag": ("c", ("b", "light")), "bctag": ("c", ("b",))}
 """The signal and the backgrounds of each tag. The bc tag picks charm where only b competes."""
 
+WORKING_POINTS = {"btag": (0.5, 0.6, 0.7, 0.8, 0.9), "ctag": (0.3, 0.4, 0.5, 0.6), "bctag": (0.5, 0.7, 0.9)}
+"""The efficiencies at which tables are given."""
+
 _SCORE_EDGES = score_edges(800)
-
-
-@dataclass(frozen=True, eq=False)
-class Sums:
-    """One histogram for each group of events and each of `FLAVOURS`.
-
-    Attributes
-    ----------
-    weights : (2, groups, flavours, bins + 2)
-        Sums of weights and of their squares, laid out as in `Histogram`.
-    """
-
-    edges: NDArray[np.float64]
-    weights: NDArray[np.float64]
-
-    def histogram(self, names: Sequence[str], without: int | None = None) -> Histogram:
-        """These flavours together, from all groups or from all but one."""
-        groups = self.weights[:, :, [list(FLAVOURS).index(name) for name in names]].sum(axis=2)
-        sumw, sumw2 = (groups if without is None else np.delete(groups, without, axis=1)).sum(axis=1)
-        return Histogram(self.edges, sumw, sumw2)
 
 
 @dataclass(frozen=True)
@@ -62,15 +48,14 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class JetTally:
     """All that a report needs to know of a sample. Its size does not depend on the sample's.
 
     Attributes
     ----------
-    shapes
-        By the names of `OBSERVABLES`.
-    scores
-        By tag, in bins fine enough for curves. A jet that could not be tagged counts, and passes no cut.
+    histograms
+        By name and flavour. The names are those of `OBSERVABLES` and, in bins fine enough for curves,
+        ``btag curve`` and so on. There a jet that could not be tagged counts, and passes no cut.
     jets : (flavours,)
         How many were counted, without weights.
     untagged
@@ -79,14 +64,13 @@ class Census:
         How many more were left out because their event's weight is not finite.
     """
 
-    shapes: dict[str, Sums]
-    scores: dict[str, Sums]
+    histograms: Tally[tuple[str, str]]
     jets: NDArray[np.int64]
     untagged: int
     weightless: int
 
     @classmethod
-    def of(cls, events: Events, tagged: Tagged, selection: Selection | None = None) -> "Census":
+    def of(cls, events: Events, tagged: Tagged, selection: Selection | None = None) -> "JetTally":
         """Count the tagged jets of some events; by default all of them, with weight 1."""
         selection = selection or Selection(np.ones(len(events)), np.zeros(len(events), np.int64))
         event = events.jets.event
@@ -96,44 +80,32 @@ class Census:
         counted = (
             (group >= 0) & np.isfinite(weight) & ~(np.abs(events.jets.cos_theta) > selection.max_cos_theta)
         )
-        cell = group * len(FLAVOURS) + flavour
+        histograms: Tally[tuple[str, str]] = Tally(selection.groups)
 
-        def fill(edges: NDArray[np.float64], bins: Integers, jet: Integers) -> Sums:
-            keep, shape = counted[jet], (selection.groups, len(FLAVOURS), len(edges) + 1)
-            index, weights = (cell[jet] * shape[2] + bins)[keep], weight[jet[keep]]
-            sums = [np.bincount(index, w, int(np.prod(shape))).reshape(shape) for w in (weights, weights**2)]
-            return Sums(edges, np.array(sums, np.float64))
+        def fill(name: str, values: Floats | Integers, edges: NDArray[np.float64], jet: Integers) -> None:
+            inside = np.clip(values.astype(np.float64), edges[0], edges[-2])
+            for index, label in enumerate(FLAVOURS):
+                rows = np.flatnonzero((counted & (flavour == index))[jet])
+                histograms.fill((name, label), inside[rows], edges, weight[jet[rows]], group[jet[rows]])
 
-        shapes, scores = {}, {}
         for name, (values, jet) in observe(events, tagged).items():
-            edges, known = OBSERVABLES[name].edges, ~np.isnan(values)
-            shapes[name] = fill(edges, 1 + np.searchsorted(edges[1:-1], values[known], "right"), jet[known])
+            fill(name, values[~np.isnan(values)], OBSERVABLES[name].edges, jet[~np.isnan(values)])
         fair = np.arange(len(event))
         if selection.trained_on is not None:
             fair = fair[~selection.trained_on[event]]
         for tag, score in zip(TAGS, tagged.tags[fair].T, strict=True):
-            bins = np.where(np.isnan(score), 0, 1 + np.searchsorted(_SCORE_EDGES[1:-1], score, "right"))
-            scores[tag] = fill(_SCORE_EDGES, bins, fair)
+            fill(f"{tag} curve", score, _SCORE_EDGES, fair)
         untagged = int(np.isnan(tagged.tags[counted]).any(axis=1).sum())
         weightless = int(np.count_nonzero((group >= 0) & ~np.isfinite(weight)))
-        return cls(
-            shapes, scores, np.bincount(flavour[counted], minlength=len(FLAVOURS)), untagged, weightless
-        )
+        return cls(histograms, np.bincount(flavour[counted], minlength=len(FLAVOURS)), untagged, weightless)
 
-    def __add__(self, other: "Census") -> "Census":
-        def both(ours: dict[str, Sums], theirs: dict[str, Sums]) -> dict[str, Sums]:
-            return {
-                name: Sums(sums.edges, sums.weights + theirs[name].weights) for name, sums in ours.items()
-            }
-
-        shapes, scores = both(self.shapes, other.shapes), both(self.scores, other.scores)
+    def __add__(self, other: "JetTally") -> "JetTally":
         lost = self.untagged + other.untagged, self.weightless + other.weightless
-        return Census(shapes, scores, self.jets + other.jets, *lost)
+        return JetTally(Tally.sum((self.histograms, other.histograms)), self.jets + other.jets, *lost)
 
-    @property
-    def groups(self) -> int:
-        """How many groups the events were dealt into."""
-        return int(self.scores[TAGS[0]].weights.shape[1])
+    def histogram(self, name: str, flavours: Sequence[str], without: int | None = None) -> Histogram:
+        """The jets of these flavours together, from all groups of events or from all but one."""
+        return reduce(add, (self.histograms.without((name, flavour), without) for flavour in flavours))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -151,21 +123,22 @@ class Census:
     @property
     def labelled(self) -> tuple[str, ...]:
         """The true flavours of which the sample has jets with some weight."""
-        return tuple(name for name in LABELLED if self.shapes["n_tracks"].histogram((name,)).total > 0)
+        return tuple(name for name in LABELLED if self.histogram("n_tracks", (name,)).total > 0)
 
     @property
-    def judged(self) -> tuple[str, ...]:
-        """Those that count in the curves, where events that the model was trained on do not."""
-        return tuple(name for name in LABELLED if self.scores[TAGS[0]].histogram((name,)).total > 0)
+    def judged_tags(self) -> list[str]:
+        """The tags that have both signal and background, in events that the model was not trained on."""
+        present = {name for name in LABELLED if self.histograms["btag curve", name].total > 0}
+        return [tag for tag, (signal, rest) in CLASSES.items() if signal in present and present & set(rest)]
 
     def roc(self, tag: str, background: str | None = None, without: int | None = None) -> Roc:
         """A tag's signal against one background, or against all of its own as the sample mixes them."""
         signal, backgrounds = CLASSES[tag]
         against = backgrounds if background is None else (background,)
-        return Roc(*(self.scores[tag].histogram(names, without) for names in ((signal,), against)))
+        return Roc(*(self.histogram(f"{tag} curve", names, without) for names in ((signal,), against)))
 
     def vertex_shares(self, flavour: str) -> Estimate:
         """The shares of a flavour's jets that have one, two, and three or more vertices."""
-        counts = self.shapes["NumVertices"].histogram((flavour,))
+        counts = self.histogram("NumVertices", (flavour,))
         sumw, sumw2 = (np.add.reduceat(sums, [1, 2, 3]) for sums in (counts.sumw, counts.sumw2))
         return fraction(sumw, sumw2, sumw.sum(), sumw2.sum())

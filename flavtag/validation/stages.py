@@ -73,7 +73,7 @@ OBSERVABLES = {
     name: Observable(name, stage, label, edges) for stage in STAGES for name, label, edges in _TABLE[stage]
 }
 
-FEEL_TAILS = frozenset(
+TAIL_SENSITIVE = frozenset(
     {"d0_spread", "z0_spread", "JointProbRPhi", "JointProbZ", "D0Significance1", "Z0Significance1", *TAGS}
 )
 """The observables that one mismeasured track moves for a whole light jet."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from datacert.certifier import Certifier, Judged
 from datacert.histograms import Histograms
 from datacert.kernels import Floats
 from datacert.lumiset import keys_of
+from datacert.performance import concern
 from datacert.runs import Run
-from datacert.verdicts import SIGNALS, Cause, Status, Verdicts
+from datacert.verdicts import SIGNALS, Cause, Verdicts
 from hltml.cert.reading import Inputs, fetch, score_into
 from hltml.cert.settings import RunSettings
 from hltml.cert.store import RunStore
@@ -104,9 +104,3 @@ class Outcome:
                     )
                     break
         return exhibits
-
-
-def concern(table: NDArray[np.void]) -> float:
-    """How much a run needs a look: each doubtful lumisection adds a little, and the log of its score."""
-    doubtful = (table["status"] != Status.GOOD) & (table["cause"] != Cause.DCS_OFF)
-    return float(np.sum(0.1 + np.log(np.fmax(table["score"][doubtful], 1))))

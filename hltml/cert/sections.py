@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
-from datacert.performance import Labels, share, weights
+from datacert.performance import Labels, concern, share, weights
 from datacert.spec import Spec
 from datacert.verdicts import Cause, Status, Verdicts
 from hltml.cert import plots
-from hltml.cert.outcome import Outcome, concern
+from hltml.cert.outcome import Outcome
 from hltml.report import Report
 from nn_core.metrics import Estimate
 

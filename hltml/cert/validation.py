@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from datacert.performance import Labels, Performance, auc, over_runs, roc
+from datacert.performance import Labels, Performance, roc, screening
 from datacert.verdicts import Verdicts
 from hltml.report import Report, plots
-from nn_core.metrics import Estimate, matthews
+from nn_core.metrics import Estimate
 
 OURS, SIMPLE = "Autoencoders", "PCA on the moments"
 
@@ -27,14 +27,7 @@ def against_labels(
     left_out = "" if fresh.all() else f" The {np.sum(~fresh)} that it was trained on are left out."
     report.section("Against the labels", f"{how}{left_out} Errors come from a jackknife over blocks of runs.")
 
-    label = labels.bad_runs(verdicts)
-    counted = fresh & ~np.isnan(label)
-    runs, bad_runs = verdicts.runs[counted], label[counted] > 0
-    step1 = {
-        "auc": over_runs(auc, runs["run"], runs["score"], bad_runs),
-        "matthews": over_runs(matthews, runs["run"], bad_runs, runs["grey"]),
-    }
-    report.metrics["step1"] = step1
+    step1 = report.metrics["step1"] = screening(verdicts, labels, trained_on)
     rows: list[tuple[str, object]] = [
         ("Step 1: Matthews correlation of GREY with bad runs", step1["matthews"])
     ]

@@ -12,10 +12,10 @@ from flavtag.events import Integers
 from flavtag.results import Tagged
 from flavtag.tagger import NetworkInputs, Tagger, network_inputs
 from flavtag.validation.comparison import GROUPS
-from flavtag.validation.performance import Census, Selection
-from hltml.flavour.compare_matching import Match, Probe, match_events
+from flavtag.validation.matching import Match, Probe, match_events
+from flavtag.validation.performance import JetTally, Selection
+from flavtag.validation.verdict import Comparison, Side, Tolerances
 from hltml.flavour.compare_report import describe_identical_inputs, describe_stages, describe_verdict
-from hltml.flavour.compare_verdict import Comparison, Side, Tolerances
 from hltml.flavour.evaluate import EvaluateSettings, sample_name, training_files
 from hltml.flavour.models import load_tagger, model_files
 from hltml.jobs import Execution, Job
@@ -56,7 +56,7 @@ class _Examine:
     input: InputSettings
     max_cos_theta: float
 
-    def __call__(self, item: tuple[Chunk, Integers, NDArray[np.bool_]]) -> tuple[Census, Probe]:
+    def __call__(self, item: tuple[Chunk, Integers, NDArray[np.bool_]]) -> tuple[JetTally, Probe]:
         chunk, rank, trained_on = item
         events = read_events(chunk, self.input, self.tagger.settings.neutrals)
         with naming(chunk.source.path):
@@ -75,7 +75,7 @@ class _Examine:
                 _rows(network_inputs(bench, "tracks" in self.other.model.inputs), probed)
             )
         probe = Probe(jet_rank[probed], events.jets.momentum[probed], tagged.tags[probed], reference, crossed)
-        return Census.of(events, tagged, selection), probe
+        return JetTally.of(events, tagged, selection), probe
 
 
 def _rows(inputs: NetworkInputs, rows: Integers) -> NetworkInputs:
@@ -116,12 +116,12 @@ def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSetting
         rank, edges = shared.ranks[index], np.cumsum(sizes[index])[:-1]
         items = zip(sample.chunks, np.split(rank, edges), np.split(np.isin(rank, learnt), edges), strict=True)
         results = job.map(task, items, f"tagging {'AB'[index]}")
-        census, first = next(results)
+        tally, first = next(results)
         probes = [first]
         for more, probe in results:
-            census += more
+            tally += more
             probes.append(probe)
-        sides.append(Side(sample.name, census, Probe.joined(probes)))
+        sides.append(Side(sample.name, tally, Probe.joined(probes)))
     return Comparison(sides[0], sides[1], shared, settings.tolerance, len(learnt))
 
 

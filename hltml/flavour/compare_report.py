@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from flavtag.events import Floats
 from flavtag.results import TAGS
 from flavtag.validation.comparison import SIGMAS
-from flavtag.validation.performance import FLAVOURS
+from flavtag.validation.performance import FLAVOURS, WORKING_POINTS
 from flavtag.validation.stages import OBSERVABLES, STAGES
-from hltml.flavour.compare_verdict import Comparison
-from hltml.flavour.evaluate_report import CURVE, WORKING_POINTS, purity_plot, shape_plot
+from flavtag.validation.verdict import Comparison
+from hltml.flavour.evaluate_report import CURVE, purity_plot, shape_plot
 from hltml.report import Report, plots
 from nn_core.metrics import Histogram
 
@@ -24,7 +24,7 @@ def describe_verdict(report: Report, found: Comparison) -> None:
     report.text(
         f"A is {found.a.name} and B is {found.b.name}. They share {shared.count:,} events, matched by"
         f" {shared.by}; {shared.unmatched[0]:,} of A and {shared.unmatched[1]:,} of B are left out."
-        f" In A, {found.a.census.losses}. In B, {found.b.census.losses}."
+        f" In A, {found.a.tally.losses}. In B, {found.b.tally.losses}."
     )
     rows = []
     for stage in STAGES:
@@ -56,7 +56,7 @@ def _describe_purities(report: Report, found: Comparison) -> None:
     report.section("Purity of both chains")
     sides = {"A": found.a, "B": found.b}
     curves = {
-        f"{OBSERVABLES[tag].label}, {letter}": (CURVE, side.census.roc(tag).purity_at(CURVE))
+        f"{OBSERVABLES[tag].label}, {letter}": (CURVE, side.tally.roc(tag).purity_at(CURVE))
         for tag in found.purity_differences
         for letter, side in sides.items()
     }
@@ -66,7 +66,7 @@ def _describe_purities(report: Report, found: Comparison) -> None:
     rows, report.metrics["purity"] = [], {}
     for tag, difference in found.purity_differences.items():
         points = WORKING_POINTS[tag]
-        a, b = (side.census.roc(tag).purity_at(points) for side in sides.values())
+        a, b = (side.tally.roc(tag).purity_at(points) for side in sides.values())
         report.metrics["purity"][tag] = {"efficiency": points, "a": a, "b": b, "difference": difference}
         rows += [
             [OBSERVABLES[tag].label, round(100 * point), a[row] * 100, b[row] * 100, difference[row] * 100]
@@ -84,8 +84,8 @@ def describe_stages(report: Report, found: Comparison) -> None:
         for name in dict.fromkeys(distance.observable for distance in gaps):
             own = [distance for distance in gaps if distance.observable == name]
             histograms = {
-                f"{distance.flavour}, {letter}": side.census.shapes[name].histogram(
-                    (distance.flavour,) if distance.flavour in FLAVOURS else tuple(FLAVOURS)
+                f"{distance.flavour}, {letter}": side.tally.histogram(
+                    name, (distance.flavour,) if distance.flavour in FLAVOURS else tuple(FLAVOURS)
                 )
                 for distance in own
                 for letter, side in (("A", found.a), ("B", found.b))

@@ -32,5 +32,5 @@ def demo(folder: Path) -> None:
         )
         report.metrics["onnxruntime_difference"] = worst
         comparison = run_comparison(job, (sgv, marlin), CompareSettings())
-        describe_performance(report, comparison.b.census)
+        describe_performance(report, comparison.b.tally)
         describe_verdict(report, comparison)

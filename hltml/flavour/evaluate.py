@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from flavtag.tagger import Tagger
-from flavtag.validation.performance import Census, Selection
+from flavtag.validation.performance import JetTally, Selection
 from hltml.flavour.evaluate_report import describe_inputs, describe_performance
 from hltml.flavour.models import TaggingSettings, load_tagger, model_files
 from hltml.jobs import Execution, Job
@@ -40,7 +40,7 @@ class _Count:
     settings: EvaluateSettings
     trained_on: tuple[Source, ...]
 
-    def __call__(self, chunk: Chunk) -> Census:
+    def __call__(self, chunk: Chunk) -> JetTally:
         events = read_events(chunk, self.settings.input, self.tagger.settings.neutrals)
         if events.jets.flavour is None:
             raise InputError(
@@ -53,7 +53,7 @@ class _Count:
         group = np.zeros(len(events), np.int64)
         if chunk.source in self.trained_on:
             group[~Seen.by(self.tagger.model).held_out(chunk)] = -1
-        return Census.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
+        return JetTally.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
 
 
 def training_files(job: Job, chunks: list[Chunk], seen: Seen, settings: InputSettings) -> tuple[Source, ...]:
@@ -63,16 +63,16 @@ def training_files(job: Job, chunks: list[Chunk], seen: Seen, settings: InputSet
     return tuple(chunk.source for chunk, found in zip(firsts, known, strict=True) if found)
 
 
-def _take_census(job: Job, chunks: list[Chunk], count: _Count) -> Census:
+def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> JetTally:
     """Tag the chunks and add them up."""
-    census: Census = reduce(operator.add, job.map(count, chunks, "tagging"))
-    if len(census.labelled) < 2:
-        found = ", ".join(f"{count} {name}" for name, count in census.counts.items())
+    tally: JetTally = reduce(operator.add, job.map(count, chunks, "tagging"))
+    if len(tally.labelled) < 2:
+        found = ", ".join(f"{count} {name}" for name, count in tally.counts.items())
         raise InputError(
             f"purities need jets of at least two flavours, with positive weight. The input has {found}."
             " Add files of the others; flavours are 5 for b, 4 for c and 1 for light jets."
         )
-    return census
+    return tally
 
 
 def evaluate(
@@ -85,7 +85,7 @@ def evaluate(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
-) -> Census:
+) -> JetTally:
     """Write a report of purities, mis-tag rates and shapes into the folder `output`.
 
     Parameters
@@ -97,7 +97,7 @@ def evaluate(
 
     Returns
     -------
-    Census
+    JetTally
         The sums behind the report; ``.roc("btag")`` gives a curve.
     """
     settings = load_settings(EvaluateSettings, config, overrides)
@@ -113,15 +113,15 @@ def evaluate(
         )
         if trained_on:
             log.warning(note)
-        census = _take_census(job, chunks, _Count(tagger, settings, trained_on))
+        tally = _count_all(job, chunks, _Count(tagger, settings, trained_on))
         with report:
             report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
             if trained_on:
                 report.text(note)
-            describe_performance(report, census)
-            describe_inputs(report, census)
-    log.info("Evaluated %s jets; %s.", f"{census.jets.sum():,}", census.losses)
-    return census
+            describe_performance(report, tally)
+            describe_inputs(report, tally)
+    log.info("Evaluated %s jets; %s.", f"{tally.jets.sum():,}", tally.losses)
+    return tally
 
 
 def sample_name(chunks: list[Chunk]) -> str:

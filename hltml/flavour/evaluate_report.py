@@ -5,39 +5,31 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from flavtag.validation.performance import CLASSES, Census
+from flavtag.validation.performance import CLASSES, WORKING_POINTS, JetTally
 from flavtag.validation.stages import OBSERVABLES, Observable
 from hltml.report import Report, plots
 from nn_core.metrics import Estimate, Histogram
 
 CURVE = np.linspace(0.1, 1, 91)
-WORKING_POINTS = {"btag": (0.5, 0.6, 0.7, 0.8, 0.9), "ctag": (0.3, 0.4, 0.5, 0.6), "bctag": (0.5, 0.7, 0.9)}
-"""The efficiencies at which tables are given."""
 
 
-def tags_with_truth(census: Census) -> list[str]:
-    """The tags for which a sample has both signal and background."""
-    present = set(census.judged)
-    return [tag for tag, (signal, others) in CLASSES.items() if signal in present and present & set(others)]
-
-
-def describe_performance(report: Report, census: Census) -> None:
+def describe_performance(report: Report, tally: JetTally) -> None:
     """Add purities, mis-tag rates and the tags' shapes."""
-    counts = ", ".join(f"{count:,} {name}" for name, count in census.counts.items())
+    counts = ", ".join(f"{count:,} {name}" for name, count in tally.counts.items())
     report.section(
         "Purity and efficiency",
-        f"Jets: {counts}. {census.losses}. An untagged jet counts as failing every cut."
+        f"Jets: {counts}. {tally.losses}. An untagged jet counts as failing every cut."
         " Purities are for this sample's mix of flavours, and the bc tag picks c against b alone.",
     )
-    tags = tags_with_truth(census)
-    purities = {OBSERVABLES[tag].label: (CURVE, census.roc(tag).purity_at(CURVE)) for tag in tags}
+    tags = tally.judged_tags
+    purities = {OBSERVABLES[tag].label: (CURVE, tally.roc(tag).purity_at(CURVE)) for tag in tags}
     report.figure("purity", purity_plot(purities))
-    report.metrics |= {"jets": census.counts, "untagged_jets": census.untagged}
-    rates = {tag: _add_mistags(report, census, tag) for tag in tags}
+    report.metrics |= {"jets": tally.counts, "untagged_jets": tally.untagged}
+    rates = {tag: _add_mistags(report, tally, tag) for tag in tags}
 
     rows = []
     for tag in tags:
-        roc, points = census.roc(tag), WORKING_POINTS[tag]
+        roc, points = tally.roc(tag), WORKING_POINTS[tag]
         cuts, purity = roc.threshold_at(points), roc.purity_at(points)
         report.metrics[tag] = {
             "auc": roc.auc(),
@@ -47,18 +39,16 @@ def describe_performance(report: Report, census: Census) -> None:
             "mistag": rates[tag],
         }
         for row, point in enumerate(points):
-            passing = (
-                rates[tag][name][row] * 100 if name in rates[tag] else None for name in census.labelled
-            )
+            passing = (rates[tag][name][row] * 100 if name in rates[tag] else None for name in tally.labelled)
             rows.append([OBSERVABLES[tag].label, round(100 * point), cuts[row], purity[row] * 100, *passing])
-    passes = (f"{name} passes [%]" for name in census.labelled)
+    passes = (f"{name} passes [%]" for name in tally.labelled)
     report.table(["Tag", "Efficiency [%]", "Cut", "Purity [%]", *passes], rows)
     report.table(["Tag", "AUC"], [[OBSERVABLES[tag].label, report.metrics[tag]["auc"]] for tag in tags])
 
     report.section("Tags and vertices")
     for name in (*CLASSES, "NumVertices"):
-        _add_shapes(report, census, OBSERVABLES[name])
-    shares = {name: census.vertex_shares(name) for name in census.labelled}
+        _add_shapes(report, tally, OBSERVABLES[name])
+    shares = {name: tally.vertex_shares(name) for name in tally.labelled}
     report.metrics["vertex_shares"] = shares
     report.table(
         ["Flavour", "1 vertex [%]", "2 vertices [%]", "3 or more [%]"],
@@ -66,14 +56,14 @@ def describe_performance(report: Report, census: Census) -> None:
     )
 
 
-def describe_inputs(report: Report, census: Census) -> None:
+def describe_inputs(report: Report, tally: JetTally) -> None:
     """Add the shape of each tag input."""
     report.section(
         "Inputs", "The outer bins include what lies beyond them, such as the marks of a missing track."
     )
     for observable in OBSERVABLES.values():
         if observable.stage == "inputs":
-            _add_shapes(report, census, observable)
+            _add_shapes(report, tally, observable)
 
 
 def purity_plot(curves: Mapping[str, tuple[np.typing.ArrayLike, Estimate]], title: str = "") -> Figure:
@@ -93,9 +83,9 @@ def shape_plot(histograms: Mapping[str, Histogram], observable: Observable, titl
     return figure
 
 
-def _add_mistags(report: Report, census: Census, tag: str) -> dict[str, Estimate]:
+def _add_mistags(report: Report, tally: JetTally, tag: str) -> dict[str, Estimate]:
     signal, backgrounds = CLASSES[tag]
-    rocs = {name: census.roc(tag, name) for name in backgrounds if name in census.labelled}
+    rocs = {name: tally.roc(tag, name) for name in backgrounds if name in tally.labelled}
     curves = {f"{name} jets": (CURVE, roc.mistag_at(CURVE)) for name, roc in rocs.items()}
     title = OBSERVABLES[tag].label
     report.figure(
@@ -104,6 +94,6 @@ def _add_mistags(report: Report, census: Census, tag: str) -> dict[str, Estimate
     return {name: roc.mistag_at(WORKING_POINTS[tag]) for name, roc in rocs.items()}
 
 
-def _add_shapes(report: Report, census: Census, observable: Observable) -> None:
-    histograms = {name: census.shapes[observable.name].histogram((name,)) for name in census.labelled}
+def _add_shapes(report: Report, tally: JetTally, observable: Observable) -> None:
+    histograms = {name: tally.histogram(observable.name, (name,)) for name in tally.labelled}
     report.figure(observable.name, shape_plot(histograms, observable))

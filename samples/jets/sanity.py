@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flavtag.directions import angles
 from flavtag.events import Events, Floats
 from nn_core.errors import InputError
 from samples.jets.field import momenta
 from samples.jets.settings import MAX_FIELD
-from samples.jets.truth import angles
 
 JUDGED_EVENTS = 200
 VARIANCES = (0, 2, 5, 9, 14)

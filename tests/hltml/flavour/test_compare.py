@@ -133,8 +133,8 @@ def test_broken_jets_and_weights_cost_themselves_alone_and_are_counted(tagger, t
     columns = branches(slice(100))
     columns["weight"] = np.where(np.arange(100) < 3, np.nan, 1)
     columns["Jet_px"] = columns["Jet_px"] * np.where(np.arange(100) < 95, 1, np.nan)
-    census = compared(MARLIN, write(tmp_path / "b.root", columns), tagger).b.census
-    assert (census.jets.sum(), census.untagged, census.weightless) == (194, 10, 6)
+    tally = compared(MARLIN, write(tmp_path / "b.root", columns), tagger).b.tally
+    assert (tally.jets.sum(), tally.untagged, tally.weightless) == (194, 10, 6)
 
 
 def test_the_worst_gap_of_a_stage_that_agrees_is_not_one_of_zero(tagger):

@@ -43,7 +43,7 @@ def test_the_purities_of_the_two_chains_agree(energy, both_chains):
     for difference in found.purity_differences.values():
         assert np.all(np.abs(difference.value) < 0.06 + 2 * difference.error)
         assert np.median(difference.error) < 0.03
-    assert found.a.census.roc("btag").purity_at(0.7).value > 0.7
+    assert found.a.tally.roc("btag").purity_at(0.7).value > 0.7
     assert found.first_difference is None
 
 
@@ -51,7 +51,7 @@ def test_the_purities_of_the_two_chains_agree(energy, both_chains):
 def test_vertex_counts_at_the_z_peak_are_near_those_of_ild(flavour, both_chains):
     _, found = both_chains(91.2)
     for side in (found.a, found.b):
-        shares = side.census.vertex_shares(flavour)
+        shares = side.tally.vertex_shares(flavour)
         assert np.all(
             np.abs(shares.value - ILD_VERTICES[flavour])
             < (0.01 if flavour == "light" else 0.03) + 3 * shares.error
@@ -73,7 +73,7 @@ def test_both_chains_see_the_same_events_but_measure_them_differently(energy, bo
 
 def test_the_z_decays_to_each_flavour_as_measured_and_away_from_the_origin(both_chains):
     files, found = both_chains(91.2)
-    counts = found.b.census.counts
+    counts = found.b.tally.counts
     assert counts["b"] / 4000 == pytest.approx(0.216, abs=0.03)
     assert counts["c"] / 4000 == pytest.approx(0.172, abs=0.03)
     tracks = read(files[1]).tracks

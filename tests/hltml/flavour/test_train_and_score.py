@@ -61,8 +61,8 @@ def test_a_trained_model_passes_the_model_check(cli, trained):
 
 def test_a_training_file_is_evaluated_on_its_held_out_events_only(tmp_path):
     hltml.flav_train(MARLIN, tmp_path / "m.onnx", overrides=[*QUICK, "training.epochs=1"])
-    census = hltml.flav_evaluate(MARLIN, tmp_path / "m.onnx", tmp_path / "report")
-    assert census.jets.sum() == pytest.approx(0.2 * ak.count(branches()["Jet_px"]), rel=0.25)
+    tally = hltml.flav_evaluate(MARLIN, tmp_path / "m.onnx", tmp_path / "report")
+    assert tally.jets.sum() == pytest.approx(0.2 * ak.count(branches()["Jet_px"]), rel=0.25)
     assert "held out" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
     assert json.loads((tmp_path / "report" / "metrics.json").read_text(encoding="utf-8"))
 
@@ -71,9 +71,9 @@ def test_a_comparison_leaves_the_training_events_out_of_both_sides_purities(trai
     found = hltml.flav_compare(SGV, MARLIN, trained, tmp_path / "report")
     held_out = found.shared.count - found.trained_on
     assert held_out == pytest.approx(0.2 * 700, rel=0.25)
-    for census in (found.a.census, found.b.census):
-        assert census.scores["btag"].histogram(list(census.counts)).total == 2 * held_out
-        assert census.shapes["NumVertices"].histogram(list(census.counts)).total == 2 * 700
+    for tally in (found.a.tally, found.b.tally):
+        assert tally.histogram("btag curve", list(tally.counts)).total == 2 * held_out
+        assert tally.histogram("NumVertices", list(tally.counts)).total == 2 * 700
 
 
 def test_a_sample_too_small_to_validate_every_net_trains_with_a_warning(cli, tmp_path):

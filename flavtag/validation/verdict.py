@@ -8,10 +8,9 @@ from pydantic import NonNegativeFloat
 
 from flavtag.events import Floats
 from flavtag.validation.comparison import SIGMAS, Distance, distances, exceeds, purity_difference
-from flavtag.validation.performance import Census
-from flavtag.validation.stages import FEEL_TAILS, STAGES
-from hltml.flavour.compare_matching import Probe, Shared
-from hltml.flavour.evaluate_report import WORKING_POINTS, tags_with_truth
+from flavtag.validation.matching import Probe, Shared
+from flavtag.validation.performance import WORKING_POINTS, JetTally
+from flavtag.validation.stages import STAGES, TAIL_SENSITIVE
 from nn_core.metrics import Estimate
 from nn_core.settings import Strict
 
@@ -30,7 +29,7 @@ class Tolerances(Strict):
 
     def of(self, distance: Distance) -> float:
         """The tolerance for a gap."""
-        return self.tails if distance.observable in FEEL_TAILS else self.shape
+        return self.tails if distance.observable in TAIL_SENSITIVE else self.shape
 
     def excess(self, distance: Distance) -> float:
         """How far a gap is beyond its tolerance for certain; negative if it is not."""
@@ -42,7 +41,7 @@ class Side:
     """One of the two samples, after tagging."""
 
     name: str
-    census: Census
+    tally: JetTally
     probe: Probe
 
 
@@ -60,13 +59,13 @@ class Comparison:
     @cached_property
     def distances(self) -> list[Distance]:
         """The gap between the two sides in each observable and flavour."""
-        return distances(self.a.census, self.b.census)
+        return distances(self.a.tally, self.b.tally)
 
     @cached_property
     def purity_differences(self) -> dict[str, Estimate]:
         """B less A at each tag's `WORKING_POINTS`; empty unless both have truth."""
-        a, b = self.a.census, self.b.census
-        tags = [tag for tag in tags_with_truth(a) if tag in tags_with_truth(b)]
+        a, b = self.a.tally, self.b.tally
+        tags = [tag for tag in a.judged_tags if tag in b.judged_tags]
         return {tag: purity_difference(a, b, tag, WORKING_POINTS[tag]) for tag in tags}
 
     @property

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from flavtag.directions import nearest_jet
 from flavtag.events import Floats, Integers, Jets
 from nn_core.errors import InputError
-from samples.jets.truth import nearest_jet
 
 Match = Literal["auto", "number", "position"]
 Numbers = Sequence[NDArray[np.int64] | None]

@@ -1,0 +1,21 @@
+"""The error of any statistic, from how it moves when each group of the data is left out in turn."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nn_core.metrics import Estimate
+
+
+def jackknife(statistic: Callable[[int | None], ArrayLike], groups: Iterable[int]) -> Estimate:
+    """``statistic(None)``, with the error that follows from ``statistic(group)``, which leaves that one out.
+
+    The groups must be independent of each other. Within one, anything may be correlated: the candidates of
+    an event, or two classifiers on the same objects. A replica that is not finite is ignored.
+    """
+    value = np.asarray(statistic(None), np.float64)
+    replicas = np.ma.masked_invalid(np.reshape([statistic(group) for group in groups], (-1, *value.shape)))
+    count = replicas.count(axis=0)
+    variance = (count - 1) * np.ma.filled(replicas.var(axis=0), 0)
+    return Estimate(value, np.sqrt(np.where(count > 1, variance, np.nan)))
