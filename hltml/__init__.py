@@ -42,7 +42,7 @@ _ELSEWHERE = {
     "cert_json": "cert.combine",
     "run_demo": "demo",
     "simulate_dqm": "cert.simulate",
-    "simulate_flav": "flav.simulate",
+    "simulate_flav": "flavour.simulate",
     "simulate_tau": "tau.simulate",
 }
 
@@ -52,7 +52,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from hltml.extras import naming_missing_extras
 
-    module = _ELSEWHERE.get(name, name.replace("_", "."))
+    module = _ELSEWHERE.get(name, name.replace("flav_", "flavour_").replace("_", "."))
     with naming_missing_extras():
         function = getattr(import_module(f"hltml.{module}"), module.rpartition(".")[2])
     return naming_missing_extras()(function)

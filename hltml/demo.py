@@ -24,7 +24,7 @@ def demo(output: FileSpec = "demo") -> Path:
             log.info("%s", activity)
             folder = report.path(system)
             folder.mkdir()
-            import_module(f"hltml.{system}.demo").demo(folder)
+            import_module(f"hltml.{system.replace('flav', 'flavour')}.demo").demo(folder)
             for page in sorted(folder.rglob(PAGE), key=lambda path: (len(path.parts), path)):
                 name = page.parent.relative_to(folder.parent).as_posix()
                 report.metrics[name] = report.include(page.parent)

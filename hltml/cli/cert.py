@@ -2,11 +2,20 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from hltml.cli.options import Config, Folder, Jobs, ModelName, Output, Overrides, Scheduler
+from hltml.cli.options import (
+    Device,
+    Folder,
+    ModelName,
+    Output,
+    TrainingSeed,
+    WithSettings,
+    add_settings,
+    shared,
+)
 
 app = typer.Typer()
 
@@ -31,48 +40,42 @@ class Operation(StrEnum):
 
 
 @app.command()
+@shared
 def train(
     files: Files,
     output: Output,
     golden: Annotated[Path | None, _GOLDEN] = None,
     dcs: Dcs = None,
     lumi: Lumi = None,
-    config: Config = None,
-    overrides: Overrides = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    device: Device = None,
+    seed: TrainingSeed = None,
+    **options: Unpack[WithSettings],
 ) -> None:
     """Train on good data, and freeze the thresholds. Without --golden, the bulk counts as good."""
     from hltml.cert.train import train
 
-    train(
-        files, output, golden=golden, dcs=dcs, lumi=lumi,
-        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
-    )  # fmt: skip
+    add_settings(options, {"autoencoder.loop.device": device, "seed": seed})
+    train(files, output, golden=golden, dcs=dcs, lumi=lumi, **options)
 
 
 @app.command()
+@shared
 def run(
     files: Files,
     model: ModelName,
     output: Folder,
     dcs: Dcs = None,
     lumi: Lumi = None,
-    config: Config = None,
-    overrides: Overrides = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithSettings],
 ) -> None:
     """Certify: write golden.json, a verdict for each lumisection, a list to review and a report."""
     from hltml.cert.run import run
 
-    run(
-        files, model, output, dcs=dcs, lumi=lumi,
-        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
-    )  # fmt: skip
+    run(files, model, output, dcs=dcs, lumi=lumi, **options)
 
 
 @app.command()
+@shared
 def evaluate(
     files: Files,
     golden: Annotated[Path, _GOLDEN],
@@ -91,18 +94,12 @@ def evaluate(
     ] = None,
     dcs: Dcs = None,
     lumi: Lumi = None,
-    config: Config = None,
-    overrides: Overrides = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithSettings],
 ) -> None:
     """Compare verdicts with labels, on runs that were not trained on."""
     from hltml.cert.evaluate import evaluate
 
-    evaluate(
-        files, model, output, golden=golden, folds=folds, bad=bad, dcs=dcs, lumi=lumi,
-        config=config, overrides=overrides, jobs=jobs, scheduler=scheduler,
-    )  # fmt: skip
+    evaluate(files, model, output, golden=golden, folds=folds, bad=bad, dcs=dcs, lumi=lumi, **options)
 
 
 @app.command()

@@ -17,12 +17,13 @@ import typer
 from hltml.cli.options import Folder
 from hltml.extras import naming_missing_extras
 
+# By name on the command line: the module, and the summary.
 GROUPS = {
-    "tau": "Identify hadronic taus, and study trigger chains.",
-    "flav": "Tag b and c jets, and compare detector chains.",
-    "cert": "Certify lumisections from DQM histograms.",
-    "model": "Describe, check and convert model files.",
-    "simulate": "Make samples to try each system on.",
+    "tau": ("tau", "Identify hadronic taus, and study trigger chains."),
+    "flav": ("flavour", "Tag b and c jets, and compare detector chains."),
+    "cert": ("cert", "Certify lumisections from DQM histograms."),
+    "model": ("model", "Describe, check and convert model files."),
+    "simulate": ("simulate", "Make samples to try each system on."),
 }
 PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "training", "hltml")
 
@@ -60,8 +61,8 @@ def _application(group: str | None) -> typer.Typer:
     )
     app.callback()(_root)
     app.command()(demo)
-    for name, summary in GROUPS.items():
-        commands = import_module(f"hltml.cli.{name}").app if name == group else typer.Typer()
+    for name, (module, summary) in GROUPS.items():
+        commands = import_module(f"hltml.cli.{module}").app if name == group else typer.Typer()
         app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
     return app
 

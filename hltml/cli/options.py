@@ -1,9 +1,13 @@
 """The arguments and options that mean the same in every command."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypedDict, TypeVar, get_args
 
 import typer
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="path.root, path.root:tree, a quoted glob or a URL.")
@@ -31,10 +35,44 @@ Device = Annotated[str | None, typer.Option(help="Where to train: cpu (the defau
 TrainingSeed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")]
 
 
-def training_overrides(overrides: list[str] | None, device: str | None, seed: int | None) -> list[str]:
-    """``--set``, followed by the settings that ``--device`` and ``--seed`` are short for."""
-    flags = {"device": device, "seed": seed}
-    return [
-        *(overrides or ()),
-        *(f"training.{key}={value}" for key, value in flags.items() if value is not None),
+class Running(TypedDict):
+    """The options of every command that runs a job."""
+
+    jobs: Jobs
+    scheduler: Scheduler
+
+
+class WithBranches(Running):
+    branches: Branches
+
+
+class WithSettings(Running):
+    config: Config
+    overrides: Overrides
+
+
+class WithBoth(WithBranches, WithSettings):
+    """For a command that has settings and reads ROOT trees."""
+
+
+_DEFAULTS = {"jobs": 1}
+
+
+def shared(command: Command) -> Command:
+    """Give a command the options that its ``**options: Unpack[...]`` names."""
+    signature = inspect.signature(command)
+    *own, options = signature.parameters.values()
+    (group,) = get_args(options.annotation)
+    more = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name), annotation=kind)
+        for name, kind in group.__annotations__.items()
     ]
+    command.__signature__ = signature.replace(parameters=[*own, *more])  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *more)}
+    return command
+
+
+def add_settings(options: WithSettings, flags: dict[str, object]) -> None:
+    """Follow ``--set`` with the settings that other options, such as ``--seed``, are short for."""
+    given = (f"{key}={value}" for key, value in flags.items() if value is not None)
+    options["overrides"] = [*(options["overrides"] or ()), *given]

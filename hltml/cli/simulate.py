@@ -1,13 +1,13 @@
 """``hltml simulate``."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from hltml.cli.options import Config, Jobs, Output, Overrides, Scheduler, Seed
+from hltml.cli.options import Output, Seed, WithSettings, shared
 from hltml.cli.simulate_dqm import dqm
-from hltml.cli.simulate_flav import flav
+from hltml.cli.simulate_flavour import flav
 
 app = typer.Typer()
 
@@ -18,6 +18,7 @@ class Process(StrEnum):
 
 
 @app.command()
+@shared
 def tau(
     process: Annotated[Process, typer.Argument(help="Pairs of hadronic taus, or dijets.")],
     output: Output,
@@ -25,23 +26,13 @@ def tau(
         int, typer.Option(min=1, metavar="N", help="Each gives one or two candidates.")
     ] = 10_000,
     seed: Seed = 1,
-    config: Config = None,
-    overrides: Overrides = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithSettings],
 ) -> None:
     """Simulate tau candidates with pile-up in an ATLAS-like trigger."""
     from hltml.tau.simulate import simulate
 
     simulate(
-        "signal" if process is Process.signal else "background",
-        output,
-        events=events,
-        seed=seed,
-        config=config,
-        overrides=overrides,
-        jobs=jobs,
-        scheduler=scheduler,
+        "signal" if process is Process.signal else "background", output, events=events, seed=seed, **options
     )
 
 

@@ -1,24 +1,22 @@
 """``hltml simulate dqm``."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from hltml.cli.options import Config, Folder, Jobs, Overrides, Scheduler, Seed
+from hltml.cli.options import Folder, Seed, WithSettings, shared
 
 
+@shared
 def dqm(
     output: Folder,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="How many runs; 40 by default.")
     ] = None,
     seed: Seed = 1,
-    config: Config = None,
-    overrides: Overrides = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithSettings],
 ) -> None:
     """Simulate per-lumisection histograms of four datasets, with drift and faults, and their golden JSON."""
     from hltml.cert.simulate import simulate
 
-    simulate(output, runs=runs, seed=seed, config=config, overrides=overrides, jobs=jobs, scheduler=scheduler)
+    simulate(output, runs=runs, seed=seed, **options)

@@ -1,22 +1,20 @@
 """``hltml tau``."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 import typer
 
 from hltml.cli.options import (
-    Branches,
-    Config,
     Device,
     Files,
     Folder,
-    Jobs,
     ModelName,
     Output,
-    Overrides,
-    Scheduler,
     TrainingSeed,
-    training_overrides,
+    WithBoth,
+    WithBranches,
+    add_settings,
+    shared,
 )
 from hltml.cli.tau_trigger import trigger
 
@@ -27,34 +25,24 @@ Background = Annotated[list[str], typer.Option("--background", metavar="FILE..."
 
 
 @app.command()
+@shared
 def train(
     signal: Signal,
     background: Background,
     output: Output,
-    config: Config = None,
-    overrides: Overrides = None,
-    branches: Branches = None,
     device: Device = None,
     seed: TrainingSeed = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithBoth],
 ) -> None:
     """Train an identifier and save it as one ONNX file. Run it again to resume."""
     from hltml.tau.train import train
 
-    train(
-        signal,
-        background,
-        output,
-        config=config,
-        overrides=training_overrides(overrides, device, seed),
-        branches=branches,
-        jobs=jobs,
-        scheduler=scheduler,
-    )
+    add_settings(options, {"training.device": device, "training.seed": seed})
+    train(signal, background, output, **options)
 
 
 @app.command()
+@shared
 def score(
     files: Files,
     model: ModelName,
@@ -63,35 +51,23 @@ def score(
         Literal["network", "bdt"],
         typer.Option(help="With bdt, the BDT decides and no tracks or clusters are needed."),
     ] = "network",
-    branches: Branches = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithBranches],
 ) -> None:
     """Write each candidate's scores and decisions to a .root or .parquet file."""
     from hltml.tau.score import score
 
-    score(files, model, output, identifier=identifier, branches=branches, jobs=jobs, scheduler=scheduler)
+    score(files, model, output, identifier=identifier, **options)
 
 
 @app.command()
+@shared
 def evaluate(
-    signal: Signal,
-    background: Background,
-    model: ModelName,
-    output: Folder,
-    config: Config = None,
-    overrides: Overrides = None,
-    branches: Branches = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    signal: Signal, background: Background, model: ModelName, output: Folder, **options: Unpack[WithBoth]
 ) -> None:
     """Report efficiency and rejection, of the network and of the BDT, on events that they never saw."""
     from hltml.tau.evaluate import evaluate
 
-    evaluate(
-        signal, background, model, output,
-        config=config, overrides=overrides, branches=branches, jobs=jobs, scheduler=scheduler,
-    )  # fmt: skip
+    evaluate(signal, background, model, output, **options)
     typer.echo(f"Open {output / 'report.html'}")
 
 

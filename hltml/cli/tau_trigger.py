@@ -1,12 +1,13 @@
 """``hltml tau trigger``."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
-from hltml.cli.options import Branches, Config, Folder, Jobs, ModelName, Overrides, Scheduler
+from hltml.cli.options import Folder, ModelName, WithBoth, add_settings, shared
 
 
+@shared
 def trigger(
     signal: Annotated[list[str], typer.Option(metavar="FILE...", help="Ntuples of true taus.")],
     background: Annotated[list[str], typer.Option(metavar="FILE...", help="Weighted jets, with any tracks.")],
@@ -22,23 +23,12 @@ def trigger(
     luminosity: Annotated[
         float | None, typer.Option(metavar="L", help="In cm^-2 s^-1, such as 2e34.")
     ] = None,
-    config: Config = None,
-    overrides: Overrides = None,
-    branches: Branches = None,
-    jobs: Jobs = 1,
-    scheduler: Scheduler = None,
+    **options: Unpack[WithBoth],
 ) -> None:
     """Report cut flows, turn-on curves and rates of trigger chains, with the network and with the BDT."""
     from hltml.tau.trigger import trigger
 
     flags = {"cross_section": cross_section, "luminosity": luminosity}
-    chosen = [
-        *(overrides or ()),
-        *(f"{key}={value:.15e}" for key, value in flags.items() if value is not None),
-    ]
-    trigger(
-        signal, background, model, output,
-        energy_scale=energy_scale, config=config, overrides=chosen, branches=branches, jobs=jobs,
-        scheduler=scheduler,
-    )  # fmt: skip
+    add_settings(options, {key: f"{value:.15e}" for key, value in flags.items() if value is not None})
+    trigger(signal, background, model, output, energy_scale=energy_scale, **options)
     typer.echo(f"Open {output / 'report.html'}")
