@@ -9,7 +9,7 @@ from datacert.verdicts import Range
 from nn_core.errors import InputError
 from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
 from samples.io.sources import FileSpec, protect_inputs
-from samples.io.tables import CsvTable, Rows, write_csv
+from samples.io.tables import CsvRows, CsvTable, write_csv
 
 log = logging.getLogger(__name__)
 
@@ -69,5 +69,5 @@ def review(
     return final
 
 
-def _read(path: FileSpec) -> Rows:
+def _read(path: FileSpec) -> CsvRows:
     return CsvTable(path, dict.fromkeys((*HEADER[:3], "decision"), ())).read()

@@ -7,7 +7,7 @@ from datacert.conditions import Luminosity
 from nn_core.errors import InputError
 from samples.io import numerals
 from samples.io.sources import FileSpec, naming
-from samples.io.tables import CsvTable, Rows
+from samples.io.tables import CsvRows, CsvTable
 
 LUMISECTION_SECONDS = 2**18 / 11245.5
 _INVERSE_MICROBARNS = {"b": 1e-6, "mb": 1e-3, "ub": 1.0, "nb": 1e3, "pb": 1e6, "fb": 1e9, "ab": 1e12}
@@ -42,7 +42,7 @@ def read_luminosity(path: FileSpec) -> Luminosity:
         return Luminosity.of(run, lumi, recorded * _RECORDED[column], pileup)
 
 
-def _before_colon(rows: Rows, name: str) -> NDArray[np.int64]:
+def _before_colon(rows: CsvRows, name: str) -> NDArray[np.int64]:
     """brilcalc writes ``run:fill`` and ``ls:cmsls``."""
     cells = rows.text(name)
     for index, cell in enumerate(cells):

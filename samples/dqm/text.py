@@ -48,12 +48,10 @@ def read_csv(path: str, dataset: str, wanted: Wanted) -> Iterator[Rows]:
         if table.has("metype"):
             chosen &= ~np.isin(chunk.numbers("metype"), NOT_COUNTS)
         if chosen.any():
-            kept = np.flatnonzero(chosen).tolist()
-            rows = tables.Rows(table, [chunk.cells[i] for i in kept], [chunk.lines[i] for i in kept])
-            yield _rows(rows, names, name[chosen], wide)
+            yield _rows(chunk.where(chosen), names, name[chosen], wide)
 
 
-def _rows(rows: tables.Rows, names: list[str], name: NDArray[np.int64], wide: list[str]) -> Rows:
+def _rows(rows: tables.CsvRows, names: list[str], name: NDArray[np.int64], wide: list[str]) -> Rows:
     table, n = rows.table, len(rows)
     defaults = dict.fromkeys(AXES, 0) | {"Xbins": len(wide), "Xmax": len(wide)}
     axes = np.array(

@@ -1,18 +1,26 @@
-"""Numbers as spreadsheets in any country spell them. What could mean two things is refused."""
+"""Numbers with a decimal point or a decimal comma, and perhaps grouped thousands.
+
+Text is read both ways. What fits neither, or gives two different numbers, is refused.
+"""
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
 
-_ABSENT = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SPACED_GROUPS = re.compile(r"(?<=\d)[\s'\N{RIGHT SINGLE QUOTATION MARK}](?=\d{3}(?!\d))")
-_GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (",.", ".,")
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "none", "null"}
+_GROUP_MARKS = {".": ",' \u00a0\u2009\u202f\u2019", ",": ".' \u00a0\u2009\u202f\u2019"}
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+\u2212]?((([1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d+)(\{mark}\d*)?|\{mark}\d+)"
+        r"(e[-+\u2212]?\d{1,4})?|inf|infinity)",
+        re.IGNORECASE,
+    )
+    for mark, groups in _GROUP_MARKS.items()
 }
-_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_TO_PLAIN = {mark: str.maketrans(f"{mark}\u2212", ".-", groups) for mark, groups in _GROUP_MARKS.items()}
 
 
 class Unreadable(ValueError):
@@ -25,21 +33,12 @@ class Unreadable(ValueError):
 
 def is_plain(text: str) -> bool:
     """Whether this is a number as a program would write it."""
-    return _PLAIN.fullmatch(text) is not None
+    return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
 
 
-def _tidied(cell: str) -> str:
-    return _SPACED_GROUPS.sub("", cell.replace("\N{MINUS SIGN}", "-"))
-
-
-def _decimal_mark(cell: str) -> str | None:
-    """The decimal mark that this cell proves the column to use, if it proves one."""
-    if _EITHER_WAY.fullmatch(cell):
-        return None
-    for mark, other in (",.", ".,"):
-        if _GROUPED[other].fullmatch(cell):
-            return mark
-    return "," if "," in cell else "." if "." in cell else None
+def _first_misfit(cells: Sequence[str], mark: str) -> int:
+    fits = (_NUMBER[mark].fullmatch(cell) or cell.casefold() in _MISSING for cell in cells)
+    return next((index for index, fit in enumerate(fits) if not fit), len(cells))
 
 
 def reals(cells: Sequence[str]) -> NDArray[np.float64]:
@@ -47,24 +46,17 @@ def reals(cells: Sequence[str]) -> NDArray[np.float64]:
     try:
         return np.array(cells, np.float64)
     except ValueError:
-        pass
-    tidy = ["nan" if cell.casefold() in _ABSENT else _tidied(cell) for cell in cells]
-    decimal = next(filter(None, map(_decimal_mark, tidy)), None)
-    values = np.empty(len(cells))
-    for index, cell in enumerate(tidy):
-        if decimal is None and "," in cell:
+        reach = {mark: _first_misfit(cells, mark) for mark in ".,"}
+    mark = max(reach, key=reach.__getitem__)
+    if (index := reach[mark]) < len(cells):
+        raise Unreadable(index, f"is {cells[index]!r:.60}, not a number like the others.")
+    for index, cell in enumerate(cells if reach["."] == reach[","] else ()):
+        if "," in cell:
             raise Unreadable(
-                index,
-                f"is {cells[index]!r}, whose comma could mark decimals or thousands. Write it without one.",
+                index, f"is {cell!r}, whose comma could mark decimals or thousands. Write it without one."
             )
-        group = "." if decimal == "," else ","
-        try:
-            if group in cell and not _GROUPED[group].fullmatch(cell):
-                raise ValueError(cell)
-            values[index] = float(cell.replace(group, "").replace(",", "."))
-        except ValueError:
-            raise Unreadable(index, f"is {cells[index]!r:.60}, not a number like the others.") from None
-    return values
+    plain = ["nan" if cell.casefold() in _MISSING else cell.translate(_TO_PLAIN[mark]) for cell in cells]
+    return np.array(plain, np.float64)
 
 
 def integers(cells: Sequence[str]) -> NDArray[np.int64]:
@@ -76,23 +68,11 @@ def integers(cells: Sequence[str]) -> NDArray[np.int64]:
 
 
 def _integer(index: int, cell: str) -> int:
-    text = _tidied(cell)
-    if _EITHER_WAY.fullmatch(text) and text.endswith("000"):
-        raise Unreadable(
-            index, f"is {cell!r}, which could be {text[:-4]} or {text[:-4]}000. Write digits only."
-        )
-    for mark, pattern in _GROUPED.items():
-        if pattern.fullmatch(text):
-            text = text.replace(mark, "")
-    # 2.97E+05 is what a spreadsheet leaves of 297050: the digits are gone, so it is not taken.
-    whole = re.fullmatch(r"([-+]?\d{1,18})([.,]0*)?", text)
-    if whole:
-        return int(whole[1])
-    exact = re.fullmatch(r"[-+]?\d[.,](\d+)[eE]\+?(\d{1,2})", text)
-    if (
-        exact
-        and int(exact[2]) <= min(len(exact[1]), 15)
-        and (value := float(text.replace(",", "."))).is_integer()
-    ):
-        return int(value)
-    raise Unreadable(index, f"is {cell!r:.60}, not a whole number." if cell else "is empty.")
+    readings = [Decimal(cell.translate(_TO_PLAIN[mark])) for mark in ".," if _NUMBER[mark].fullmatch(cell)]
+    # 2.97E+05 is what a spreadsheet leaves of 297050: its last digit is not that of the units.
+    values = sorted({int(x) for x in readings if abs(x) < 10**18 and x % 1 == 0 and "E+" not in str(x)})
+    if len(values) > 1:
+        raise Unreadable(index, f"is {cell!r}, which could be {values[0]} or {values[1]}. Write digits only.")
+    if not values:
+        raise Unreadable(index, f"is {cell!r:.60}, not a whole number." if cell else "is empty.")
+    return values[0]

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from samples.io.sources import FileSpec, writing
 MAX_LINE = 64 << 20
 MAX_LINES_ABOVE_HEADER = 50
 _CHUNK_CHARACTERS = 16 << 20
-_SEPARATORS = ",;\t| "
+_SPARE_CELLS = 16  # some programs end a row with empty cells that the header lacks
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 
 
@@ -28,20 +29,23 @@ def _simplified(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some consecutive rows of a table. Columns go by our name for them, or by their own header."""
+class CsvRows:
+    """Some rows of a table. Columns go by our name for them, or by their own header."""
 
     table: "CsvTable"
-    cells: list[list[str]]
-    lines: list[int]
+    cells: NDArray[np.object_]
+    lines: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.cells)
 
+    def where(self, chosen: NDArray[np.bool_]) -> "CsvRows":
+        """The chosen rows."""
+        return CsvRows(self.table, self.cells[chosen], self.lines[chosen])
+
     def text(self, name: str) -> list[str]:
         """A column's cells, without surrounding spaces or the quote that guards a formula."""
-        index = self.table.index(name)
-        cells = [row[index].strip() for row in self.cells]
+        cells = map(str.strip, self.cells[:, self.table.index(name)].tolist())
         return [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
 
     def numbers(self, name: str) -> NDArray[np.float64]:
@@ -83,12 +87,11 @@ class CsvTable:
         optional: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.path = Path(path)
-        self._commented = self._line_ended = False
-        self._header_line, self.separator, header = self._find_header(required)
-        header[0] = header[0].lstrip("# ")
-        while header and not header[-1].strip():
-            header.pop()
-        self.columns = [name.strip() for name in header]
+        self._above, self._separator, header = self._find_header(required)
+        self._commented, self._most_cells = header[0].startswith("#"), len(header) + _SPARE_CELLS
+        self.columns = [name.strip() for name in (header[0].lstrip("#"), *header[1:])]
+        while not self.columns[-1]:
+            self.columns.pop()
         self._indices = {name: index for index, name in reversed(list(enumerate(self.columns)))}
         self._indices |= _locate({**required, **(optional or {})}, self.columns)
 
@@ -102,98 +105,92 @@ class CsvTable:
             raise InputError(f"{self.path}: has no column {name!r}. It has {', '.join(self.columns[:30])}.")
         return self._indices[name]
 
-    def chunks(self, rows: int = 10_000) -> Iterator[Rows]:
+    def chunks(self, rows: int = 10_000) -> Iterator[CsvRows]:
         """The rows, at most `rows` at a time, and fewer if they are long."""
-        chunk, size = Rows(self, [], []), 0
-        for line, cells in self._rows():
-            chunk.cells.append(cells)
-            chunk.lines.append(line)
-            size += sum(map(len, cells)) + 50 * len(cells)
-            if len(chunk) == rows or size > _CHUNK_CHARACTERS:
-                yield chunk
-                chunk, size = Rows(self, [], []), 0
-        if len(chunk):
-            yield chunk
+        return filter(None, self._chunks(rows))
 
-    def read(self) -> Rows:
+    def read(self) -> CsvRows:
         """All the rows, for a table that is known to be small."""
-        numbered = list(self._rows())
-        return Rows(self, [cells for _, cells in numbered], [line for line, _ in numbered])
+        cells, lines = zip(*((rows.cells, rows.lines) for rows in self._chunks(10_000)), strict=True)
+        return CsvRows(self, np.concatenate(cells), np.concatenate(lines))
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        with self._lines() as lines:
-            body = islice(lines, self._header_line, None)
-            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for cells in reader:
-                    line = self._header_line + reader.line_num
-                    if not any(map(str.strip, cells)):
-                        continue
-                    if cells[0].isdigit() or self._is_data(cells):
-                        yield line, cells if len(cells) == len(self.columns) else self._fitted(cells, line)
-            except csv.Error as error:
-                line = self._header_line + reader.line_num
-                raise InputError(
-                    f"{self.path}, line {line}: {error}. The file is cut short, or has a stray quote."
-                ) from error
+    def _chunks(self, size: int) -> Iterator[CsvRows]:
+        import pandas
 
-    def _is_data(self, cells: list[str]) -> bool:
-        """Whether this is neither a comment nor the header again, as joining files with cat leaves it."""
-        # A name that starts with # comes with the rest of its row.
-        if cells[0].startswith("#") and (
-            self._commented or len(cells) < len(self.columns) or not any(cells[1:])
-        ):
-            return False
-        return any(
-            _simplified(cell) != _simplified(name) for cell, name in zip(cells, self.columns, strict=False)
-        )
-
-    def _fitted(self, cells: list[str], line: int) -> list[str]:
-        """Some programs drop a row's last empty cells, and others add some."""
         width = len(self.columns)
-        if len(cells) < width and not self._line_ended:
-            raise InputError(
-                f"{self.path}, line {line}: ends after {len(cells)} of {width} cells. The file seems cut"
-                " short; if it is whole, end the line."
+        longest, ended = self._measure_lines()
+        with self._open() as file:
+            for _ in range(self._above):
+                file.readline()
+            try:
+                # Only the Python engine refuses a stray quote. The others swallow the row that follows it.
+                frames = pandas.read_csv(
+                    file, engine="python", sep=self._separator, names=range(self._most_cells),
+                    dtype=object, na_filter=False, skip_blank_lines=False, skipinitialspace=True,
+                    chunksize=min(size, 1 + _CHUNK_CHARACTERS // (longest + 50 * width)),
+                )  # fmt: skip
+                for frame in chain([frames.get_chunk(1)], frames):  # the header, then the rows
+                    lines, short = np.asarray(frame.index) + self._above + 1, frame[width - 1].isna().tolist()
+                    rows = self._data(CsvRows(self, frame.to_numpy(copy=True, na_value=""), lines), short)
+                    yield rows
+            except (pandas.errors.ParserError, csv.Error) as error:
+                file.seek(0)
+                odd = next((f", line {n}" for n, line in enumerate(file, 1) if line.count('"') % 2), "")
+                raise InputError(
+                    f"{self.path}{odd}: {error}. The file is cut short, or has a stray quote or separator."
+                ) from error
+        if not ended and short[-1] and lines[-1] in rows.lines:
+            raise rows.fault(-1, "it lacks cells. The file seems cut short; if it is not, end the line.")
+
+    def _data(self, rows: CsvRows, short: Sequence[bool]) -> CsvRows:
+        """Drop empty rows, comments and headers. Refuse a row that is too long."""
+        width, data = len(self.columns), np.ones(len(rows), bool)
+        for row in [row for row, cell in enumerate(rows.cells[:, 0].tolist()) if not cell[:1].isdigit()]:
+            cells = rows.cells[row]
+            # A name that starts with # comes with the rest of its row.
+            comment = cells[0].startswith("#") and (self._commented or short[row] or not any(cells[1:]))
+            header = all(map(str.__eq__, map(_simplified, cells), map(_simplified, self.columns)))
+            data[row] = any(map(str.strip, cells)) and not comment and not header
+        for row in np.flatnonzero(data & (rows.cells[:, width:] != "").any(axis=1)).tolist():
+            raise rows.fault(
+                row, f"more than the header's {width} cells. Quote a cell that holds {self._separator!r}."
             )
-        if any(map(str.strip, cells[width:])):
-            raise InputError(
-                f"{self.path}, line {line}: {len(cells)} cells under a header of {width}."
-                f" Put quotes round a cell that holds {self.separator!r}."
-            )
-        return cells[:width] + [""] * (width - len(cells))
+        return rows.where(data)
+
+    def _measure_lines(self) -> tuple[int, bool]:
+        """The length of the longest line, and whether the last has a line end."""
+        longest, ended = 0, True
+        with self._open() as file:
+            while line := file.readline(MAX_LINE + 1):
+                longest, ended = max(longest, len(line)), line[-1] in "\r\n"
+                if longest > MAX_LINE:
+                    raise InputError(f"{self.path}: has a line longer than the limit of {MAX_LINE >> 20} MB.")
+        return longest, ended
 
     def _find_header(self, required: Mapping[str, Sequence[str]]) -> tuple[int, str, list[str]]:
-        best: tuple[dict[str, int], list[str]] = ({}, [])
-        with self._lines() as lines:
-            top = [line[: 1 << 20] for line in islice(lines, MAX_LINES_ABOVE_HEADER + 1)]
+        """The number of lines above the header, its separator and its cells."""
+        with self._open() as file:
+            top = [file.readline(MAX_LINE)[: 1 << 20].rstrip() for _ in range(MAX_LINES_ABOVE_HEADER + 1)]
         # Spaces are tried last of all, since a title may well hold the columns' names as words.
-        for separators in (_SEPARATORS[:-1], " "):
-            for number, line in enumerate(top, 1):
-                for separator in sorted(separators, key=line.count, reverse=True):
-                    cells = next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True), [])
-                    found = _locate(required, cells)
-                    if cells and len(found) == len(required):
-                        self._commented = cells[0].startswith("#")
-                        return number, separator, cells
-                    if len(found) > len(best[0]) or (not best[0] and len(best[1]) < 2 and separator != " "):
-                        best = (found, cells)
+        tries = [(n, mark) for n, line in enumerate(top) for mark in sorted(",;\t|", key=line.count)[::-1]]
+        best: tuple[dict[str, int], list[str]] = ({}, [])
+        for above, mark in tries + [(n, " ") for n in range(len(top))]:
+            cells = next(csv.reader([top[above]], delimiter=mark, skipinitialspace=True))
+            found = _locate(required, cells)
+            if cells and len(found) == len(required):
+                return above, mark, cells
+            if len(found) > len(best[0]) or (not best[0] and len(best[1]) < 2 and mark != " "):
+                best = (found, cells)
         missing = [" or ".join(chain([name], required[name])) for name in required if name not in best[0]]
         seen = f"Its header seems to be: {', '.join(best[1][:20]):.300}" if best[1] else "It is empty"
         raise InputError(f"{self.path}: has no column called {'; nor '.join(missing)}. {seen}.")
 
     @contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
-        def bounded(line: str) -> str:
-            if len(line) > MAX_LINE:
-                raise InputError(f"{self.path}: has a line longer than the limit of {MAX_LINE >> 20} MB.")
-            self._line_ended = line.endswith(("\n", "\r"))
-            return line
-
+    def _open(self) -> Iterator[TextIO]:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
         try:
             with self.path.open(encoding="utf-8-sig", newline="") as file:
-                yield map(bounded, iter(lambda: file.readline(MAX_LINE + 1), ""))
+                yield file
         except UnicodeDecodeError as error:
             raise InputError(f"{self.path}: not UTF-8 text. Save it as 'CSV UTF-8'.") from error
         except OSError as error:

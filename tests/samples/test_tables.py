@@ -55,9 +55,10 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ("run,value,name\n1,2,a\n\n2.97E+05,2,a\n", "line 4: run is '2.97E\\+05', not a whole number"),
         ("run,value,name\n1.000,2,a\n", "could be 1 or 1000"),
         ("run,value,name\n,2,a\n", "line 2: run is empty"),
-        ("run,value,name\n1,2,5,a\n", "line 2: 4 cells under a header of 3"),
-        ('run,value,name\n1,2,"a\n2,3,b\n', "cut short, or has a stray quote"),
-        ("run,value,name\n1,2,a\n2,3", "line 3: ends after 2 of 3 cells"),
+        ("run,value,name\n1,2,5,a\n", "line 2: more than the header's 3 cells"),
+        ('run,value,name\n1,2,"a\n2,3,b\n', "line 2: .* cut short, or has a stray quote"),
+        ('run,value,name\n1,2,"a\n2,3,"b"\n3,4,c\n', "line 2: .* stray quote"),
+        ("run,value,name\n1,2,a\n2,3", "line 3: it lacks cells. The file seems cut short"),
     ],
 )
 def test_what_is_ambiguous_or_broken_is_refused_by_line(tmp_path, text, message):
