@@ -14,6 +14,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """With the reference data at hand, a test that needs it may not skip."""
+    report = yield
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and "reference_data" in item.fixturenames and os.environ.get("HLTML_REFERENCE_DATA"):
+        report.outcome = "failed"
+        report.longrepr = f"HLTML_REFERENCE_DATA is set, but this test did not run. {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of real files, and of other programs' results on them, that cannot be distributed."""
