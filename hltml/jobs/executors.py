@@ -40,7 +40,7 @@ def _in_order(
         yield pending.popleft().result()
 
 
-def here(task: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
+def in_process(task: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
     """Run in this process."""
     yield from map(task, items)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hltml.jobs import executors
 from hltml.jobs.meter import progress
-from hltml.jobs.resume import Finished, Torn, fingerprint
+from hltml.jobs.resume import FinishedChunks, IncompleteResult, fingerprint
 from nn_core.errors import InputError
 from samples.io.branch_map import BranchMap
 from samples.io.sources import CHUNK_ENTRIES, FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
@@ -63,7 +63,7 @@ class Job:
         self._execution = execution or Execution()
         self._inputs = [path for path in inputs if path is not None]
         self._protect(self._inputs)
-        self._finished = None if self._output is None else Finished(self._output)
+        self._finished = None if self._output is None else FinishedChunks(self._output)
         self._warned = False
         self._stack = ExitStack()
 
@@ -160,7 +160,7 @@ class Job:
                 else:
                     try:
                         result = finished.load(name) if done else next(fresh)
-                    except Torn:
+                    except IncompleteResult:
                         result, done = task(item), False
                     if not done:
                         finished.save(name, result)
@@ -178,7 +178,7 @@ class Job:
         if self._execution.scheduler is not None:
             return executors.on_dask(task, items, self._client)
         cores = min(self._execution.jobs, len(items))
-        return executors.on_cores(task, items, cores) if cores > 1 else executors.here(task, items)
+        return executors.on_cores(task, items, cores) if cores > 1 else executors.in_process(task, items)
 
     @cached_property
     def _client(self) -> "distributed.Client":

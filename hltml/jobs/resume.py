@@ -18,7 +18,7 @@ _MAGIC = b"hltml chunk 1\n"
 
 
 @functools.cache
-def _program() -> str:
+def _source_digest() -> str:
     """Changes with our own source, so that results of another version are never mixed in."""
     root = Path(__file__).parents[2]
     digest = xxhash.xxh3_128()
@@ -28,7 +28,7 @@ def _program() -> str:
     return digest.hexdigest()
 
 
-class _Canonical(pickle.Pickler):
+class _StablePickler(pickle.Pickler):
     """Gives equal values the same bytes in every process. What it writes is hashed, never loaded."""
 
     def persistent_id(self, value: object) -> object:
@@ -41,15 +41,15 @@ class _Canonical(pickle.Pickler):
 def fingerprint(*parts: object) -> str:
     """A name that differs if any of the picklable `parts` does."""
     stream = io.BytesIO()
-    _Canonical(stream, protocol=5).dump((_program(), parts))
+    _StablePickler(stream, protocol=5).dump((_source_digest(), parts))
     return xxhash.xxh3_128_hexdigest(stream.getbuffer())
 
 
-class Torn(Exception):
+class IncompleteResult(Exception):
     """A kept result is incomplete: the job was killed, or the disk filled, as it was written."""
 
 
-class Finished:
+class FinishedChunks:
     """A private folder of results, each under the fingerprint of everything that it depends on."""
 
     def __init__(self, output: Path) -> None:
@@ -72,11 +72,11 @@ class Finished:
         return name in self._names
 
     def load(self, name: str) -> Any:
-        """A result. Raises Torn if it was not written whole."""
+        """A result. Raises IncompleteResult if it was not written whole."""
         content = memoryview((self.folder / name).read_bytes())
         start = len(_MAGIC) + 16
         if content[:start] != _MAGIC + xxhash.xxh3_128_digest(content[start:]):
-            raise Torn(name)
+            raise IncompleteResult(name)
         return pickle.loads(content[start:])
 
     def save(self, name: str, result: object) -> None:

@@ -17,7 +17,7 @@ from samples.io.branch_map import BranchMap
 from samples.io.column import Column
 from samples.io.fields import Field
 from samples.io.sources import CHUNK_ENTRIES, FileSpecs, absolute, expand, split_tree, stamp
-from samples.io.trees import Tree
+from samples.io.trees import RootTree
 from samples.io.units import check_units
 
 NO_MAP = BranchMap()
@@ -142,7 +142,7 @@ def find_source(spec: str, trees: Sequence[str] = (), branches: BranchMap = NO_M
     """Open one ``path[:tree]``. Without a tree's name, take the first of `trees` or the only one."""
     path, name = split_tree(absolute(spec))
     before = stamp(path)
-    tree = Tree(path, name, trees)
+    tree = RootTree(path, name, trees)
     source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", tree.clusters, branches)
     _recent.entry = (os.getpid(), source, tree)
     return source
@@ -158,15 +158,15 @@ def find_chunks(
 class _Recent(threading.local):
     """The tree that this thread last read. A forked worker must not share its file position."""
 
-    entry: tuple[int, Source, Tree] | None = None
+    entry: tuple[int, Source, RootTree] | None = None
 
 
 _recent = _Recent()
 
 
-def _opened(source: Source) -> Tree:
+def _opened(source: Source) -> RootTree:
     if _recent.entry is None or _recent.entry[:2] != (os.getpid(), source):
-        tree = Tree(source.path, source.tree)
+        tree = RootTree(source.path, source.tree)
         if tree.entries != source.entries or not source.version.startswith(tree.uuid):
             raise InputError(f"{source.path}: changed while the job was running. Run the job again.")
         _recent.entry = (os.getpid(), source, tree)

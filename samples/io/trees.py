@@ -1,4 +1,4 @@
-"""A TTree or an RNTuple behind one face: names, entry ranges and columns.
+"""A TTree or an RNTuple behind one interface: names, entry ranges and columns.
 
 Only plain columns are asked of uproot, by identity. On an RNTuple it ignores cuts and drops
 misspelt names without a word.
@@ -26,7 +26,7 @@ _SIZES = struct.Struct(">q56xI32xq")  # fEntries, fNClusterRange, fAutoFlush
 MAX_ENTRIES = 10**10
 
 
-class Tree:
+class RootTree:
     """An open tree, for use by one thread.
 
     Parameters

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     import pyarrow.parquet
 
 FORMAT_VERSION = 1
-Table = Mapping[str, NDArray[Any] | ak.Array]
+Columns = Mapping[str, NDArray[Any] | ak.Array]
 Compression = Literal["zstd", "zlib", "lzma"]
 _CODECS = {"zstd": uproot.ZSTD(1), "zlib": uproot.ZLIB(1), "lzma": uproot.LZMA(9)}
 
 
-class _Format(Protocol):
-    def append(self, table: Table) -> None: ...
+class _Backend(Protocol):
+    def append(self, table: Columns) -> None: ...
     def close(self) -> None: ...
 
 
@@ -37,7 +37,7 @@ class _Root:
         self._name, self._separator = tree, separator
         self._tree: uproot.WritableTree | None = None
 
-    def append(self, table: Table) -> None:
+    def append(self, table: Columns) -> None:
         if self._tree is None:
             # Assigning to the directory would make an RNTuple, which cannot be a friend tree.
             self._tree = self._file.mktree(
@@ -60,7 +60,7 @@ class _Parquet:
         self._path, self._about = path, about
         self._writer: pyarrow.parquet.ParquetWriter | None = None
 
-    def append(self, table: Table) -> None:
+    def append(self, table: Columns) -> None:
         import pyarrow.parquet
 
         arrow = ak.to_arrow_table(ak.Array(dict(table)), extensionarray=False)
@@ -83,12 +83,12 @@ def _type_of(array: NDArray[Any] | ak.Array) -> object:
 class TreeWriter:
     """Takes tables of the same columns, one after another."""
 
-    def __init__(self, path: Path, format: _Format) -> None:
-        self._path, self._format = path, format
+    def __init__(self, path: Path, backend: _Backend) -> None:
+        self._path, self._backend = path, backend
         self._columns: list[str] | None = None
         self.entries = 0
 
-    def append(self, table: Table) -> None:
+    def append(self, table: Columns) -> None:
         """Add entries: arrays of one length, by name. A jagged record shares one counter branch."""
         self._columns = self._columns or list(table)
         if odd := set(table) ^ set(self._columns):
@@ -96,7 +96,7 @@ class TreeWriter:
                 f"{self._path}: only some of the inputs give {', '.join(sorted(odd))}, so they cannot"
                 " share one output. Run the two kinds of file separately."
             )
-        self._format.append({name: table[name] for name in self._columns})
+        self._backend.append({name: table[name] for name in self._columns})
         self.entries += len(table[self._columns[0]])
 
 
@@ -127,12 +127,12 @@ def write_tree(
         raise InputError(f"{final}: the output must be a file whose name ends in .root or .parquet.")
     about = json.dumps({"format_version": FORMAT_VERSION, "inputs": list(inputs)})
     with writing(final), atomic_write(final) as temporary:
-        format: _Format = (
+        backend: _Backend = (
             _Root(temporary, tree, separator, compression, about)
             if suffix == ".root"
             else _Parquet(temporary, about)
         )
         try:
-            yield TreeWriter(final, format)
+            yield TreeWriter(final, backend)
         finally:
-            format.close()
+            backend.close()

@@ -17,7 +17,7 @@ import pytest
 import uproot
 
 from hltml.cli.main import run
-from hltml.jobs.resume import Finished
+from hltml.jobs.resume import FinishedChunks
 from samples.bundled import bundled
 from support.capped import run_capped
 from support.taus import MODEL, mixed, write
@@ -188,7 +188,7 @@ def test_dask_gives_the_serial_result_though_a_worker_is_killed(
     cluster, inputs, serial, tmp_path, monkeypatch
 ):
     address, workers = cluster
-    save, saved = Finished.save, []
+    save, saved = FinishedChunks.save, []
 
     def save_and_kill(self, name, result):
         save(self, name, result)
@@ -196,7 +196,7 @@ def test_dask_gives_the_serial_result_though_a_worker_is_killed(
         if len(saved) == 3:
             workers[0].kill()
 
-    monkeypatch.setattr(Finished, "save", save_and_kill)
+    monkeypatch.setattr(FinishedChunks, "save", save_and_kill)
     monkeypatch.chdir(inputs.parent)
     assert run(scoring(inputs.relative_to(inputs.parent), tmp_path / "out.root", "--scheduler", address)) == 0
     assert (workers[0].wait(), len(saved)) == (-signal.SIGKILL, FILES)
