@@ -161,6 +161,10 @@ class Histogram:
         """Each bin's share of the total."""
         return Estimate(self.sumw[1:-1] / self.total, np.sqrt(self.sumw2[1:-1]) / abs(self.total))
 
+    def share_of(self, whole: "Histogram") -> Estimate:
+        """The total as a share of that of a histogram that includes these entries."""
+        return fraction(self.total, self.sumw2.sum(), whole.total, whole.sumw2.sum())
+
     def above(self) -> tuple[Doubles, Doubles]:
         """The sums of weights and of squares at or above each edge, after those of everything."""
         return np.cumsum(self.sumw[::-1])[::-1], np.cumsum(self.sumw2[::-1])[::-1]

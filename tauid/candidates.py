@@ -14,7 +14,19 @@ from nn_core.ragged import offsets_of
 from nn_core.runtime.arrays import stack
 from tauid.derived import Recipe
 from tauid.features import FEATURES
-from tauid.layout import CLUSTERS, INPUT_NAMES, LEADING, PILEUP, PRONGS, PT, SCALARS, group_of, name_of
+from tauid.layout import (
+    CLASSES,
+    CLUSTERS,
+    INPUT_NAMES,
+    LEADING,
+    PILEUP,
+    PRONGS,
+    PT,
+    SCALARS,
+    ProngClass,
+    group_of,
+    name_of,
+)
 
 Offsets = NDArray[np.int64]
 
@@ -64,6 +76,11 @@ class Candidates:
     def prong_class(self) -> NDArray[np.int64]:
         """The index of each candidate's class in `tauid.layout.CLASSES`; -1 if nTracks is no count."""
         return np.asarray(sum(self.columns[PRONGS] >= least for least in range(3)) - 1)
+
+    def by_class(self, chosen: NDArray[np.bool_]) -> dict[ProngClass, NDArray[np.intp]]:
+        """The rows of the `chosen` candidates of each prong class."""
+        category = self.prong_class
+        return {prongs: np.flatnonzero(chosen & (category == index)) for index, prongs in enumerate(CLASSES)}
 
     def inputs(self, nodes: Mapping[str, Input]) -> dict[str, NDArray[np.float32] | Ragged]:
         """The arrays that a model takes. Scalars that were not read are NaN, and such sequences empty."""

@@ -15,6 +15,7 @@ INPUT_NAMES = {SCALARS: "scalar", TRACKS: "tracks", CLUSTERS: "clusters"}
 
 PT, ETA, PRONGS, PILEUP = "TauJets.pt", "TauJets.eta", "TauJets.nTracks", "TauJets.mu"
 EVENT, WEIGHT, MATCHED = "TauJets.mcEventNumber", "TauJets.mcEventWeight", "TauJets.IsTruthMatched"
+TRUE_PT, TRUE_PRONGS = "TauJets.truthPtVis", "TauJets.truthProng"
 
 #: Constituents are kept in falling order of these.
 LEADING = {TRACKS: "TauTracks.pt", CLUSTERS: "TauClusters.et"}

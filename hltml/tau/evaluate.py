@@ -1,10 +1,12 @@
 """``hltml tau evaluate``: how well a model does on signal and background that it has not seen."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from hltml.jobs import Execution, Job
@@ -12,17 +14,20 @@ from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau import report as sections
 from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
-from hltml.tau.performance import ClassPerformance, measure
-from hltml.tau.tally import Counter, Key, Tally, added
 from nn_core import InputError
 from nn_core.settings import Strict
+from nn_core.stats.reweighting import SPECTRUM_EDGES, Direction, Reweighting, balance
+from nn_core.stats.tally import Tally
 from samples.bundled import model_path
+from samples.io.reader import Source
 from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
-from samples.tau.labelled import Sample, Selection
+from samples.tau.labelled import Labelled, Sample, Selection, read_labelled
 from tauid.identifier import Identifier
-from tauid.layout import CLASSES, TITLES, ProngClass
-from training.reweighting import Direction, balance
+from tauid.layout import CLASSES, PT, TITLES, ProngClass
+from tauid.validation.performance import ClassPerformance, measure
+from tauid.validation.tally import AXES, Key, count
+from training.splits import Part, Split
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +52,43 @@ class EvaluationSettings(Strict):
 class Evaluation:
     """The histograms, the figures of each class that has both taus and jets, and remarks for the reader."""
 
-    tally: Tally
+    tally: Tally[Key]
     classes: dict[ProngClass, ClassPerformance]
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """The tasks of the two passes: first the pT spectra, then, given their factors, everything else."""
+
+    identifier: Identifier
+    selection: Selection
+    trained_on: tuple[Source, ...]
+
+    def spectra(self, sample: Sample) -> Tally[tuple[ProngClass, bool]]:
+        labelled = self._read(sample)
+        tally: Tally[tuple[ProngClass, bool]] = Tally()
+        for prongs, rows in labelled.candidates.by_class(labelled.chosen).items():
+            pt = labelled.candidates.columns[PT][rows]
+            tally.fill((prongs, sample.signal), pt, SPECTRUM_EDGES, labelled.weight[rows])
+        return tally
+
+    def performance(
+        self, factors: Mapping[tuple[ProngClass, bool], Reweighting], sample: Sample
+    ) -> Tally[Key]:
+        labelled = self._read(sample, self.identifier.variables, [axis.variable for axis in AXES.values()])
+        candidates, weight = labelled.candidates, labelled.weight.astype(np.float64)
+        for prongs, rows in candidates.by_class(labelled.chosen).items():
+            weight[rows] *= factors[prongs, sample.signal](candidates.columns[PT][rows])
+        return count(self.identifier, candidates, sample.signal, labelled.chosen, weight)
+
+    def _read(self, sample: Sample, variables: Sequence[str] = (), optional: Sequence[str] = ()) -> Labelled:
+        """Of a file that the model was trained on, only the test events are chosen."""
+        labelled = read_labelled(sample, self.selection, variables, optional)
+        if sample.chunk.source not in self.trained_on:
+            return labelled
+        held_out = Split(**self.identifier.card.split).parts(labelled.event) == Part.TEST
+        return replace(labelled, chosen=labelled.chosen & held_out)
 
 
 def evaluate(
@@ -97,11 +136,11 @@ def study(
         raise InputError("the model has only raw scores, and no working points to evaluate")
     selection = Selection(**card.selection | settings.selection.model_dump(exclude_unset=True))
     seen, remarks = trained_on(job, samples, card)
-    counter = Counter(identifier, selection, seen)
-    spectra = added(job.map(counter.spectra, samples, "reading the pT spectra"))
+    counter = _Counter(identifier, selection, seen)
+    spectra = Tally.sum(job.map(counter.spectra, samples, "reading the pT spectra"))
     factors, filled = {}, []
     for prongs in CLASSES:
-        taus, jets = (spectra[Key(prongs, signal, "spectrum")] for signal in (True, False))
+        taus, jets = (spectra[prongs, signal] for signal in (True, False))
         factors[prongs, True], factors[prongs, False] = balance(taus, jets, settings.reweight)
         filled += [prongs] if taus.total > 0 and jets.total > 0 else []
 
@@ -111,7 +150,7 @@ def study(
     notes = [*remarks, *(f"There are no {title} taus, or no such jets, to evaluate on." for title in absent)]
     for note in notes:
         log.warning(note)
-    tally = added(job.map(replace(counter, factors=factors).performance, samples, "scoring"))
+    tally = Tally.sum(job.map(partial(counter.performance, factors), samples, "scoring"))
     classes = {p: measure(tally, p, card.identifiers, card.efficiencies[p]) for p in filled}
     return Evaluation(tally, classes, notes)
 

@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
-from hltml.tau.performance import ClassPerformance, roc
-from hltml.tau.tally import Key, Tally
+from nn_core.stats.tally import Tally
 from tauid.card import Choice
 from tauid.layout import TITLES, ProngClass
+from tauid.validation.performance import ClassPerformance, roc
+from tauid.validation.tally import Key
 
 _NETWORKS = {"rnn": "RNN", "deepset": "Deep set"}
 _AXES = {
@@ -60,7 +61,7 @@ def summarise(
     )
 
 
-def rejection_curves(tally: Tally, prongs: ProngClass, names: Mapping[Choice, str]) -> Figure:
+def rejection_curves(tally: Tally[Key], prongs: ProngClass, names: Mapping[Choice, str]) -> Figure:
     """Rejection against efficiency, with the ratio to the BDT."""
     series = {}
     for choice, name in names.items():
@@ -78,7 +79,7 @@ def rejection_curves(tally: Tally, prongs: ProngClass, names: Mapping[Choice, st
 
 def describe(
     report: Report,
-    tally: Tally,
+    tally: Tally[Key],
     prongs: ProngClass,
     measured: ClassPerformance,
     names: Mapping[Choice, str],

@@ -1,7 +1,7 @@
 """Named histograms that add up over the chunks of a job, so that memory does not grow with the sample."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +11,7 @@ from nn_core.metrics import Doubles, Histogram
 Key = TypeVar("Key", bound=Hashable)
 
 
-class Tally(Mapping[Key, Histogram]):
+class Tally(Generic[Key]):
     """Histograms by name. One that is filled by group of events can be had `without` each group in turn."""
 
     def __init__(self, groups: int = 1) -> None:
@@ -55,8 +55,5 @@ class Tally(Mapping[Key, Histogram]):
     def __getitem__(self, key: Key) -> Histogram:
         return self.without(key, None)
 
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._sums)
-
-    def __len__(self) -> int:
-        return len(self._sums)
+    def __contains__(self, key: Key) -> bool:
+        return key in self._sums

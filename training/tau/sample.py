@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Model, Ragged, ops
+from nn_core.stats import reweighting
 from samples.tau.labelled import Sample, fingerprint, read_labelled
 from tauid import graph
 from tauid.features import Features, model_inputs
 from tauid.layout import CLASSES, INPUT_NAMES, PT, SCALARS, ProngClass
-from training import reweighting
 from training.cache import Cache, Table
 from training.examples import Examples
 from training.splits import Part

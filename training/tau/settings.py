@@ -3,10 +3,10 @@
 from pydantic import Field
 
 from nn_core.settings import Strict
+from nn_core.stats.reweighting import Direction
 from samples.tau.labelled import Selection
 from tauid.settings import Architecture, Variables, WorkingPoints
 from training.boosting_settings import Boosting
-from training.reweighting import Direction
 from training.settings import TrainingSettings
 from training.splits import Split
 

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from hltml.jobs import Job
 from hltml.jobs.epochs import epoch_meter
-from hltml.tau.trigger.events import TRUE_PT
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
 from tauid.energy_scale import INPUTS, EnergyScale
-from tauid.layout import SCALARS, name_of
+from tauid.layout import SCALARS, TRUE_PT, name_of
 from training.settings import TrainingSettings
 from training.splits import Part, Split
 

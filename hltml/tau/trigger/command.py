@@ -1,35 +1,46 @@
 """From signal and background files to the report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+
+from pydantic import Field
 
 import nn_core
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
-from hltml.tau.tally import added
-from hltml.tau.trigger import calibration, results
+from hltml.tau.trigger import calibration
 from hltml.tau.trigger.events import EventReader
 from hltml.tau.trigger.report import write
-from hltml.tau.trigger.results import Study
-from hltml.tau.trigger.settings import TriggerSettings
-from hltml.tau.trigger.tally import Counter, Tally
-from nn_core import InputError
+from nn_core.stats.reweighting import match
+from nn_core.stats.tally import Tally
 from samples.bundled import model_path
 from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.energy_scale import EnergyScale
-from tauid.layout import CLASSES, EVENT
-from tauid.trigger import Trigger
-from training.reweighting import match
+from tauid.layout import CLASSES, EVENT, PILEUP
+from tauid.study.results import Study, measure
+from tauid.study.settings import StudySettings
+from tauid.study.tally import Counter, Counts, Events
+from tauid.trigger import ISOLATION_TRACKS, Trigger
+from training.settings import TrainingSettings
 from training.splits import Split
 
 log = logging.getLogger(__name__)
 
 DEMO_ENERGY_SCALE, ENERGY_SCALE_FILE = "tau_energy_scale.onnx", "energy_scale.onnx"
+
+
+class TriggerSettings(StudySettings):
+    """The settings of ``hltml tau trigger``."""
+
+    calibration: TrainingSettings = Field(
+        default=TrainingSettings(epochs=30, batch_size=128, threads=1), description="of the energy scale"
+    )
 
 
 def trigger(
@@ -75,11 +86,15 @@ def trigger(
             scale = _fit(job, samples, reader.split, settings, notes)
             decider = replace(decider, energy_scale=scale)
             reader = replace(reader, calibrated_on_validation=scale is not None)
-        counter = Counter(decider, settings, reader)
-        spectra = added(job.map(counter.spectra, samples, "reading the pT spectra"))
+        counter = Counter(decider, settings)
+        read = partial(reader, variables=[ISOLATION_TRACKS, *(scale.variables if scale else ())])
+        spectra = Tally.sum(
+            job.map(partial(_count, counter.spectra, read), samples, "reading the pT spectra")
+        )
         factors = {p: match(spectra["spectrum", True, p], spectra["spectrum", False, p]) for p in CLASSES}
-        tally = added(job.map(replace(counter, factors=factors).everything, samples, "running the chains"))
-        study = _measure(tally, counter, notes)
+        read = partial(reader, variables=decider.variables, optional=[PILEUP])
+        task = partial(_count, partial(counter.everything, factors), read)
+        study = measure(Tally.sum(job.map(task, samples, "running the chains")), decider, settings, notes)
         for note in study.notes:
             log.info(note)
         with report:
@@ -87,6 +102,10 @@ def trigger(
             if scale and not scale_file:
                 nn_core.save(scale.model, report.path(ENERGY_SCALE_FILE))
     return study
+
+
+def _count(count: Callable[[Events], Counts], read: Callable[[Sample], Events], sample: Sample) -> Counts:
+    return count(read(sample))
 
 
 def _check(samples: Sequence[Sample], decider: Trigger) -> list[str]:
@@ -118,36 +137,3 @@ def _fit(
         else f"The pT is not calibrated: {share} hold fewer than {calibration.FEWEST_TAUS:,} taus to fit on."
     )
     return scale
-
-
-def _measure(tally: Tally, counter: Counter, notes: list[str]) -> Study:
-    settings, card = counter.settings, counter.trigger.identifier.card
-    for signal, what in ((True, "true tau"), (False, "background candidate")):
-        unscored = tally["unscored", signal]
-        if not unscored.total:
-            raise InputError(" ".join([f"there is no {what} to study.", *notes]))
-        if unscored.sumw[1]:
-            notes.append(
-                f"{unscored.sumw[1]:,.0f} of {unscored.total:,.0f} {what}s could not be scored, and fail."
-            )
-    total = settings.generated_weight or tally["weight", False].total
-    if not total > 0:
-        raise InputError(f"the background's weights add up to {total:g}, so it has no rate.")
-    if settings.hertz and not settings.generated_weight:
-        notes.append(
-            f"The cross-section is taken to be that of the events in the background files, whose weights add "
-            f"up to {total:.4g}. If it also covers events that were dropped, set generated_weight."
-        )
-    per_weight, identifiers = (settings.hertz or 1.0) / total, card.identifiers
-    stages = ("raw", "calibrated") if counter.trigger.energy_scale else ("raw",)
-    return Study(
-        "Hz" if settings.hertz else "relative",
-        {
-            name: results.measure_chain(tally, name, chain, settings.variants(chain, identifiers), per_weight)
-            for name, chain in settings.chains.items()
-        },
-        {p: results.same_rejection(tally, p, card.efficiencies[p]) for p in CLASSES if len(identifiers) > 1},
-        results.recovery(tally),
-        {stage: found for stage in stages if (found := results.response(tally, stage))},
-        notes,
-    )

@@ -4,46 +4,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nn_core import InputError
 from samples.io.reader import Chunk, Source
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
-from tauid.candidates import Candidates
-from tauid.chains import Doubles, Mask
-from tauid.layout import PT, WEIGHT
+from tauid.layout import TRUE_PRONGS, TRUE_PT, WEIGHT
+from tauid.study.tally import Events
 from training.splits import Part, Split
-
-TRUE_PT, TRUE_PRONGS = "TauJets.truthPtVis", "TauJets.truthProng"
 
 #: The most candidates of one event in a file with an entry for each candidate.
 MOST_CANDIDATES = 200
-
-
-@dataclass(frozen=True)
-class Events:
-    """``n`` candidates in ``m`` events.
-
-    Attributes
-    ----------
-    event : (n,) the index of each candidate's event
-    used : (n,) in an event that counts and, in a signal file, matched to a true tau
-    weight : (m,) 0 for an event that does not count
-    total_weight : that of the chunk's events, with or without a candidate
-    """
-
-    candidates: Candidates
-    event: NDArray[np.intp]
-    used: Mask
-    weight: Doubles
-    total_weight: float
-
-    @property
-    def true_pt(self) -> Doubles:
-        """The visible pT in GeV; without truth, the candidate's own. NaN for a candidate that is not used."""
-        columns = self.candidates.columns
-        return np.where(self.used, columns.get(TRUE_PT, columns[PT]).astype(np.float64) / 1000, np.nan)
 
 
 @dataclass(frozen=True)
@@ -87,7 +58,8 @@ class EventReader:
             weight = np.where(part == Part.TEST, weight / (self.split.test or 1), 0)
         elif sample.signal and self.calibrated_on_validation:
             weight = np.where(part == Part.VALIDATION, 0, weight / (1 - self.split.validation))
-        return Events(labelled.candidates, event, labelled.chosen & (weight != 0)[event], weight, total)
+        used = labelled.chosen & (weight != 0)[event]
+        return Events(sample.signal, labelled.candidates, event, used, weight, total)
 
 
 def _is_by_event(chunk: Chunk) -> bool:

@@ -7,20 +7,15 @@ from matplotlib.figure import Figure
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
 from hltml.tau.report import identifier_names
-from hltml.tau.trigger.results import ChainResult, Curve, Study
-from hltml.tau.trigger.settings import TriggerSettings, Variant
 from tauid.chains import Chain
 from tauid.layout import TITLES
+from tauid.study.results import ChainResult, Curve, Study
+from tauid.study.settings import StudySettings, Variant
 
 _TRUE_PT = Tex(r"True visible $p_\mathrm{T}$ [GeV]")
 _OWN_PT = Tex(r"Candidate $p_\mathrm{T}$ [GeV]")
 _MU = Tex(r"$\mu$")
-_STEPS = {
-    "pt": "pT threshold",
-    "core_tracks": "Core tracks",
-    "isolation_tracks": "Isolation tracks",
-    "identification": "Identification",
-}
+_STEPS = ("pT threshold", "Core tracks", "Isolation tracks", "Identification")
 _TRUE_TAUS = {0: "All true taus", 1: "True 1-prong", 3: "True 3-prong"}
 _RECOVERED = {"no_track": "With no track", "two_tracks": "With two tracks"}
 # Where a rate rests on fewer than about four events, a curve shows only their positions.
@@ -29,7 +24,7 @@ _WORST_RELATIVE_ERROR = 0.5
 _LOWEST_SCANNED = 24.0
 
 
-def write(report: Report, study: Study, settings: TriggerSettings, architecture: str) -> None:
+def write(report: Report, study: Study, settings: StudySettings, architecture: str) -> None:
     """Add the study to a report."""
     names = identifier_names(architecture)
     rate = "Rate [Hz]" if study.rate_unit == "Hz" else "Rate [% of events]"
@@ -62,28 +57,12 @@ def write(report: Report, study: Study, settings: TriggerSettings, architecture:
         chain = settings.chains[name]
         labels = [label(chain, variant.variant) for variant in result.variants]
         report.section(name)
-        report.table(
-            [
-                "Step",
-                *(
-                    f"{column}: {what}"
-                    for column in labels
-                    for what in ("efficiency [%]", rate.replace("R", "r"))
-                ),
-            ],
-            (
-                [
-                    title,
-                    *(
-                        x
-                        for v in result.variants
-                        for x in (v.cut_flow[step][0] * 100, v.cut_flow[step][1] * unit)
-                    ),
-                ]
-                for step, title in _STEPS.items()
-            ),
-            "The cut flow.",
-        )
+        header, rows = ["Step"], [list[object]([title]) for title in _STEPS]
+        for column, variant in zip(labels, result.variants, strict=True):
+            header += [f"{column}: efficiency [%]", f"{column}: {rate.replace('R', 'r')}"]
+            for row, (efficiency, fired) in zip(rows, variant.cut_flow.values(), strict=True):
+                row += [efficiency * 100, fired * unit]
+        report.table(header, rows, "The cut flow.")
         last_tau = Tex(f"{_pt_label(study)} of the last tau")
         _plot_chain(report, name, result, labels, last_tau if chain.thresholds[1:] else _pt_label(study))
         _plot_rates(report, name, chain, result, labels, (rate, unit))
@@ -103,7 +82,7 @@ def _binned(
     return plots.binned(values, edges, xlabel, ylabel, title=title, logx=logx)
 
 
-def _same_rejection(report: Report, study: Study, settings: TriggerSettings, network: str) -> None:
+def _same_rejection(report: Report, study: Study, settings: StudySettings, network: str) -> None:
     if not study.same_rejection:
         return
     report.section(
@@ -112,43 +91,23 @@ def _same_rejection(report: Report, study: Study, settings: TriggerSettings, net
         f"class the taus are reweighted to the pT spectrum of the jets. The {network} has the BDT's "
         "rejection, and so its rate, where flat_score is above the cut.",
     )
-    report.table(
-        [
-            "Class",
-            "BDT working point",
-            "Rejection",
-            "BDT efficiency [%]",
-            f"{network} efficiency [%]",
-            "Gain [points]",
-            "Cut",
-        ],
-        (
-            [
-                TITLES[prongs],
-                name.replace("_", " "),
-                p.rejection,
-                *(x * 100 for x in (p.bdt_efficiency, p.network_efficiency, p.gain)),
-                p.cut,
-            ]
-            for prongs, points in study.same_rejection.items()
-            for name, p in points.items()
-        ),
-    )
+    efficiencies = [f"{name} efficiency [%]" for name in ("BDT", network)]
+    rows = []
+    for prongs, points in study.same_rejection.items():
+        for name, p in points.items():
+            percents = (x * 100 for x in (p.bdt_efficiency, p.network_efficiency, p.gain))
+            rows.append([TITLES[prongs], name.replace("_", " "), p.rejection, *percents, p.cut])
+    report.table(["Class", "BDT working point", "Rejection", *efficiencies, "Gain [points]", "Cut"], rows)
 
 
-def _recovery(report: Report, study: Study, settings: TriggerSettings) -> None:
+def _recovery(report: Report, study: Study, settings: StudySettings) -> None:
     report.section(
         "Taus with a track lost or gained",
         f"The share of true taus that pass the {settings.lowest.thresholds[0]:g} GeV leg with no core track "
         "or with two. A rule that asks for exactly one or three tracks loses both.",
     )
-    report.table(
-        ["Taus", "Pass [%]", *(f"{title} [%]" for title in _RECOVERED.values())],
-        (
-            [_TRUE_TAUS[prongs], *(x * 100 for x in r.overall.values())]
-            for prongs, r in study.recovery.items()
-        ),
-    )
+    rows = ([_TRUE_TAUS[n], *(x * 100 for x in r.overall.values())] for n, r in study.recovery.items())
+    report.table(["Taus", "Pass [%]", *(f"{title} [%]" for title in _RECOVERED.values())], rows)
     for axis, xlabel in (("pt", _pt_label(study)), ("mu", _MU)):
         for prongs, result in study.recovery.items():
             if axis in result.against:

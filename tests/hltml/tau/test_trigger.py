@@ -8,7 +8,7 @@ import pytest
 from hltml.jobs import Job
 from hltml.settings import load_settings
 from hltml.tau.trigger import calibration, command, trigger
-from hltml.tau.trigger.settings import TriggerSettings
+from hltml.tau.trigger.command import TriggerSettings
 from nn_core import InputError
 from samples.io.writer import write_tree
 from samples.tau import ntuple

@@ -8,7 +8,6 @@ from pydantic import Field, field_validator, model_validator
 from nn_core.settings import Strict
 from tauid.chains import PRESETS, Chain
 from tauid.identifier import Choice
-from training.settings import TrainingSettings
 
 
 class Variant(NamedTuple):
@@ -18,8 +17,8 @@ class Variant(NamedTuple):
     min_tracks: int
 
 
-class TriggerSettings(Strict):
-    """The settings of ``hltml tau trigger``."""
+class StudySettings(Strict):
+    """The chains to study, and what turns their weights into rates."""
 
     chains: dict[str, Chain] = Field(
         default=PRESETS, min_length=1, max_length=50, description="a preset's name brings its thresholds"
@@ -34,9 +33,6 @@ class TriggerSettings(Strict):
         default=None,
         gt=0,
         description="the sum of weights that has this cross-section, if events were dropped",
-    )
-    calibration: TrainingSettings = Field(
-        default=TrainingSettings(epochs=30, batch_size=128, threads=1), description="of the energy scale"
     )
 
     @field_validator("chains", mode="before")
@@ -71,9 +67,7 @@ class TriggerSettings(Strict):
     def hertz(self) -> float | None:
         """The rate of all background events."""
         return (
-            None
-            if self.cross_section is None or self.luminosity is None
-            else self.cross_section * 1e-36 * self.luminosity
+            self.cross_section * 1e-36 * self.luminosity if self.cross_section and self.luminosity else None
         )
 
     @property

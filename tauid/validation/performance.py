@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hltml.tau.tally import AXES, Key, Tally
-from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction
+from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency
+from nn_core.stats.tally import Tally
 from tauid import working_points
 from tauid.identifier import Choice
 from tauid.layout import Decider, ProngClass
+from tauid.validation.tally import AXES, Key
 
 # A bin that is worth fewer says nothing about flatness, and at either end it would set the scale of a plot.
 _LEAST_TAUS = 8
@@ -62,13 +63,13 @@ class ClassPerformance:
     gain: dict[str, Estimate]
 
 
-def roc(tally: Tally, prongs: ProngClass, identifier: Choice) -> Roc:
+def roc(tally: Tally[Key], prongs: ProngClass, identifier: Choice) -> Roc:
     """The curve of the flat score, which is what the working points cut on."""
     return Roc(*(tally[Key(prongs, signal, "flat_score", identifier)] for signal in (True, False)))
 
 
 def measure(
-    tally: Tally, prongs: ProngClass, identifiers: tuple[Choice, ...], targets: list[float]
+    tally: Tally[Key], prongs: ProngClass, identifiers: tuple[Choice, ...], targets: list[float]
 ) -> ClassPerformance:
     """Work out the performance of a class, whose working points aim at the efficiencies `targets`."""
     points = {
@@ -90,24 +91,20 @@ def measure(
     return ClassPerformance(decided, {c: roc(tally, prongs, c).auc() for c in identifiers}, points, gain)
 
 
-def _point(tally: Tally, key: Key, target: float, curve: Roc) -> Point:
+def _point(tally: Tally[Key], key: Key, target: float, curve: Roc) -> Point:
     def passed_and_all(signal: bool, variable: str) -> tuple[Histogram, Histogram]:
         return tally[key._replace(signal=signal, quantity=variable)], tally[Key(key.prongs, signal, variable)]
-
-    def share(signal: bool) -> Estimate:
-        passed, everything = passed_and_all(signal, "pt")
-        return fraction(passed.total, passed.sumw2.sum(), everything.total, everything.sumw2.sum())
 
     in_both = [
         name for name in AXES if all(Key(key.prongs, signal, name) in tally for signal in (True, False))
     ]
     against = {name: _trend(*passed_and_all(True, name), *passed_and_all(False, name)) for name in in_both}
-    efficiency = share(True)
+    efficiency, mistag = (Histogram.share_of(*passed_and_all(signal, "pt")) for signal in (True, False))
     # Where exactly the target is reached is itself uncertain, by the statistics of the taus.
     rejection = curve.rejection_at(np.clip(target + efficiency.error * np.array([-1, 0, 1]), 0, 1))
     with np.errstate(invalid="ignore"):
         error = np.hypot(rejection.error[1], (rejection.value[0] - rejection.value[2]) / 2)
-    return Point(target, efficiency, share(False).inverse(), Estimate(rejection.value[1], error), against)
+    return Point(target, efficiency, mistag.inverse(), Estimate(rejection.value[1], error), against)
 
 
 def _trend(taus_passed: Histogram, taus: Histogram, jets_passed: Histogram, jets: Histogram) -> Trend:

@@ -1,16 +1,20 @@
 """The figures of a trigger study, from its histograms."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hltml.tau.trigger.settings import Variant
-from hltml.tau.trigger.tally import PT_EDGES, THRESHOLD_EDGES, Tally
+from nn_core import InputError
 from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction, weighted_quantile
 from tauid import working_points
 from tauid.chains import STEPS, Chain, Doubles
-from tauid.layout import ProngClass
+from tauid.layout import CLASSES, ProngClass
+from tauid.study.settings import StudySettings, Variant
+from tauid.study.tally import PT_EDGES, THRESHOLD_EDGES, Counts
+from tauid.trigger import Trigger
 
 # Fewer effective entries than these give nothing worth showing.
 _FEWEST_FOR_EFFICIENCY, _FEWEST_FOR_RESPONSE = 8, 30
@@ -95,10 +99,6 @@ class Study:
     notes: list[str]
 
 
-def _share(part: Histogram, whole: Histogram) -> Estimate:
-    return fraction(part.total, part.sumw2.sum(), whole.total, whole.sumw2.sum())
-
-
 def _passing(histogram: Histogram) -> Estimate:
     """The share of a histogram of booleans that is true."""
     return fraction(histogram.sumw[1], histogram.sumw2[1], histogram.total, histogram.sumw2.sum())
@@ -126,7 +126,7 @@ def _difference(a: Estimate, b: Estimate) -> Estimate:
 
 
 def measure_chain(
-    tally: Tally, name: str, chain: Chain, variants: list[Variant], per_weight: float
+    tally: Counts, name: str, chain: Chain, variants: list[Variant], per_weight: float
 ) -> ChainResult:
     """``per_weight`` is the rate that a background event of weight 1 stands for."""
 
@@ -166,7 +166,7 @@ def measure_chain(
     return ChainResult(results, rates())
 
 
-def same_rejection(tally: Tally, prongs: ProngClass, efficiencies: list[float]) -> dict[str, SameRejection]:
+def same_rejection(tally: Counts, prongs: ProngClass, efficiencies: list[float]) -> dict[str, SameRejection]:
     """For each of the BDT's working points that lets some background through."""
     bdt, network = (
         Roc(*(tally["flat_score", signal, prongs, choice] for signal in (True, False)))
@@ -184,36 +184,26 @@ def same_rejection(tally: Tally, prongs: ProngClass, efficiencies: list[float]) 
     return points
 
 
-def recovery(tally: Tally) -> dict[int, Recovery]:
+def recovery(tally: Counts) -> dict[int, Recovery]:
     """By the true number of prongs; 0 stands for all taus of a sample that does not say."""
-    groups = ("any_tracks", "no_track", "two_tracks")
-
-    def pairs(prongs: int, axis: str) -> dict[str, tuple[Histogram, Histogram]]:
-        key = ("recovery", True, prongs, axis)
-        if (*key, "all") not in tally:
-            return {}
-        return {group: (tally[*key, group], tally[*key, "all"]) for group in groups}
-
-    return {
-        prongs: Recovery(
-            {name: _share(*pair) for name, pair in pairs(prongs, "pt").items()},
-            {
-                axis: {name: _curve(*pair) for name, pair in pairs(prongs, axis).items()}
-                for axis in ("pt", "mu")
-                if pairs(prongs, axis)
-            },
-        )
-        for prongs in (0, 1, 3)
-        if pairs(prongs, "pt")
-    }
+    found = {}
+    for prongs in (0, 1, 3):
+        overall, against = {}, defaultdict[str, dict[str, Curve]](dict)
+        for axis, group in product(("pt", "mu"), ("any_tracks", "no_track", "two_tracks")):
+            if (key := ("recovery", True, prongs, axis, group)) in tally:
+                passed, everything = tally[key], tally[*key[:-1], "all"]
+                overall[group], against[axis][group] = passed.share_of(everything), _curve(passed, everything)
+        if overall:
+            found[prongs] = Recovery(overall, dict(against))
+    return found
 
 
-def response(tally: Tally, stage: str) -> Response | None:
+def response(tally: Counts, stage: str) -> Response | None:
     """``stage`` is raw or calibrated. None without truth. The errors are those of a Gaussian response."""
-    bins = [tally.get(("response", True, stage, index)) for index in range(len(PT_EDGES) - 1)]
+    keys = [("response", True, stage, index) for index in range(len(PT_EDGES) - 1)]
     rows = {}
-    for index, histogram in enumerate(bins):
-        if histogram and histogram.total**2 > _FEWEST_FOR_RESPONSE * histogram.sumw2.sum():
+    for index, histogram in enumerate(tally[key] for key in keys if key in tally):
+        if histogram.total**2 > _FEWEST_FOR_RESPONSE * histogram.sumw2.sum():
             places = np.concatenate([histogram.edges[:1], histogram.centres, histogram.edges[-1:]])
             low, median, high = weighted_quantile(places, _ONE_SIGMA, histogram.sumw)
             error = (high - low) / 2 * np.sqrt(histogram.sumw2.sum()) / histogram.total
@@ -224,3 +214,37 @@ def response(tally: Tally, stage: str) -> Response | None:
     table = np.array([rows.get(index, (np.nan,) * 4) for index in range(first, end)]).T
     edges = PT_EDGES[first : end + 1]
     return Response(Curve(edges, Estimate(*table[:2])), Curve(edges, Estimate(*table[2:])))
+
+
+def measure(tally: Counts, trigger: Trigger, settings: StudySettings, notes: list[str]) -> Study:
+    """All figures of a study. What the reader should know is added to `notes`."""
+    card = trigger.identifier.card
+    for signal, what in ((True, "true tau"), (False, "background candidate")):
+        unscored = tally["unscored", signal]
+        if not unscored.total:
+            raise InputError(" ".join([f"there is no {what} to study.", *notes]))
+        if unscored.sumw[1]:
+            notes.append(
+                f"{unscored.sumw[1]:,.0f} of {unscored.total:,.0f} {what}s could not be scored, and fail."
+            )
+    total = settings.generated_weight or tally["weight", False].total
+    if not total > 0:
+        raise InputError(f"the background's weights add up to {total:g}, so it has no rate.")
+    if settings.hertz and not settings.generated_weight:
+        notes.append(
+            f"The cross-section is taken to be that of the events in the background files, whose weights add "
+            f"up to {total:.4g}. If it also covers events that were dropped, set generated_weight."
+        )
+    per_weight, identifiers = (settings.hertz or 1.0) / total, card.identifiers
+    stages = ("raw", "calibrated") if trigger.energy_scale else ("raw",)
+    return Study(
+        "Hz" if settings.hertz else "relative",
+        {
+            name: measure_chain(tally, name, chain, settings.variants(chain, identifiers), per_weight)
+            for name, chain in settings.chains.items()
+        },
+        {p: same_rejection(tally, p, card.efficiencies[p]) for p in CLASSES if len(identifiers) > 1},
+        recovery(tally),
+        {stage: found for stage in stages if (found := response(tally, stage))},
+        notes,
+    )

@@ -11,12 +11,12 @@ from nn_core.metrics import Histogram
 #: Which sample is reweighted, to the spectrum of the other.
 Direction = Literal["background", "signal", "none"]
 
-_PT_EDGES = np.geomspace(1e3, 1e7, 321)  # MeV, in steps of 3%
+SPECTRUM_EDGES = np.geomspace(1e3, 1e7, 321)  # MeV, in steps of 3%
 
 
 def spectrum(pt: ArrayLike, weight: ArrayLike) -> Histogram:
     """The finely binned spectrum of pT in MeV. Those of several chunks add up."""
-    return Histogram.of(pt, _PT_EDGES, weight)
+    return Histogram.of(pt, SPECTRUM_EDGES, weight)
 
 
 @dataclass(frozen=True)

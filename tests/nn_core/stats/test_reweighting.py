@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from training.reweighting import balance, match, spectrum
+from nn_core.stats.reweighting import balance, match, spectrum
 
 
 def exponential(mean, n, seed, negative=0.0):

@@ -1,0 +1,1 @@
+"""Trigger studies: the efficiencies and rates of chains, from histograms that add up over chunks."""

@@ -1,0 +1,1 @@
+"""Efficiency and rejection of an identifier, from histograms that add up over chunks."""
