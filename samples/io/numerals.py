@@ -4,7 +4,8 @@ Text is read both ways. What fits neither, or gives two different numbers, is re
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -36,25 +37,46 @@ def is_plain(text: str) -> bool:
     return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text) is not None
 
 
+def _has_marks(cells: Sequence[str]) -> bool:
+    joined = "".join(cells)
+    return "." in joined or "," in joined
+
+
 def _first_misfit(cells: Sequence[str], mark: str) -> int:
     fits = (_NUMBER[mark].fullmatch(cell) or cell.casefold() in _MISSING for cell in cells)
     return next((index for index, fit in enumerate(fits) if not fit), len(cells))
 
 
-def reals(cells: Sequence[str]) -> NDArray[np.float64]:
-    """One column's numbers; NaN for an empty cell. The column as a whole decides what a comma means."""
-    try:
-        return np.array(cells, np.float64)
-    except ValueError:
-        reach = {mark: _first_misfit(cells, mark) for mark in ".,"}
+def proven_marks(cells: Sequence[str]) -> set[str]:
+    """The decimal mark, if a column can be read with only one."""
+    marks = {mark for mark in ".," if _first_misfit(cells, mark) == len(cells)} if _has_marks(cells) else ()
+    return {*marks} if len(marks) == 1 else set()
+
+
+def reals(cells: Sequence[str], context: Callable[[], set[str]] = set) -> NDArray[np.float64]:
+    """One column's numbers; NaN for an empty cell.
+
+    A column of numbers such as ``222.325`` can be read both ways. Only then is `context` asked for the
+    decimal marks that the rest of the table has been seen to use.
+    """
+    either_way = _has_marks(cells) and all(_first_misfit(cells, mark) == len(cells) for mark in ",.")
+    marks = context() if either_way else set()
+    if either_way and len(marks) != 1:
+        for index, cell in enumerate(cells):
+            if "," in cell or (marks and "." in cell):
+                name = "comma" if "," in cell else "point"
+                raise Unreadable(
+                    index,
+                    f"is {cell!r}, whose {name} could mark decimals or thousands. Write the table without"
+                    " thousands marks, and with one decimal mark.",
+                )
+    if marks != {","}:
+        with suppress(ValueError):
+            return np.array(cells, np.float64)
+    reach = {mark: _first_misfit(cells, mark) for mark in marks or ".,"}
     mark = max(reach, key=reach.__getitem__)
     if (index := reach[mark]) < len(cells):
         raise Unreadable(index, f"is {cells[index]!r:.60}, not a number like the others.")
-    for index, cell in enumerate(cells if reach["."] == reach[","] else ()):
-        if "," in cell:
-            raise Unreadable(
-                index, f"is {cell!r}, whose comma could mark decimals or thousands. Write it without one."
-            )
     plain = ["nan" if cell.casefold() in _MISSING else cell.translate(_TO_PLAIN[mark]) for cell in cells]
     return np.array(plain, np.float64)
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -51,7 +52,7 @@ class CsvRows:
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column of numbers; NaN where a cell is empty."""
         try:
-            return numerals.reals(self.text(name))
+            return numerals.reals(self.text(name), lambda: self.table.decimal_marks(name))
         except numerals.Unreadable as error:
             raise self.fault(error.index, f"{name} {error}") from error
 
@@ -113,6 +114,18 @@ class CsvTable:
         """All the rows, for a table that is known to be small."""
         cells, lines = zip(*((rows.cells, rows.lines) for rows in self._chunks(10_000)), strict=True)
         return CsvRows(self, np.concatenate(cells), np.concatenate(lines))
+
+    def decimal_marks(self, name: str) -> set[str]:
+        """The decimal marks that this column proves or, if it proves none, that the others do."""
+        return self._proven_marks[self.index(name)] or set().union(*self._proven_marks)
+
+    @cached_property
+    def _proven_marks(self) -> list[set[str]]:
+        marks: list[set[str]] = [set() for _ in self.columns]
+        for rows in self.chunks():
+            for proven, cells in zip(marks, rows.cells.T, strict=False):
+                proven |= numerals.proven_marks([cell.strip() for cell in cells])
+        return marks
 
     def _chunks(self, size: int) -> Iterator[CsvRows]:
         import pandas

@@ -53,6 +53,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ),
         ("run;value;name\n1;1,5;a\n2;2.5;b\n", "line 3: value is '2.5', not a number like the others"),
         ("run,value,name\n1,2,a\n\n2.97E+05,2,a\n", "line 4: run is '2.97E\\+05', not a whole number"),
+        ("run;value;name;more\n1;222.325;1,5;2.5\n", "line 2: value is '222.325', whose point could mark"),
         ("run,value,name\n1.000,2,a\n", "could be 1 or 1000"),
         ("run,value,name\n,2,a\n", "line 2: run is empty"),
         ("run,value,name\n1,2,5,a\n", "line 2: more than the header's 3 cells"),
@@ -64,6 +65,23 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_what_is_ambiguous_or_broken_is_refused_by_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("rows", "value"),
+    [
+        (["1;222.325;27,83"], 222325),
+        (["1;222,325;27,83"], 222.325),
+        (["1;222,325;27.83"], 222325),
+        (["1;222.325;27.83"], 222.325),
+        (["1;222.325;a"], 222.325),
+        (["1;222.325;27", "2;222.326;27", "3;1.222.325;27"], 222325),
+        (["1;222.325;27", "2;222.326;27", "3;222.327;27,5"], 222325),
+        (["1;222.325;27,83", "2;222.326;27,83", "3;1222.3;27,83"], 222.325),
+    ],
+)
+def test_the_whole_table_decides_what_a_column_leaves_open(tmp_path, rows, value):
+    assert read(tmp_path, "\n".join(["run;value;name", *rows]))[0][1] == value
 
 
 def test_empty_cells_are_nan_and_do_not_change_the_others():

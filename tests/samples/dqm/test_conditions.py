@@ -74,3 +74,8 @@ def test_brilcalc_in_its_units(tmp_path, unit, factor):
 def test_conflicting_luminosities_are_refused(tmp_path):
     with pytest.raises(InputError, match="run 7, lumisection 20 has two"):
         read(tmp_path, BRILCALC.format(unit="/ub").replace("19:0", "20:20"), read_luminosity)
+
+
+def test_luminosity_from_a_spreadsheet_with_decimal_commas_keeps_its_thousands(tmp_path):
+    (tmp_path / "lumi.csv").write_text("#run:fill;ls;recorded(/ub);avgpu\n900121:0;1:1;222.325;27,83\n")
+    assert read_luminosity(tmp_path / "lumi.csv").recorded.tolist() == [222325]
