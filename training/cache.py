@@ -40,6 +40,7 @@ class Cache:
     """
 
     def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
         self._folder = folder
         self._files = ExitStack()
         self._values: dict[str, _Growing] = {}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from nn_core import Error, Ragged
+from nn_core.agreement import require_agreement
 from nn_core.ops import LINEAR, Activate, Attention, Dense, Node, ordered
 from nn_core.ops.node import Array
 from nn_core.ops.rewrite import rewritten
@@ -97,8 +98,7 @@ def check_against_torch(
 ) -> float:
     """Return the worst difference between a saved model's scores and torch's; raise if it is too large.
 
-    Differences are absolute for values below 1, and relative above. Objects that torch cannot score are
-    left out, since the saved model may have a fallback for them.
+    Objects that torch cannot score are left out, since the saved model may have a fallback for them.
 
     Parameters
     ----------
@@ -107,10 +107,5 @@ def check_against_torch(
     """
     expected = predict(graph, inputs)
     scored = ~np.isnan(expected).any(axis=1)
-    difference = np.abs(np.reshape(saved, expected.shape) - expected) / np.maximum(np.abs(expected), 1)
-    worst = float(difference[scored].max(initial=0))
-    if not worst <= tolerance:
-        raise Error(
-            f"the saved model differs from the trained network by {worst:.2g}; this is a bug in hltml"
-        )
-    return worst
+    found, wanted = ({"score": np.reshape(side, expected.shape)[scored]} for side in (saved, expected))
+    return require_agreement(found, wanted, tolerance, "the saved model and the trained network")

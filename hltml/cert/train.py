@@ -2,23 +2,29 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-import nn_core
 from datacert.certifier import Certifier
 from datacert.lumiset import LumiSet
 from hltml.cert.reading import Inputs, fetch, survey_into
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job, progress
+from hltml.model.cases import Maker
 from hltml.settings import load_settings
+from nn_core import Model
+from nn_core.agreement import require_agreement
 from samples.dqm.lumi_json import read_lumi_json
-from samples.io.sources import FileSpec, FileSpecs, expand
+from samples.io.sources import FileSpec, FileSpecs, expand, writing
 from training.cert.recipe import Material, choose_sample, merged, train_on
 from training.cert.settings import CertSettings
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+_CHECKED = 100
 
 
 def train(
@@ -35,6 +41,8 @@ def train(
 ) -> Certifier:
     """Train both steps, calibrate their thresholds on held-out runs, and write one ONNX file.
 
+    If it is interrupted, the same call goes on from the last finished epoch.
+
     Parameters
     ----------
     files : histograms in any supported form, tables of per-run values, or both
@@ -44,14 +52,17 @@ def train(
     lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
     """
     settings, specs = load_settings(CertSettings, config, overrides), expand(files)
+    trainer = Trainer(settings.autoencoder.loop, Path(output))
     labels = None if golden is None else read_lumi_json(golden)
     with (
         Job(output, Execution(jobs, scheduler), [*specs, golden, dcs, lumi]) as job,
         RunStore(Path(output)) as store,
     ):
         inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
-        certifier = train_with_progress(gather(job, inputs, store, labels, settings), settings, "training")
-        nn_core.save(certifier.model, output)
+        material = gather(job, inputs, store, labels, settings)
+        model = train_with_progress(material, settings, "training", trainer).model
+        with writing(output):
+            certifier = Certifier(trainer.save(model, partial(_check, model)))
     spec = certifier.spec
     log.info(
         "Trained on %d runs and %d histogram(s); step 1 uses %s.",
@@ -59,8 +70,12 @@ def train(
         len(spec.names),
         spec.screen.method,
     )
-    log.info("Wrote %s.", output)
     return certifier
+
+
+def _check(trained: Model, saved: Model) -> float:
+    inputs = Maker(trained)(_CHECKED)
+    return require_agreement(saved(inputs), trained(inputs), 0, "the saved model and the trained one")
 
 
 def gather(
@@ -92,7 +107,9 @@ def gather(
     )
 
 
-def train_with_progress(material: Material, settings: CertSettings, label: str) -> Certifier:
+def train_with_progress(
+    material: Material, settings: CertSettings, label: str, trainer: Trainer | None = None
+) -> Certifier:
     """`train_on`, with a progress bar."""
     with progress(label, len(material.sample)) as advance:
-        return train_on(material, settings, advance)
+        return train_on(material, settings, advance, trainer)

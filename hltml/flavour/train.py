@@ -8,23 +8,22 @@ from typing import Literal
 
 import numpy as np
 
-import nn_core
 from flavtag import Tagger
 from flavtag.inputs.resolution import fit_resolution
 from hltml.jobs import Execution, Job
 from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
 from nn_core import InputError
-from nn_core.atomic import atomic_write
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
-from samples.io.sources import FileSpec, FileSpecs, protect_inputs
+from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
 from training.cache import Cache
 from training.flavour.recipe import Recipe
 from training.flavour.sample import JetSample, labelled_jets, significances
 from training.flavour.seen import fingerprint
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -58,32 +57,18 @@ def train(
     if tagger not in _KINDS:
         raise InputError(f"there is no tagger {tagger!r}; the taggers are {' and '.join(_KINDS)}.")
     settings, target = load_settings(_KINDS[tagger], config, overrides), Path(output)
-    with Job(None, Execution(jobs, scheduler)) as job, Cache(target.parent) as cache:
+    trainer = Trainer(settings.training, target, epoch_meter)
+    with Job(None, Execution(jobs, scheduler)) as job, writing(target):
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])
-        target.parent.mkdir(parents=True, exist_ok=True)
         settings = _with_neutrals(_with_resolution(settings, job, chunks), chunks)
-        for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
-            cache.append(table)
-        meter = partial(epoch_meter, epochs=settings.training.epochs)
-        recipe = Recipe(JetSample.of(cache.mapped()), settings, target, meter)
-        firsts = [chunk for chunk in chunks if chunk.start == 0]
-        model = recipe.train(list(job.map(partial(fingerprint, settings.input), firsts, "naming the files")))
-        with atomic_write(target) as temporary:
-            nn_core.save(model, temporary)
-            saved = Tagger.load(temporary)
-            difference = recipe.check(saved.model)
-    for checkpoint in recipe.checkpoints:
-        checkpoint.unlink(missing_ok=True)
-    if recipe.unvalidated:
-        log.warning(
-            f"No jet was left to validate {', '.join(recipe.unvalidated)} on. So small a sample is only good"
-            " for a trial."
-        )
-    log.info(
-        f"Wrote {target}, from {len(recipe.sample.classes):,} jets. It agrees with torch to {difference:.1e}."
-    )
-    return saved
+        with Cache(target.parent) as cache:
+            for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
+                cache.append(table)
+            recipe = Recipe(JetSample.of(cache.mapped()), settings, trainer)
+            firsts = [chunk for chunk in chunks if chunk.start == 0]
+            names = job.map(partial(fingerprint, settings.input), firsts, "naming the files")
+            return Tagger(trainer.save(recipe.train(list(names)), recipe.check), settings.chain)
 
 
 def _with_resolution(settings: FlavourSettings, job: Job, chunks: Sequence[Chunk]) -> FlavourSettings:

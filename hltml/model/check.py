@@ -14,9 +14,9 @@ from hltml.model.cases import Inputs, chosen, edge_cases, size
 from hltml.model.files import load, path_of
 from hltml.model.text import table
 from nn_core import Model, OnnxRuntime, Ragged, ops
+from nn_core.agreement import rows_of, worst_difference
 from nn_core.formats import is_onnx
 from nn_core.formats.profiles import Deployed, deployed
-from nn_core.ops.node import Array
 from nn_core.runtime.model import Results
 from samples.io.sources import FileSpec, FileSpecs, expand
 
@@ -138,23 +138,16 @@ def _with_margins(model: Model) -> Model:
     return Model({**model.outputs, **margins}, inputs=tuple(model.inputs.values()))
 
 
-def _rows(result: Array | Ragged) -> Array:
-    return result.values if isinstance(result, Ragged) else result
-
-
 def _compared(results: Results, expected: Results, tolerance: float) -> tuple[float, str, int, int]:
     worst, decisions, marginal = (0.0, next(iter(results))), 0, 0
     for name, result in results.items():
-        found, wanted = _rows(result), _rows(expected[name])
-        same = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
+        found, wanted = rows_of(result), rows_of(expected[name])
         if _margin(name) in expected:
-            close = np.abs(_rows(expected[_margin(name)])) <= tolerance
+            same = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
+            close = np.abs(rows_of(expected[_margin(name)])) <= tolerance
             decisions += int((~same).any(axis=1).sum())
             marginal += int(((~same).any(axis=1) & (same | close).all(axis=1)).sum())
-            continue
-        with np.errstate(invalid="ignore"):
-            gap = np.abs(found - wanted) / np.maximum(np.abs(wanted), 1)
-        if (largest := float(np.where(np.isnan(gap), np.inf, gap)[~same].max(initial=0))) > worst[0]:
+        elif (largest := worst_difference(found, wanted)) > worst[0]:
             worst = largest, name
     return *worst, decisions, marginal
 

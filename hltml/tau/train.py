@@ -2,25 +2,22 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-import nn_core
 from hltml.jobs import Execution, Job
 from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
 from hltml.tau.inputs import labelled_chunks, paths
 from nn_core import InputError
-from nn_core.atomic import atomic_write
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.identifier import Identifier
-from tauid.layout import CLASSES, EVENT, WEIGHT, name_of
-from training.device import prepared
+from tauid.layout import EVENT, WEIGHT, name_of
 from training.tau.recipe import Recipe
 from training.tau.sample import Preparation, cached
 from training.tau.settings import TauSettings
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -52,28 +49,14 @@ def train(
     """
     settings = load_settings(TauSettings, config, overrides)
     preparation, target = Preparation(settings), Path(output)
-    checkpoints = {prongs: target.with_name(f"{target.name}.{prongs}.checkpoint") for prongs in CLASSES}
-    if target.is_dir():
-        raise InputError(f"{target} is a folder; the output is one file, such as {target / 'tau.onnx'}.")
-    # The device is taken first, so that a missing GPU is found before the files are read.
-    with prepared(settings.training), Job(None, Execution(jobs, scheduler)) as job, writing(target):
+    trainer = Trainer(settings.training, target, epoch_meter)
+    with Job(None, Execution(jobs, scheduler)) as job, writing(target):
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, preparation.variables))
         protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])
         _check_branches(samples, preparation.variables)
-        target.parent.mkdir(parents=True, exist_ok=True)
         with cached(preparation, job.map(preparation, samples, "reading"), target.parent) as sample:
-            recipe = Recipe(
-                sample, settings, checkpoints, partial(epoch_meter, epochs=settings.training.epochs)
-            )
-            model = recipe.train()
-            with atomic_write(target) as temporary:
-                nn_core.save(model, temporary)
-                saved = nn_core.load(temporary)
-                difference = recipe.check(saved)
-    for checkpoint in checkpoints.values():
-        checkpoint.unlink(missing_ok=True)
-    log.info("Wrote %s.%s", target, f" It agrees with torch to {difference:.1e}." if recipe.networks else "")
-    return Identifier(saved)
+            recipe = Recipe(sample, settings, trainer)
+            return Identifier(trainer.save(recipe.train(), recipe.check))
 
 
 def _check_branches(samples: Sequence[Sample], variables: list[str]) -> None:

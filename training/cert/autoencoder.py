@@ -5,6 +5,7 @@ random, or bent to a handful of runs, it fits those runs and misses the next one
 """
 
 import numpy as np
+import xxhash
 
 from datacert.autoencoder import Layer, hidden_width, network, numbered_input
 from datacert.kernels import Floats
@@ -12,12 +13,15 @@ from nn_core import ops
 from training.cert.components import Components
 from training.cert.settings import AutoencoderSettings
 from training.examples import Examples
+from training.trainer import Trainer
 
 ORDINARY = 0.95
 """The share of the sample to learn from. Golden data holds oddities, which would be learnt first."""
 
 
-def train_autoencoder(counts: Floats, runs: int, settings: AutoencoderSettings, seed: int) -> list[Layer]:
+def train_autoencoder(
+    counts: Floats, runs: int, settings: AutoencoderSettings, seed: int, trainer: Trainer | None = None
+) -> list[Layer]:
     """The layers for `datacert.autoencoder`, from good histograms, shape (n, bins), of so many runs."""
     entries = counts.sum(axis=1, keepdims=True)
     shares = counts / entries
@@ -35,7 +39,7 @@ def train_autoencoder(counts: Floats, runs: int, settings: AutoencoderSettings, 
         axes = found.directions[:, :code].astype(np.float32)
         error = ((centred - centred @ axes @ axes.T) ** 2).sum(axis=1)
         ordinary = centred[error <= np.quantile(error, ORDINARY)]
-        layers = _refined(layers, ordinary, settings, seed)
+        layers = _refined(layers, ordinary, settings, seed, trainer or Trainer(settings.loop))
     (first, first_bias), (last, last_bias) = layers[0], layers[-1]
     first_bias = first_bias - found.mean @ first / scale
     return [(first / scale, first_bias), *layers[1:-1], (last * scale, last_bias * scale + found.mean)]
@@ -54,17 +58,17 @@ def _as_pca(found: Components, code: int, hidden: int, rng: np.random.Generator)
     ]
 
 
-def _refined(layers: list[Layer], values: Floats, settings: AutoencoderSettings, seed: int) -> list[Layer]:
-    from training.loop import fit
-
+def _refined(
+    layers: list[Layer], values: Floats, settings: AutoencoderSettings, seed: int, trainer: Trainer
+) -> list[Layer]:
     # Adam moves every weight equally far, and the weights of a wide layer are small.
     rate = settings.loop.learning_rate * min(1, 10 / np.sqrt(values.shape[1]))
     loop = settings.loop.model_copy(update={"seed": seed, "learning_rate": float(rate)})
     graph = network(numbered_input("x", values.shape[1]), layers)
     # Held-out runs measure the result. The loop's own validation only watches for divergence.
     watched = Examples({"x": values[::8]}, values[::8])
-    trained = fit(
-        graph, Examples({"x": values}, values), watched, "squared_error", loop, initialise=False
-    ).graph
+    name = f"autoencoders/{xxhash.xxh3_64_hexdigest(values.tobytes())}"
+    examples = Examples({"x": values}, values), watched
+    trained = trainer.fit(name, graph, examples, "squared_error", loop, initialise=False).graph
     dense = [node for node in ops.ordered([trained]) if isinstance(node, ops.Dense)]
     return [(node.weights.astype(np.float64), node.bias.astype(np.float64)) for node in dense]

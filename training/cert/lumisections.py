@@ -23,6 +23,7 @@ from training.cert.autoencoder import train_autoencoder
 from training.cert.components import described, evaluate, pca
 from training.cert.novelty import novelty
 from training.cert.settings import CertSettings
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class _Watcher:
 
 
 def without_outliers(
-    spec: Spec, sample: Sample, counts: Sequence[Histograms], settings: CertSettings
+    spec: Spec, sample: Sample, counts: Sequence[Histograms], settings: CertSettings, trainer: Trainer | None
 ) -> Sample:
     """Unlabelled data, less the lumisections whose held-out signals lie far beyond the bulk.
 
@@ -79,7 +80,7 @@ def without_outliers(
         return sample  # Too few to outvote one another.
     moments = described("moments", feature_names(spec), sample.features)
     watchers = [
-        _watch(spec, column, moments, sample, histograms, settings, BULK_QUANTILE)
+        _watch(spec, column, moments, sample, histograms, settings, trainer, BULK_QUANTILE)
         for column, histograms in enumerate(counts)
     ]
     outlier = usable & (_held_out(spec, sample, watchers)[1].max(axis=1) > OUTLIER)
@@ -95,6 +96,7 @@ def train_step2(
     sample: Sample,
     counts: Sequence[Histograms],
     settings: CertSettings,
+    trainer: Trainer | None,
     advance: Callable[[], object],
 ) -> tuple[Spec, dict[str, Output]]:
     """Return the spec with its limits and thresholds filled in, and the outputs of the graph."""
@@ -115,7 +117,7 @@ def train_step2(
     moments = described("moments", feature_names(spec), sample.features)
     watchers = []
     for column, histograms in enumerate(counts):
-        watchers.append(_watch(spec, column, moments, sample, histograms, settings, LIMIT_QUANTILE))
+        watchers.append(_watch(spec, column, moments, sample, histograms, settings, trainer, LIMIT_QUANTILE))
         advance()
     spec, worst = _held_out(spec, sample, watchers)
     scores = flag_scores(spec, worst[complete]).max(axis=1)
@@ -162,6 +164,7 @@ def _watch(
     sample: Sample,
     histograms: Histograms,
     settings: CertSettings,
+    trainer: Trainer | None,
     quantile: float,
 ) -> _Watcher:
     histogram, rows = spec.histograms[column], np.flatnonzero(sample.usable[:, column])
@@ -178,7 +181,9 @@ def _watch(
 
     def trained(chosen: NDArray[np.bool_], x: ops.Node) -> tuple[ops.Node, ops.Node, ops.Node]:
         # Every fold decides on the total number of runs, so that all are models of the same kind.
-        layers = train_autoencoder(counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed)
+        layers = train_autoencoder(
+            counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed, trainer
+        )
         return *autoencoder(bins, layers), novelty(x, state[chosen], errors, settings.seed)
 
     raw = np.full((len(SIGNALS), len(sample.keys)), np.nan, np.float32)

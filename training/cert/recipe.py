@@ -19,6 +19,7 @@ from training.cert.lumisections import Sample, train_step2, without_outliers
 from training.cert.screen import RunFeatures, train_step1
 from training.cert.settings import CertSettings, Patterns
 from training.provenance import provenance
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,10 @@ def train(
 
 
 def train_on(
-    material: Material, settings: CertSettings, advance: Callable[[], object] = lambda: None
+    material: Material,
+    settings: CertSettings,
+    advance: Callable[[], object] = lambda: None,
+    trainer: Trainer | None = None,
 ) -> Certifier:
     """Train both steps and freeze their thresholds. `advance` is called after each histogram."""
     watched = _watched(material.sample, settings)
@@ -118,8 +122,8 @@ def train_on(
         sample, runs = _observed(material, spec, list(watched))
         counts = [material.sample[column] for column in watched]
         if material.golden is None:
-            sample = without_outliers(spec, sample, counts, settings)
-        spec, outputs = train_step2(spec, sample, counts, settings, advance)
+            sample = without_outliers(spec, sample, counts, settings, trainer)
+        spec, outputs = train_step2(spec, sample, counts, settings, trainer, advance)
     elif material.conditions.table is not None:
         numbers = np.setdiff1d(material.conditions.table.run, np.array(material.held_out, np.int64))
         bad = (

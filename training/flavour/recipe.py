@@ -1,11 +1,9 @@
 """Train either tagger on labelled jets."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import logging
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +16,13 @@ from nn_core.ops.rewrite import rewritten
 from training.examples import Examples
 from training.flavour.sample import JetSample
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
-from training.loop import fit
 from training.losses import Loss
 from training.network import check_against_torch
 from training.provenance import provenance
-from training.settings import Progress
 from training.splits import Part
+from training.trainer import Trainer
 
-Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
+log = logging.getLogger(__name__)
 
 _B, _C, _LIGHT = range(3)
 _CHECKED_JETS, _STANDARDISING_JETS = 2000, 20_000
@@ -33,21 +30,11 @@ _CHECKED_JETS, _STANDARDISING_JETS = 2000, 20_000
 
 @dataclass
 class Recipe:
-    """One training.
-
-    Attributes
-    ----------
-    checkpoint : the start of the name of each network's checkpoint file
-    meter : given a label, shows a network's progress
-    unvalidated : the networks that had no validation jets, so that their training jets chose the epoch
-    """
+    """One training."""
 
     sample: JetSample
     settings: FlavourSettings
-    checkpoint: Path
-    meter: Meter
-    checkpoints: list[Path] = field(default_factory=list)
-    unvalidated: list[str] = field(default_factory=list)
+    trainer: Trainer
     _losses: dict[str, float] = field(default_factory=dict)
 
     def train(self, files: list[str]) -> Model:
@@ -106,14 +93,13 @@ class Recipe:
 
     def _fit(self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss) -> ops.Node:
         train, validation = examples
-        self.checkpoints.append(self.checkpoint.with_name(f"{self.checkpoint.name}.{name}.checkpoint"))
-        with self.meter(name) as show:
-            judge = validation if len(validation) else train
-            result = fit(graph, train, judge, loss, self.settings.training, self.checkpoints[-1], show)
+        result = self.trainer.fit(name, graph, (train, validation if len(validation) else train), loss)
         if len(validation):
             self._losses[name] = result.history[result.best_epoch].validation_loss
         else:
-            self.unvalidated.append(name)
+            log.warning(
+                "No jet was left to validate %s on. So small a sample is only good for a trial.", name
+            )
         return result.graph
 
     def _require_jets(self, chosen: dict[str, NDArray[np.bool_]]) -> None:

@@ -1,10 +1,8 @@
 """Train the forests and the networks, flatten their scores, and join them into one model."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,18 +15,14 @@ from tauid.graph import Classifier
 from tauid.layout import CLASSES, SCALARS, TITLES, ProngClass
 from tauid.networks import network
 from training.boosting import Rows, boost
-from training.loop import fit
 from training.network import check_against_torch
 from training.provenance import provenance
-from training.settings import Progress
 from training.splits import Part
 from training.tau.sample import ClassSample, TauSample
 from training.tau.settings import TauSettings
+from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-#: Given the name of a network, the block in which it trains, and what to tell of its progress.
-Meter = Callable[[str], AbstractContextManager[Callable[[Progress], None]]]
 
 _FORESTS: dict[ProngClass, tuple[ProngClass, ...]] = {"1p": ("1p", "0p"), "mp": ("mp",)}
 # Of signal and of background each, in the validation part; fewer can neither stop a training nor fix a cut.
@@ -38,12 +32,11 @@ _ROWS_FOR_SCALING, _ROWS_FOR_FLATTENING, _ROWS_FOR_CHECKING = 200_000, 300_000, 
 
 @dataclass
 class Recipe:
-    """One training. `checkpoints` names the file for each network, and `meter` shows its progress."""
+    """One training."""
 
     sample: TauSample
     settings: TauSettings
-    checkpoints: dict[ProngClass, Path]
-    meter: Meter
+    trainer: Trainer
     bdts: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
     networks: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
     summary: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
@@ -85,7 +78,7 @@ class Recipe:
         )
 
     def check(self, saved: Model) -> float:
-        """Return the largest difference between the saved file's scores and torch's; raise if it matters."""
+        """The worst difference between the saved file's scores and torch's."""
         worst = 0.0
         for prongs, trained in self.networks.items():
             sample = self.sample.of(prongs)
@@ -153,10 +146,7 @@ class Recipe:
         unscaled = Features.of(self.sample.inputs, self.settings.variables, prongs)
         features = unscaled.scaled(sample.take(_thinned(train.chosen, _ROWS_FOR_SCALING)))
         untrained = network(features.nodes, self.settings.network)
-        with self.meter(f"{title} network") as show:
-            fitted = fit(
-                untrained, train, validation, "binary", self.settings.training, self.checkpoints[prongs], show
-            )
+        fitted = self.trainer.fit(prongs, untrained, (train, validation), "binary")
         loss = fitted.history[fitted.best_epoch].validation_loss
         self.summary[f"network_{prongs}"] = {
             "candidates": len(train),

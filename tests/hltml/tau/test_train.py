@@ -142,7 +142,7 @@ def test_each_architecture_and_preset_trains_and_passes_the_model_check(
         *SMALL,
         *choices,
     )
-    assert (result.code, "agrees with torch" in result.err) == (0, True)
+    assert (result.code, "agrees with what was trained" in result.err) == (0, True)
     identifier = Identifier.load(path)
     assert {node.gate for node in identifier.model.nodes if isinstance(node, ops.Recurrent)} == gates
     assert separation(identifier, samples) > 0.8
