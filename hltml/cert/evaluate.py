@@ -26,6 +26,7 @@ from nn_core.errors import InputError
 from samples.bundled import model_path
 from samples.dqm.lumi_json import read_lumi_json
 from samples.io.sources import FileSpec, FileSpecs, expand
+from training.seen import Seen
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def evaluate(
             spec, parts = _cross_validate(outcome, labels, folds or 2, settings)
         else:
             spec, parts = certifier.spec, [outcome.certify(certifier)]
-        seen = () if certifier is None else spec.runs
+        seen = () if certifier is None else Seen.by(certifier.model).runs
         if all(np.isin(part.runs["run"], seen).all() for part in parts):
             raise InputError("the model was trained on all of these runs. Give it others, or use --folds.")
         with report:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,17 @@ from flavtag.validation.matching import Match, Probe, match_events
 from flavtag.validation.performance import JetTally, Selection
 from flavtag.validation.verdict import Comparison, Side, Tolerances
 from hltml.flavour.compare_report import describe_identical_inputs, describe_stages, describe_verdict
-from hltml.flavour.evaluate import EvaluateSettings, sample_name, training_files
+from hltml.flavour.evaluate import EvaluateSettings, sample_name
 from hltml.flavour.models import load_tagger, model_files
 from hltml.jobs import Execution, Job
+from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.settings import load_settings
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
-from training.flavour.seen import Seen
+from training.flavour.identity import event_numbers, fingerprint
 
 # The jets of this many events are kept one by one, and go through the slow reference.
 _PROBED_EVENTS = 2000
@@ -88,13 +90,9 @@ def _numbers(chunk: Chunk) -> NDArray[np.int64] | None:
 
 def _trained_on(job: Job, sample: Sample, reading: InputSettings) -> NDArray[np.bool_]:
     """Which events of a sample its model was trained on."""
-    seen = Seen.by(sample.tagger.model)
-    files = training_files(job, sample.chunks, seen, reading)
-    lengths = [len(chunk) for chunk in sample.chunks]
-    known = np.repeat([chunk.source in files for chunk in sample.chunks], lengths)
-    if files:
-        known &= ~np.concatenate(list(job.map(seen.held_out, sample.chunks, "finding held-out events")))
-    return known
+    overlap = find_overlap(job, sample.chunks, sample.tagger.model, partial(fingerprint, reading))
+    numbers = job.map(event_numbers, sample.chunks, "finding held-out events")
+    return np.concatenate(list(map(overlap.trained, sample.chunks, numbers)))
 
 
 def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSettings) -> Comparison:

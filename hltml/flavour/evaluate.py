@@ -15,14 +15,16 @@ from flavtag.validation.performance import JetTally, Selection
 from hltml.flavour.evaluate_report import describe_inputs, describe_performance
 from hltml.flavour.models import TaggingSettings, load_tagger, model_files
 from hltml.jobs import Execution, Job
+from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.io.branch_map import load_branch_map
-from samples.io.reader import Chunk, Source
+from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
-from training.flavour.seen import Seen
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, read_bookkeeping, read_events
+from training.flavour.identity import event_numbers, fingerprint
+from training.seen import Overlap
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class EvaluateSettings(TaggingSettings):
 class _Count:
     tagger: Tagger
     settings: EvaluateSettings
-    trained_on: tuple[Source, ...]
+    overlap: Overlap
 
     def __call__(self, chunk: Chunk) -> JetTally:
         events = read_events(chunk, self.settings.input, self.tagger.settings.neutrals)
@@ -50,17 +52,8 @@ class _Count:
         with naming(chunk.source.path):
             tagged = self.tagger.run(events)
         weight = read_bookkeeping(chunk).weight
-        group = np.zeros(len(events), np.int64)
-        if chunk.source in self.trained_on:
-            group[~Seen.by(self.tagger.model).held_out(chunk)] = -1
+        group = np.where(self.overlap.trained(chunk, event_numbers(chunk)), -1, 0)
         return JetTally.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
-
-
-def training_files(job: Job, chunks: list[Chunk], seen: Seen, settings: InputSettings) -> tuple[Source, ...]:
-    """Those of the chunks' files that the model was trained on."""
-    firsts = [chunk for chunk in chunks if chunk.start == 0]
-    known = job.map(partial(seen.includes, settings), firsts, "recognising training files")
-    return tuple(chunk.source for chunk, found in zip(firsts, known, strict=True) if found)
 
 
 def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> JetTally:
@@ -105,18 +98,13 @@ def evaluate(
     report = Report(output, "Flavour tagging", inputs)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
-        seen = Seen.by(tagger.model)
-        trained_on = training_files(job, chunks, seen, settings.input)
-        note = (
-            f"The model was trained on {len(trained_on)} of these files. Of those, only the"
-            f" {seen.split.test:.0%} of events that it held out (split.test) are used."
-        )
-        if trained_on:
+        overlap = find_overlap(job, chunks, tagger.model, partial(fingerprint, settings.input))
+        for note in overlap.notes:
             log.warning(note)
-        tally = _count_all(job, chunks, _Count(tagger, settings, trained_on))
+        tally = _count_all(job, chunks, _Count(tagger, settings, overlap))
         with report:
             report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
-            if trained_on:
+            for note in overlap.notes:
                 report.text(note)
             describe_performance(report, tally)
             describe_inputs(report, tally)

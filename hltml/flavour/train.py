@@ -19,9 +19,9 @@ from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
 from training.cache import Cache
+from training.flavour.identity import fingerprint
 from training.flavour.recipe import Recipe
 from training.flavour.sample import JetSample, labelled_jets, significances
-from training.flavour.seen import fingerprint
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
 from training.trainer import Trainer
 

@@ -13,13 +13,12 @@ from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau import report as sections
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
+from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, overlap_with, paths
 from nn_core import InputError
 from nn_core.settings import Strict
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Direction, Reweighting, balance
 from nn_core.stats.tally import Tally
 from samples.bundled import model_path
-from samples.io.reader import Source
 from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Labelled, Sample, Selection, read_labelled
@@ -27,7 +26,7 @@ from tauid.identifier import Identifier
 from tauid.layout import CLASSES, PT, TITLES, ProngClass
 from tauid.validation.performance import ClassPerformance, measure
 from tauid.validation.tally import AXES, Key, count
-from training.splits import Part, Split
+from training.seen import Overlap
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +62,7 @@ class _Counter:
 
     identifier: Identifier
     selection: Selection
-    trained_on: tuple[Source, ...]
+    overlap: Overlap
 
     def spectra(self, sample: Sample) -> Tally[tuple[ProngClass, bool]]:
         labelled = self._read(sample)
@@ -85,10 +84,7 @@ class _Counter:
     def _read(self, sample: Sample, variables: Sequence[str] = (), optional: Sequence[str] = ()) -> Labelled:
         """Of a file that the model was trained on, only the test events are chosen."""
         labelled = read_labelled(sample, self.selection, variables, optional)
-        if sample.chunk.source not in self.trained_on:
-            return labelled
-        held_out = Split(**self.identifier.card.split).parts(labelled.event) == Part.TEST
-        return replace(labelled, chosen=labelled.chosen & held_out)
+        return replace(labelled, chosen=labelled.chosen & ~self.overlap.trained(sample.chunk, labelled.event))
 
 
 def evaluate(
@@ -135,8 +131,8 @@ def study(
     if not card.efficiencies:
         raise InputError("the model has only raw scores, and no working points to evaluate")
     selection = Selection(**card.selection | settings.selection.model_dump(exclude_unset=True))
-    seen, remarks = trained_on(job, samples, card)
-    counter = _Counter(identifier, selection, seen)
+    overlap = overlap_with(job, samples, identifier)
+    counter = _Counter(identifier, selection, overlap)
     spectra = Tally.sum(job.map(counter.spectra, samples, "reading the pT spectra"))
     factors, filled = {}, []
     for prongs in CLASSES:
@@ -145,9 +141,12 @@ def study(
         filled += [prongs] if taus.total > 0 and jets.total > 0 else []
 
     if not filled:
-        raise InputError(" ".join(["no prong class has both taus and jets to evaluate on.", *remarks]))
+        raise InputError(" ".join(["no prong class has both taus and jets to evaluate on.", *overlap.notes]))
     absent = (TITLES[prongs] for prongs in CLASSES if prongs not in filled)
-    notes = [*remarks, *(f"There are no {title} taus, or no such jets, to evaluate on." for title in absent)]
+    notes = [
+        *overlap.notes,
+        *(f"There are no {title} taus, or no such jets, to evaluate on." for title in absent),
+    ]
     for note in notes:
         log.warning(note)
     tally = Tally.sum(job.map(partial(counter.performance, factors), samples, "scoring"))

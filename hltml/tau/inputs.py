@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 
 from hltml.jobs import Job
+from hltml.overlap import find_overlap
 from hltml.tau.roles import check_roles
 from samples.bundled import model_path
 from samples.io.branch_map import BranchMap
-from samples.io.reader import Source
 from samples.io.sources import FileSpec, FileSpecs
 from samples.tau.labelled import Sample, fingerprint
 from samples.tau.ntuple import TREES
-from tauid.card import Card
 from tauid.identifier import Choice, Identifier
+from training.seen import Overlap
 
 DEMO_MODEL = "tau_model.onnx"
 
@@ -29,15 +29,9 @@ def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches
     return samples
 
 
-def trained_on(job: Job, samples: Iterable[Sample], card: Card) -> tuple[tuple[Source, ...], list[str]]:
-    """The files that training read, of which only the test events may be used, and a note on them."""
-    firsts = [sample.chunk for sample in samples if sample.chunk.start == 0]
-    names = job.map(fingerprint, firsts, "recognising training files")
-    seen = tuple(chunk.source for chunk, name in zip(firsts, names, strict=True) if name in card.trained_on)
-    if not seen:
-        return (), []
-    held_out = f"the {card.split['test']:.0%} of events that it held out (split.test)"
-    return seen, [f"The model was trained on {len(seen)} of these files. Of those, only {held_out} are used."]
+def overlap_with(job: Job, samples: Iterable[Sample], identifier: Identifier) -> Overlap:
+    """The files that the identifier was trained on."""
+    return find_overlap(job, [sample.chunk for sample in samples], identifier.model, fingerprint)
 
 
 def paths(samples: Iterable[Sample]) -> list[str]:

@@ -129,5 +129,5 @@ def test_the_final_check_passes_the_saved_model_and_catches_another(tmp_path):
     assert check_against_torch(scores, graph, inputs) < 1e-6
     for wrong in (scores[7] + 1e-3, np.nan):
         scores[7] = wrong
-        with pytest.raises(nn_core.Error, match="differs from the trained network"):
+        with pytest.raises(nn_core.Error, match="the trained network differ by"):
             check_against_torch(scores, graph, inputs)

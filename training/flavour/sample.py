@@ -17,7 +17,7 @@ from samples.io.sources import naming
 from samples.jets.reader import read_bookkeeping, read_events
 from training.cache import Table
 from training.examples import Examples
-from training.flavour.seen import parts
+from training.flavour.identity import event_numbers
 from training.flavour.settings import FlavourSettings, TrackSettings
 from training.splits import Part
 
@@ -49,7 +49,7 @@ def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
         bench = run_chain(events, settings.chain)
     jets, event = events.jets, events.jets.event
     matches = np.equal.outer(np.asarray(jets.flavour), FLAVOURS)
-    part = parts(settings.split, chunk)[event]
+    part = settings.split.parts(event_numbers(chunk))[event]
     table: Table = {
         **network_inputs(bench, isinstance(settings, TrackSettings)),
         "class": matches.argmax(axis=1).astype(np.int8),

@@ -11,7 +11,7 @@ import nn_core
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, paths, trained_on
+from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, overlap_with, paths
 from hltml.tau.trigger import calibration
 from hltml.tau.trigger.events import EventReader
 from hltml.tau.trigger.report import write
@@ -79,11 +79,10 @@ def trigger(
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, decider.variables))
         report = Report(output, "Tau trigger chains", [*inputs, *paths(samples)])
         notes = _check(samples, decider)
-        seen, held_out = trained_on(job, samples, decider.identifier.card)
-        notes += held_out
-        reader = EventReader(Split(**decider.identifier.card.split), seen)
+        reader = EventReader(overlap_with(job, samples, decider.identifier))
+        notes += reader.overlap.notes
         if energy_scale == "fit":
-            scale = _fit(job, samples, reader.split, settings, notes)
+            scale = _fit(job, samples, reader.overlap.split, settings, notes)
             decider = replace(decider, energy_scale=scale)
             reader = replace(reader, calibrated_on_validation=scale is not None)
         counter = Counter(decider, settings)

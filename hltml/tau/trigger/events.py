@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nn_core import InputError
-from samples.io.reader import Chunk, Source
+from samples.io.reader import Chunk
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
 from tauid.layout import TRUE_PRONGS, TRUE_PT, WEIGHT
 from tauid.study.tally import Events
-from training.splits import Part, Split
+from training.seen import Overlap
+from training.splits import Part
 
 #: The most candidates of one event in a file with an entry for each candidate.
 MOST_CANDIDATES = 200
@@ -23,13 +24,11 @@ class EventReader:
 
     Attributes
     ----------
-    split : the identifier's
-    trained_on : the files that the identifier saw. Only their test events count, with weights scaled up.
+    overlap : the files that the identifier saw. Only their test events count, with weights scaled up.
     calibrated_on_validation : whether the signal's validation events went into the energy scale
     """
 
-    split: Split
-    trained_on: tuple[Source, ...]
+    overlap: Overlap
     calibrated_on_validation: bool = False
 
     def __call__(self, sample: Sample, variables: Iterable[str], optional: Iterable[str] = ()) -> Events:
@@ -53,11 +52,12 @@ class EventReader:
         weight = labelled.weight[first].astype(np.float64)
         weight[(entry[first] < chunk.start) | (entry[first] >= chunk.stop) | ~np.isfinite(weight)] = 0
         total = float(weight.sum()) if by_candidate else _weight_of_entries(chunk, float(weight.sum()))
-        part = self.split.parts(labelled.event[first])
-        if chunk.source in self.trained_on:
-            weight = np.where(part == Part.TEST, weight / (self.split.test or 1), 0)
+        split = self.overlap.split
+        part = split.parts(labelled.event[first])
+        if chunk.source in self.overlap.files:
+            weight = np.where(part == Part.TEST, weight / (split.test or 1), 0)
         elif sample.signal and self.calibrated_on_validation:
-            weight = np.where(part == Part.VALIDATION, 0, weight / (1 - self.split.validation))
+            weight = np.where(part == Part.VALIDATION, 0, weight / (1 - split.validation))
         used = labelled.chosen & (weight != 0)[event]
         return Events(sample.signal, labelled.candidates, event, used, weight, total)
 

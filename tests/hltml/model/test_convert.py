@@ -15,7 +15,7 @@ from samples.tau import ntuple
 from support import graphs, taus
 from support.jets import branches
 from tauid import Identifier
-from training.flavour.seen import Seen
+from training.seen import Seen
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import awkward as ak
 import numpy as np
 import pytest
 
-import hltml.tau.train
 from hltml.jobs import Job
 from hltml.tau.evaluate import EvaluationSettings, study
 from hltml.tau.inputs import labelled_chunks
@@ -97,7 +96,7 @@ def test_an_interrupted_training_resumes_to_the_same_bytes(trained, tmp_path, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(hltml.tau.train.nn_core, "save", interrupt)
+        patch.setattr("nn_core.save", interrupt)
         train(SIGNAL, BACKGROUND, tmp_path / "model.onnx", overrides=SMALL)
     assert {path.suffix for path in tmp_path.iterdir()} == {".checkpoint"}
     caplog.set_level("INFO", "training")
