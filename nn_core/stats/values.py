@@ -1,0 +1,117 @@
+"""Checks of input values: what a variable cannot take, what training never saw, and columns nobody filled.
+
+`nn_core.stats.requirements` puts the first of these into a graph.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core.errors import InputError
+
+Values = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+#: What ntuples write for "undefined". The positive ones are ordinary values of a momentum in MeV or a count.
+SENTINELS = (-99.0, -999.0, -1111.0, -9999.0, -11111.0, -99999.0)
+POSITIVE_SENTINELS = (999.0, 9999.0, 99999.0)
+#: So many objects are not all broken, or all alike, by chance.
+ENOUGH_TO_JUDGE = 100
+_LARGEST, _SAMPLE = 1e30, 2048
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a variable can take: those from `low` to `high` that are no sentinel, and `expected`.
+
+    Attributes
+    ----------
+    expected : the sentinels that the training sample had, and whose meaning the model has therefore learnt
+    """
+
+    low: float = -_LARGEST
+    high: float = _LARGEST
+    sentinels: tuple[float, ...] = SENTINELS
+    expected: tuple[float, ...] = ()
+
+    def measured(self, values: Values) -> Mask:
+        """Which values are in range and no sentinel."""
+        return np.asarray((values >= self.low) & (values <= self.high) & ~np.isin(values, self.sentinels))
+
+    def allows(self, values: Values) -> Mask:
+        """Which values may be scored."""
+        return self.measured(values) | np.isin(values, self.expected)
+
+    def sentinels_in(self, values: Values) -> tuple[float, ...]:
+        """Those that occur. Of a training sample, they become `expected`."""
+        return tuple(np.unique(values[np.isin(values, self.sentinels)]).tolist())
+
+    def range_of(self, values: Values) -> tuple[float, float]:
+        """The lowest and the highest measured value; inf and -inf if there is none."""
+        real = values[self.measured(values)].astype(np.float64)
+        return float(real.min(initial=np.inf)), float(real.max(initial=-np.inf))
+
+    def far_out(self, values: Values, low: float | None, high: float | None) -> NDArray[np.intp]:
+        """The places of the measured values that lie far outside the training range from `low` to `high`.
+
+        That is further than the range is wide or, if it starts at a threshold as pT does, below half of that.
+        """
+        if low is None or high is None:
+            return np.empty(0, np.intp)
+        # Older models' ranges include the sentinels.
+        low = max(self.low, -abs(high) if low in self.sentinels else low)
+        lowest = max(2 * low - high, low / 2 if 0 < high < 1000 * low else -np.inf)
+        places = np.flatnonzero((values < lowest) | (values > 2 * high - low))
+        return places[self.measured(values[places])] if len(places) else places
+
+
+def require_possible(
+    name: str, values: Values, domain: Domain, remedy: str, least: int = ENOUGH_TO_JUDGE
+) -> None:
+    """Refuse a column of `least` values or more, most of which are impossible: it is unfilled or misread.
+
+    Zeros do not count, since they are the same in any unit.
+    """
+    if len(values) < least:
+        return
+    sample = _thinned(values)
+    wrong = sample[~domain.allows(sample)]
+    if 2 * len(wrong) > max(int(np.count_nonzero(sample)), least // 5):
+        bounded = f" It can be {domain.low:g} to {domain.high:g}." if domain.high < _LARGEST else ""
+        raise InputError(
+            f"{name} is impossible or undefined in {len(wrong) / len(sample):.0%} of {len(values):,} values,"
+            f" such as {wrong[0]:g}.{bounded} {remedy}"
+        )
+
+
+def require_varied(
+    name: str, values: Values, remedy: str, least: int = ENOUGH_TO_JUDGE, share: float = 0.99
+) -> None:
+    """Refuse a column of `least` values or more, of which this `share` are the same one.
+
+    Call it for inputs that varied in training. Give a `share` of 1 for counts and flags.
+    """
+    if len(values) < least:
+        return
+    usual = np.sort(values[:: len(values) // 5 or 1])[min(2, len(values) - 1)]
+    if (alike := np.count_nonzero(values == usual)) >= share * len(values):
+        raise InputError(
+            f"{name} is {usual:g} in {alike:,} of {len(values):,} values, but it varied in training. {remedy}"
+        )
+
+
+def wrapped(angles: Values) -> Values:
+    """Angles of up to a turn either way, from -π to π. Larger values, such as sentinels, stay as they are."""
+    turn = np.float32(2 * np.pi)
+    size = np.abs(angles)
+    beyond = (size > turn / 2) & (size <= turn)
+    return np.where(beyond, angles - np.copysign(turn, angles), angles) if beyond.any() else angles
+
+
+def _thinned(values: Values) -> Values:
+    """Drawn at random, since a stride could fall in step with the objects' lists."""
+    if len(values) <= _SAMPLE:
+        return values
+    return np.asarray(values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)])
