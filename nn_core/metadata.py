@@ -19,14 +19,10 @@ class Metadata(Strict):
     To raise the version, add a migration. The version is one more than the number of migrations.
     """
 
-    KEY: ClassVar[str]
-    """Of the section in `Model.metadata`."""
-    KIND: ClassVar[str]
-    """For messages: "a tau identifier"."""
-    MADE_BY: ClassVar[str]
-    """The command that writes such a model."""
-    MIGRATIONS: ClassVar[tuple[Migration, ...]] = ()
-    """The first leads from version 1 to 2, and so on."""
+    KEY: ClassVar[str]  # in `Model.metadata`
+    KIND: ClassVar[str]  # for messages: "a tau identifier"
+    MADE_BY: ClassVar[str]  # the command that writes such a model
+    MIGRATIONS: ClassVar[tuple[Migration, ...]] = ()  # the first leads from version 1 to 2, and so on
     VERSION_KEY: ClassVar[str] = "format_version"
 
     @classmethod

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nn_core import InputError, ops
 from nn_core.ops.node import Array
-from training.boosting_settings import Boosting
+from training.settings import Boosting
 
 
 @dataclass(frozen=True)

@@ -13,21 +13,15 @@ from training.settings import TrainingSettings
 DEFAULT_THREADS = 4
 
 
-def find_device(settings: TrainingSettings) -> torch.device:
-    """Refuse a GPU that is not there."""
+@contextmanager
+def prepared(settings: TrainingSettings) -> Iterator[torch.device]:
+    """Yield the device, set up for results that repeat; leave torch as it was found."""
     device = torch.device(settings.device)
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
         raise InputError(
             f"cannot train on {settings.device}: torch {torch.__version__} sees {found} GPUs. "
             "Use --device cpu, or install a build of torch for this machine's GPU"
         )
-    return device
-
-
-@contextmanager
-def prepared(settings: TrainingSettings) -> Iterator[torch.device]:
-    """Yield the device, set up for results that repeat; leave torch as it was found."""
-    device = find_device(settings)
     with ExitStack() as undo:
         undo.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
         undo.enter_context(torch.enable_grad())

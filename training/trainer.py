@@ -27,9 +27,7 @@ Meter = Callable[[str, int], AbstractContextManager[Callable[[Progress], None] |
 class Trainer:
     """One training. Make it before any file is read, so that a bad output or device costs no time.
 
-    Parameters
-    ----------
-    output : the model file. Checkpoints lie beside it until it is saved; with None, none are kept.
+    Checkpoints lie beside `output`, the model file, until it is saved. Without one, none are kept.
     """
 
     settings: TrainingSettings
@@ -43,9 +41,10 @@ class Trainer:
                 f"{self.output} is a folder; the output is one file, such as {self.output / 'model.onnx'}."
             )
         if self.settings.device != "cpu":
-            from training.device import find_device
+            from training.device import prepared
 
-            find_device(self.settings)
+            with prepared(self.settings):  # refuses a GPU that is not there
+                pass
 
     def fit(
         self,
@@ -69,10 +68,7 @@ class Trainer:
     def save(self, model: Model, check: Callable[[Model], float]) -> Model:
         """Write the model, and return it as read back. The file appears only if it gives the trained scores.
 
-        Parameters
-        ----------
-        check : given the model that was read back, returns its worst difference from what was trained,
-            or raises
+        `check` gives the worst difference between the model read back and what was trained, or raises.
         """
         assert self.output
         with atomic_write(self.output) as temporary:

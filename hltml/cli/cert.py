@@ -1,8 +1,7 @@
 """``hltml cert``."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Literal, Unpack
 
 import typer
 
@@ -30,13 +29,6 @@ Lumi = Annotated[
     Path | None, typer.Option("--lumi", metavar="CSV", help="The output of brilcalc lumi --byls.")
 ]
 _GOLDEN = typer.Option("--golden", metavar="JSON", help="The good lumisections.")
-
-
-class Operation(StrEnum):
-    AND = "and"
-    OR = "or"
-    SUB = "sub"
-    DIFF = "diff"
 
 
 @app.command()
@@ -119,7 +111,10 @@ def review(
 
 @app.command()
 def json(
-    operation: Annotated[Operation, typer.Argument(metavar="and|or|sub|diff", help="sub is A minus B.")],
+    operation: Annotated[
+        Literal["and", "or", "sub", "diff"],
+        typer.Argument(metavar="and|or|sub|diff", help="sub is A minus B."),
+    ],
     first: Annotated[Path, typer.Argument(metavar="A")],
     second: Annotated[Path, typer.Argument(metavar="B")],
     output: Annotated[
@@ -129,8 +124,8 @@ def json(
     """Combine two lumi JSON files. diff prints both differences, and writes their union."""
     from hltml.cert.combine import combine
 
-    result = combine(operation.value, first, second, output)
-    if operation is Operation.DIFF:
+    result = combine(operation, first, second, output)
+    if operation == "diff":
         for one, other in ((first, second), (second, first)):
             only = combine("sub", one, other)
             typer.echo(

@@ -1,8 +1,7 @@
 """``hltml flav``."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Literal, Unpack
 
 import typer
 
@@ -20,19 +19,15 @@ TaggerName = Annotated[
 ]
 
 
-class Kind(StrEnum):
-    tracks = "tracks"
-    lcfi = "lcfi"
-
-
 @app.command()
 @shared
 def train(
     files: Files,
     output: Output,
     tagger: Annotated[
-        Kind, typer.Option(help="One network over all tracks, or LCFIVertex's nine nets.")
-    ] = Kind.tracks,
+        Literal["tracks", "lcfi"],
+        typer.Option(help="One network over all tracks, or LCFIVertex's nine nets."),
+    ] = "tracks",
     device: Device = None,
     seed: TrainingSeed = None,
     **options: Unpack[WithBoth],
@@ -41,7 +36,7 @@ def train(
     from hltml.flavour.train import train
 
     add_settings(options, {"training.device": device, "training.seed": seed})
-    train(files, output, tagger="lcfi" if tagger is Kind.lcfi else "tracks", **options)
+    train(files, output, tagger=tagger, **options)
 
 
 @app.command()

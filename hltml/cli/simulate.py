@@ -1,26 +1,20 @@
 """``hltml simulate``."""
 
-from enum import StrEnum
-from typing import Annotated, Unpack
+from typing import Annotated, Literal, Unpack
 
 import typer
 
-from hltml.cli.options import Output, Seed, WithSettings, shared
-from hltml.cli.simulate_dqm import dqm
-from hltml.cli.simulate_flavour import flav
+from hltml.cli.options import Folder, Output, Running, Seed, WithSettings, shared
 
 app = typer.Typer()
-
-
-class Process(StrEnum):
-    signal = "signal"
-    background = "background"
 
 
 @app.command()
 @shared
 def tau(
-    process: Annotated[Process, typer.Argument(help="Pairs of hadronic taus, or dijets.")],
+    process: Annotated[
+        Literal["signal", "background"], typer.Argument(help="Pairs of hadronic taus, or dijets.")
+    ],
     output: Output,
     events: Annotated[
         int, typer.Option(min=1, metavar="N", help="Each gives one or two candidates.")
@@ -31,10 +25,38 @@ def tau(
     """Simulate tau candidates with pile-up in an ATLAS-like trigger."""
     from hltml.tau.simulate import simulate
 
-    simulate(
-        "signal" if process is Process.signal else "background", output, events=events, seed=seed, **options
-    )
+    simulate(process, output, events=events, seed=seed, **options)
 
 
-app.command()(flav)
-app.command()(dqm)
+@app.command("flav")
+@shared
+def flavour(
+    output: Output,
+    chain: Annotated[
+        str, typer.Option(metavar="sgv|marlin", help="Smeared helices, or tracks fitted to hits.")
+    ] = "marlin",
+    energy: Annotated[float, typer.Option(metavar="GEV", help="In the centre of mass.")] = 91.2,
+    events: Annotated[int, typer.Option(min=1, metavar="N", help="Each has two jets.")] = 10_000,
+    seed: Seed = 1,
+    **options: Unpack[Running],
+) -> None:
+    """Simulate e+e- to quarks in an ILD-like tracker. With one seed, both chains see the same events."""
+    from hltml.flavour.simulate import simulate
+
+    simulate(output, chain=chain, energy=energy, events=events, seed=seed, **options)
+
+
+@app.command()
+@shared
+def dqm(
+    output: Folder,
+    runs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many runs; 40 by default.")
+    ] = None,
+    seed: Seed = 1,
+    **options: Unpack[WithSettings],
+) -> None:
+    """Simulate per-lumisection histograms of four datasets, with drift and faults, and their golden JSON."""
+    from hltml.cert.simulate import simulate
+
+    simulate(output, runs=runs, seed=seed, **options)

@@ -4,7 +4,7 @@ import pytest
 import nn_core
 from nn_core import InputError, Model, ops
 from training.boosting import Rows, boost
-from training.boosting_settings import Boosting
+from training.settings import Boosting
 
 X = ops.Input("x", (ops.Variable("a"), ops.Variable("b")))
 QUICK = Boosting(depths=(2,), leaf_weights=(10,), learning_rate=0.3, patience=5)

@@ -19,6 +19,7 @@ from training.flavour.settings import FlavourSettings, NetSettings, TrackSetting
 from training.losses import Loss
 from training.network import check_against_torch
 from training.provenance import provenance
+from training.ranges import with_ranges
 from training.splits import Part
 from training.trainer import Trainer
 
@@ -39,9 +40,7 @@ class Recipe:
 
     def train(self, files: list[str]) -> Model:
         """The model, with its chain's settings, input ranges, provenance and the `files`' fingerprints."""
-        counts = dict(
-            zip(network.CLASSES, np.bincount(self.sample.classes, minlength=3).tolist(), strict=True)
-        )
+        counts = {name: int((self.sample.classes == k).sum()) for k, name in enumerate(network.CLASSES)}
         if not all(counts.values()):
             found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
             raise InputError(
@@ -69,17 +68,14 @@ class Recipe:
     def check(self, saved: Model) -> float:
         """The worst difference between the saved model and torch, on some of the jets."""
         inputs = self._first(np.ones(len(self.sample.classes), np.bool_))
-        if "probabilities" in saved.outputs:
-            return check_against_torch(
-                saved(inputs)["probabilities"], saved.outputs["probabilities"].node, inputs
-            )
+        if output := saved.outputs.get("probabilities"):
+            return check_against_torch(saved(inputs)["probabilities"], output.node, inputs)
         worst, trained = 0.0, nets.nets(saved)
         for category in nets.CATEGORIES:
             inputs = self._first(self._category == category)
             for flavour, tag in zip(nets.FLAVOURS, saved(inputs)["tags"].T, strict=True):
-                worst = max(
-                    worst, check_against_torch(tag, trained[nets.net_name(flavour, category)][1], inputs)
-                )
+                _, net = trained[nets.net_name(flavour, category)]
+                worst = max(worst, check_against_torch(tag, net, inputs))
         return worst
 
     def _first(self, chosen: NDArray[np.bool_]) -> NetworkInputs:
@@ -109,9 +105,8 @@ class Recipe:
             raise InputError(f"there is no jet to train {', '.join(starved)} on; give more events.")
 
     def _jets_of(self, flavour: str, category: int) -> NDArray[np.bool_]:
-        return np.asarray(
-            (self._category == category) & ((self.sample.classes != _LIGHT) | (flavour != "bc"))
-        )
+        wanted = (self.sample.classes != _LIGHT) | (flavour != "bc")
+        return np.asarray((self._category == category) & wanted)
 
     def _track_tagger(self, settings: TrackSettings) -> Model:
         everyone = len(self.sample.classes)
@@ -142,15 +137,6 @@ class Recipe:
         return rewritten([net], {hidden: folded})[net]
 
     def _with_ranges(self, model: Model) -> Model:
-        changes: dict[ops.Node, ops.Node] = {}
-        for name, node in model.inputs.items():
-            column = self.sample.inputs[name]
-            values = column.values if isinstance(column, Ragged) else column
-            ranges = zip(node.columns, values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True)
-            changes[node] = replace(
-                node, columns=tuple(replace(c, low=low, high=high) for c, low, high in ranges)
-            )
-        new = rewritten([output.node for output in model.outputs.values()], changes)
-        return Model(
-            {name: Output(new[output.node], output.labels) for name, output in model.outputs.items()}
-        )
+        inputs = model.inputs.values()
+        new = rewritten(model.nodes, {n: with_ranges(n, self.sample.inputs[n.name]) for n in inputs})
+        return Model({name: Output(new[out.node], out.labels) for name, out in model.outputs.items()})

@@ -82,9 +82,8 @@ class Recipe:
         worst = 0.0
         for prongs, trained in self.networks.items():
             sample = self.sample.of(prongs)
-            inputs = sample.take(
-                _thinned(sample.rows(sample.for_network, Part.VALIDATION), _ROWS_FOR_CHECKING)
-            )
+            rows = sample.rows(sample.for_network, Part.VALIDATION)
+            inputs = sample.take(_thinned(rows, _ROWS_FOR_CHECKING))
             score = ops.Activate(trained.logit, ops.SIGMOID)
             worst = max(worst, check_against_torch(saved(inputs)["score"], score, inputs))
         return worst
@@ -155,13 +154,7 @@ class Recipe:
             "validation_loss": loss,
         }
         resumed = f", resumed after epoch {fitted.resumed}" if fitted.resumed else ""
-        log.info(
-            "The %s network has a validation loss of %.4f (%s candidates%s).",
-            title,
-            loss,
-            f"{len(train):,}",
-            resumed,
-        )
+        log.info(f"The {title} network's validation loss is {loss:.4f} ({len(train):,} candidates{resumed}).")
         if cuts := self._cuts(fitted.graph, sample, sample.for_network):
             self.networks[prongs] = Classifier(
                 fitted.graph, graph.network_usable(self._scalar, unscaled, prongs), cuts
@@ -173,13 +166,9 @@ class Recipe:
         weight = sample.weight[rows].astype(np.float64)
         if len(rows) < _LEAST_TO_VALIDATE or not weight.sum() > 0:
             return None
-        model = Model({"logit": logit})
-        logits = model({name: sample.inputs[name][rows] for name in model.inputs})["logit"][:, 0].astype(
-            np.float64
-        )
-        return flattening.fit_cuts(
-            flattening.position(self._scalar), sample.scalar[rows], logits, weight, self._levels
-        )
+        model, position = Model({"logit": logit}), flattening.position(self._scalar)
+        logits = model({name: sample.inputs[name][rows] for name in model.inputs})["logit"][:, 0]
+        return flattening.fit_cuts(position, sample.scalar[rows], logits.astype(float), weight, self._levels)
 
 
 def _taus(sample: ClassSample, usable: NDArray[np.bool_]) -> NDArray[np.intp]:

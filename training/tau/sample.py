@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from tauid.features import Features, model_inputs
 from tauid.layout import CLASSES, INPUT_NAMES, PT, SCALARS, ProngClass
 from training.cache import Cache, Table
 from training.examples import Examples
+from training.ranges import extremes, with_ranges
 from training.splits import Part
 from training.tau.settings import TauSettings
 
@@ -73,16 +74,8 @@ class Preparation:
             }
             rows = np.flatnonzero(kept & (candidates.prong_class == index))
             tables[prongs] = {name: column[rows] for name, column in whole.items()}
-        ranges = {name: _range(results[name][kept]) for name in self._front.inputs}
+        ranges = {name: extremes(results[name][kept]) for name in self._front.inputs}
         return Piece(tables, ranges, fingerprint(sample.chunk))
-
-
-def _range(column: NDArray[np.float32] | Ragged) -> NDArray[np.float32]:
-    values = column.values if isinstance(column, Ragged) else column
-    finite = np.isfinite(values)
-    return np.array(
-        [values.min(0, where=finite, initial=np.inf), values.max(0, where=finite, initial=-np.inf)]
-    )
 
 
 @dataclass(frozen=True)
@@ -164,12 +157,8 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
                 caches[prongs].append(table)
             files[piece.file] = True
             ranges.append(piece.ranges)
-        inputs = {}
-        for group, node in preparation.inputs.items():
-            seen = _range(np.concatenate([each[node.name] for each in ranges])).T.tolist()
-            columns = (
-                replace(column, low=low, high=high) if low <= high else column
-                for column, (low, high) in zip(node.columns, seen, strict=True)
-            )
-            inputs[group] = replace(node, columns=tuple(columns))
+        inputs = {
+            group: with_ranges(node, np.concatenate([each[node.name] for each in ranges]))
+            for group, node in preparation.inputs.items()
+        }
         yield TauSample(inputs, caches, list(files), preparation.settings)

@@ -6,8 +6,7 @@ from nn_core.settings import Strict
 from nn_core.stats.reweighting import Direction
 from samples.tau.labelled import Selection
 from tauid.settings import Architecture, Variables, WorkingPoints
-from training.boosting_settings import Boosting
-from training.settings import TrainingSettings
+from training.settings import Boosting, TrainingSettings
 from training.splits import Split
 
 
