@@ -10,8 +10,8 @@ import xgboost
 from benchmarks.harness import Row, agree, latency, race
 from benchmarks.plain_onnx import Plain
 from nn_core import Model, Ragged, ops
+from nn_core.encoding import LANES
 from nn_core.jit import kernel
-from nn_core.kernels.primitive import LANES
 from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS
 from nn_core.kernels.vector import first_lane, fma, splat
 from nn_core.ops.node import Array

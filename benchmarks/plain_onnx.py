@@ -11,8 +11,8 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from nn_core import Model, Ragged, ops
-from nn_core.onnx.scope import Scope, Tensors
 from nn_core.ops.node import Array
+from nn_core.ops.scope import Scope, Tensors
 
 
 @dataclass(frozen=True)

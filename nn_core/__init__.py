@@ -4,7 +4,8 @@ from nn_core.errors import Error, InputError, LoadError
 from nn_core.formats import load, save
 from nn_core.onnx.runtime import OnnxRuntime
 from nn_core.ragged import Ragged
-from nn_core.runtime.model import Model, Output
+from nn_core.runtime.graph import Output
+from nn_core.runtime.model import Model
 from nn_core.runtime.reference import reference
 
 __all__ = [

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nn_core import Model, Ragged
-from nn_core.ops import Concat, Finite, Input, Node
+from nn_core.ops import Concat, Finite, Node
 from nn_core.ops.node import Array
 from training.examples import RUN, Examples
 from training.packing import Packing
@@ -23,7 +23,7 @@ class Batch:
     """The values of the front nodes, with sequences in the order of their `Packing`."""
 
     values: list[Tensor]
-    packings: dict[Input, Packing]
+    packings: dict[Node, Packing]
     targets: Tensor
     weights: Tensor
     rows: Array
@@ -95,7 +95,7 @@ class Feed:
         return Shard(values, targets, weights, rows, np.flatnonzero(finite))
 
     def _batch(self, shard: Shard, rows: Array) -> Batch:
-        packings: dict[Input, Packing] = {}
+        packings: dict[Node, Packing] = {}
         tensors = []
         for node, values in zip(self._front, shard.values, strict=True):
             if isinstance(values, Ragged):

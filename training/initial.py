@@ -13,9 +13,7 @@ _RECTIFIERS = ("relu", "leaky_relu", "elu", "swish")
 
 def parameters(node: Node) -> dict[str, Array]:
     """The arguments of a node that training adjusts."""
-    if not isinstance(node, Dense | Recurrent | LayerNorm):
-        return {}
-    return {name: value for name, value in node.arguments().items() if isinstance(value, np.ndarray)}
+    return {name: getattr(node, name) for name in node.trainable}
 
 
 def initialised(graph: Node, seed: int) -> Node:

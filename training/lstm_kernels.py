@@ -7,12 +7,13 @@ Arrays are C-ordered float32 and, but for ``x`` and ``columns``, have their rows
 import math
 from typing import NamedTuple
 
+from nn_core.encoding import LANES, PANEL
 from nn_core.jit import inline, kernel, piece
 from nn_core.kernels.functions import hard_sigmoid, relu, sigmoid, tanh
 from nn_core.kernels.memory import floats_at, load_first, store_first
 from nn_core.kernels.operands import Matrix, row
-from nn_core.kernels.primitive import LANES, Floats, Vec
-from nn_core.kernels.product import PANEL, strip
+from nn_core.kernels.primitive import Floats, Vec
+from nn_core.kernels.product import strip
 from nn_core.kernels.vector import fma, if_less, splat
 from nn_core.ops.node import Array
 

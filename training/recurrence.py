@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from nn_core.kernels.primitive import LANES
+from nn_core.encoding import LANES
 from nn_core.ops import HARD_SIGMOID, RELU, SIGMOID, TANH, Recurrent
 from nn_core.ops.node import Array
 from training import lstm_kernels

@@ -7,7 +7,8 @@ import numpy as np
 from nn_core.errors import LoadError
 from nn_core.formats.source import integer, naming, number
 from nn_core.ops import TANH, Activate, Forest, Input, Node, Tree, Variable
-from nn_core.runtime.model import Model, Output
+from nn_core.runtime.graph import Output
+from nn_core.runtime.model import Model
 
 # The options that change how a forest is evaluated, each with the values that are supported.
 _SUPPORTED = {"BoostType": ("AdaBoost", "Grad"), "DoPreselection": ("False",), "UseWeightedTrees": ("True",)}

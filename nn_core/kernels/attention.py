@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from nn_core.encoding import LANES, PANEL
 from nn_core.jit import inline, piece
 from nn_core.kernels.memory import copy
 from nn_core.kernels.operands import Layout, Matrix, padded, row, step
-from nn_core.kernels.primitive import LANES, Floats
-from nn_core.kernels.product import PANEL, strip
+from nn_core.kernels.primitive import Floats
+from nn_core.kernels.product import strip
 from nn_core.kernels.rowwise import softmax
 
 

@@ -2,25 +2,24 @@
 
 import math
 
+from nn_core.encoding import LANES, Function, Operator
 from nn_core.jit import inline, piece
-from nn_core.kernels.functions import SIGMOID, TANH, apply, clip, log, sigmoid, tanh
+from nn_core.kernels.functions import apply, clip, log, sigmoid, tanh
 from nn_core.kernels.memory import copy, load, store
-from nn_core.kernels.operands import Function, Matrix, row
-from nn_core.kernels.primitive import LANES, Floats, Ints, Vec
+from nn_core.kernels.operands import Activation, Matrix, row
+from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import at_least, at_most, if_equal, if_less, magnitude
-from nn_core.ops.arithmetic import OPERATORS
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, GREATER, GREATER_EQUAL = range(len(OPERATORS))
 _LOG10_E = math.log10(math.e)
 
 
 @piece
-def activate(out: Matrix, x: Matrix, function: Function) -> None:
+def activate(out: Matrix, x: Matrix, function: Activation) -> None:
     for at in range(0, x.rows * x.stride, LANES):
         value = load(x.data + at)
-        if function.code == SIGMOID:
+        if function.code == Function.SIGMOID:
             store(out.data + at, sigmoid(value))
-        elif function.code == TANH:
+        elif function.code == Function.TANH:
             store(out.data + at, tanh(value))
         else:
             store(out.data + at, apply(function.code, function.alpha, value))
@@ -34,19 +33,19 @@ def maximum(a: Vec, b: Vec) -> Vec:
 
 @inline
 def _combine(operator: int, a: Vec, b: Vec) -> Vec:
-    if operator == ADD:
+    if operator == Operator.ADD:
         return a + b
-    if operator == SUBTRACT:
+    if operator == Operator.SUBTRACT:
         return a - b
-    if operator == MULTIPLY:
+    if operator == Operator.MULTIPLY:
         return a * b
-    if operator == DIVIDE:
+    if operator == Operator.DIVIDE:
         return a / b
-    if operator == MAXIMUM:
+    if operator == Operator.MAXIMUM:
         return maximum(a, b)
-    if operator == MINIMUM:
+    if operator == Operator.MINIMUM:
         return if_equal(b, b, at_most(a, b), b)
-    return if_less(b, a, 1.0, if_equal(a, b, 1.0 if operator == GREATER_EQUAL else 0.0, 0.0))
+    return if_less(b, a, 1.0, if_equal(a, b, 1.0 if operator == Operator.GREATER_EQUAL else 0.0, 0.0))
 
 
 @piece

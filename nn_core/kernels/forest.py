@@ -10,32 +10,11 @@ from functools import reduce
 import numpy as np
 from numba.core import cgutils
 
+from nn_core.encoding import TREE_GROUP
 from nn_core.jit import inline, piece
 from nn_core.kernels.memory import as_ints
 from nn_core.kernels.operands import Matrix, row
 from nn_core.kernels.primitive import F32, I32, I64, Code, Ints, Value, primitive
-from nn_core.ops.node import Array
-
-_GROUP = 8
-
-
-def pack(roots: Array, feature: Array, value: Array, left: Array, features: int) -> tuple[Array, Array, int]:
-    """The nodes; for each group of trees, its depth and its roots; and the number of groups."""
-    split = left > 0
-    child = left + np.repeat(roots, np.diff(roots, append=len(left)))
-    bits = (value + np.float32(0)).view(np.uint32).astype(np.int64)
-    cut = np.where(bits >> 31, bits ^ 0xFFFFFFFF, bits | 1 << 31)
-    nodes = np.where(split, cut << 32 | (child - np.arange(len(left))) << 16 | feature, bits << 32 | features)
-    depths, level, trees = np.zeros(len(roots), np.int64), roots, np.arange(len(roots))
-    while split[level].any():
-        level, trees = child[level[split[level]]], trees[split[level]]
-        depths[trees] += 1
-        level, trees = np.concatenate([level, level + 1]), np.tile(trees, 2)
-    # The last group is filled up with a tree that is one leaf of value 0.
-    spare = (0, -len(roots) % _GROUP)
-    groups = np.pad(roots, spare, constant_values=len(nodes)).reshape(-1, _GROUP)
-    deepest = np.pad(depths, spare).reshape(-1, _GROUP).max(axis=1)
-    return np.append(nodes, features), np.column_stack([deepest, groups]), len(groups)
 
 
 @primitive(int)
@@ -58,7 +37,7 @@ def _walk(code: Code, nodes: Value, group: Value, keys: Value) -> Value:
     def read(pointer: Value, index: Value) -> Value:
         return b.load(code.address(code.moved(pointer, index)))
 
-    places = [cgutils.alloca_once_value(b, read(group, I64(1 + tree))) for tree in range(_GROUP)]
+    places = [cgutils.alloca_once_value(b, read(group, I64(1 + tree))) for tree in range(TREE_GROUP)]
     with cgutils.for_range(b, read(group, I64(0))) as level:
         moved = I64(0)
         for place in places:
@@ -85,4 +64,4 @@ def forest(out: Matrix, x: Matrix, keys: Matrix, nodes: Ints, groups: Ints, coun
         as_ints(row(keys, r))[x.width] = 0
     for group in range(count):
         for r in range(x.rows):
-            row(out, r)[0] += _walk(nodes, groups + group * (1 + _GROUP), as_ints(row(keys, r)))
+            row(out, r)[0] += _walk(nodes, groups + group * (1 + TREE_GROUP), as_ints(row(keys, r)))

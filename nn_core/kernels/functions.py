@@ -2,6 +2,7 @@
 
 import math
 
+from nn_core.encoding import Function
 from nn_core.jit import inline, piece
 from nn_core.kernels.primitive import Vec
 from nn_core.kernels.vector import (
@@ -17,11 +18,6 @@ from nn_core.kernels.vector import (
     root,
     splat,
 )  # fmt: skip
-from nn_core.ops.activation import FUNCTIONS
-
-LINEAR, RELU, SIGMOID, HARD_SIGMOID, TANH, ELU, LEAKY_RELU, SWISH, ABS, SIGN, EXP, LOG, SQRT = range(
-    len(FUNCTIONS)
-)
 
 _LN2 = math.log(2)
 # Adding this rounds to an integer, and leaves it in the lowest bits with the exponent's bias of 127.
@@ -95,28 +91,28 @@ def log(x: Vec) -> Vec:
 @piece
 def apply(function: int, alpha: float, x: Vec) -> Vec:
     """Any activation, by its code."""
-    if function == RELU:
+    if function == Function.RELU:
         return relu(x)
-    if function == SIGMOID:
+    if function == Function.SIGMOID:
         return sigmoid(x)
-    if function == HARD_SIGMOID:
+    if function == Function.HARD_SIGMOID:
         return hard_sigmoid(x)
-    if function == TANH:
+    if function == Function.TANH:
         return tanh(x)
-    if function == ELU:
+    if function == Function.ELU:
         return if_less(0.0, x, x, _expm1(x, 1.0) * alpha)
-    if function == LEAKY_RELU:
+    if function == Function.LEAKY_RELU:
         return if_less(0.0, x, x, x * alpha)
-    if function == SWISH:
+    if function == Function.SWISH:
         return x * sigmoid(x * alpha)
-    if function == ABS:
+    if function == Function.ABS:
         return magnitude(x)
-    if function == SIGN:
+    if function == Function.SIGN:
         return if_less(0.0, x, 1.0, if_less(x, 0.0, -1.0, x))
-    if function == EXP:
+    if function == Function.EXP:
         return exp(x)
-    if function == LOG:
+    if function == Function.LOG:
         return log(x)
-    if function == SQRT:
+    if function == Function.SQRT:
         return root(x)
     return x

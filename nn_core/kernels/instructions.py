@@ -22,7 +22,7 @@ from nn_core.kernels import (
     transfer,
 )
 from nn_core.kernels.memory import as_floats, as_ints, floats_at
-from nn_core.kernels.operands import BLOCK, Buffer, Function, Layout, Lists, Matrix, Members, padded
+from nn_core.kernels.operands import BLOCK, Activation, Buffer, Layout, Lists, Matrix, Members, padded
 from nn_core.kernels.primitive import I64, Code, Floats, Ints, Value
 
 KERNELS: tuple[Any, ...] = (
@@ -80,7 +80,7 @@ _READERS: dict[type, Callable[[Machine, Members, Ints], object]] = {
     Lists: lambda machine, members, words: machine.lists,
     Floats: lambda machine, members, words: machine.constants + words[0],
     Ints: lambda machine, members, words: as_ints(machine.constants + words[0]),
-    Function: lambda machine, members, words: Function(words[0], as_floats(words + 1)[0]),
+    Activation: lambda machine, members, words: Activation(words[0], as_floats(words + 1)[0]),
     float: lambda machine, members, words: as_floats(words)[0],
     int: lambda machine, members, words: words[0],
 }

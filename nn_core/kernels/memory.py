@@ -9,10 +9,10 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from nn_core.encoding import LANES
 from nn_core.jit import inline
 from nn_core.kernels.primitive import (
     I32,
-    LANES,
     VECTOR,
     Code,
     Floats,

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from nn_core.encoding import LANES
 from nn_core.jit import inline
-from nn_core.kernels.primitive import LANES, Floats, Ints
+from nn_core.kernels.primitive import Floats, Ints
 
 # Objects go through the whole graph in blocks of at most this many, so that their values stay in cache.
 BLOCK = 48
@@ -60,7 +61,7 @@ class Lists(NamedTuple):
     data: Ints
 
 
-class Function(NamedTuple):
+class Activation(NamedTuple):
     code: int
     alpha: float
 

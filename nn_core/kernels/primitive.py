@@ -12,9 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
-# A vector is one cache line on every CPU. LLVM maps it to one AVX-512, two AVX2 or four NEON registers, so
-# that sums across lanes are taken in the same order everywhere.
-LANES = 16
+from nn_core.encoding import LANES
 
 F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 VECTOR, BITS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)

@@ -2,26 +2,14 @@
 
 import math
 
-import numpy as np
-
+from nn_core.encoding import LANES, PANEL
 from nn_core.jit import piece
 from nn_core.kernels.operands import Matrix, padded
-from nn_core.kernels.primitive import LANES, Floats
+from nn_core.kernels.primitive import Floats
 from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS, tile
-from nn_core.ops.node import Array
 
-PANEL = (len(TILE_ROWS) - 1) * LANES
 # A panel is used this many rows at a time, which fit in the first-level cache.
 _DEPTH = 8192 // PANEL
-
-
-def pack(weights: Array, bias: Array | None) -> Array:
-    """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
-    inputs, neurons = weights.shape
-    table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
-    table[0, :neurons] = 0 if bias is None else bias
-    table[1:, :neurons] = weights
-    return np.concatenate([panel.ravel() for panel in np.split(table, range(PANEL, neurons, PANEL), axis=1)])
 
 
 @piece

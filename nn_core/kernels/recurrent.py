@@ -4,21 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from nn_core.encoding import LANES, Function
 from nn_core.jit import inline, piece
-from nn_core.kernels.functions import (
-    HARD_SIGMOID,
-    RELU,
-    SIGMOID,
-    TANH,
-    apply,
-    hard_sigmoid,
-    relu,
-    sigmoid,
-    tanh,
-)
+from nn_core.kernels.functions import apply, hard_sigmoid, relu, sigmoid, tanh
 from nn_core.kernels.memory import load, store
-from nn_core.kernels.operands import BLOCK, Function, Layout, Matrix, row
-from nn_core.kernels.primitive import LANES, Floats, Vec
+from nn_core.kernels.operands import BLOCK, Activation, Layout, Matrix, row
+from nn_core.kernels.primitive import Floats, Vec
 from nn_core.kernels.product import product
 from nn_core.kernels.vector import fma, splat
 
@@ -35,21 +26,21 @@ class Step(NamedTuple):
 
 
 @inline
-def _any(function: Function, x: Vec) -> Vec:
+def _any(function: Activation, x: Vec) -> Vec:
     return apply(function.code, function.alpha, x)
 
 
-def _fixed(activation: Callable[[Vec], Vec]) -> Callable[[Function, Vec], Vec]:
+def _fixed(activation: Callable[[Vec], Vec]) -> Callable[[Activation, Vec], Vec]:
     return inline(lambda function, x: activation(x))
 
 
 def _lstm_cell(
-    act: Callable[[Function, Vec], Vec], open_gate: Callable[[Function, Vec], Vec]
-) -> Callable[[Step, Function, Function], None]:
+    act: Callable[[Activation, Vec], Vec], open_gate: Callable[[Activation, Vec], Vec]
+) -> Callable[[Step, Activation, Activation], None]:
     """The cell, compiled for one pair of activations."""
 
     @piece
-    def cell(now: Step, activation: Function, gate: Function) -> None:
+    def cell(now: Step, activation: Activation, gate: Activation) -> None:
         size = now.out.width
         for r in range(now.out.rows):
             for column in range(0, size, LANES):
@@ -73,7 +64,7 @@ _any_cell = _lstm_cell(_any, _any)
 
 
 @piece
-def _gru_cell(now: Step, candidate_panels: Floats, activation: Function, gate: Function) -> None:
+def _gru_cell(now: Step, candidate_panels: Floats, activation: Activation, gate: Activation) -> None:
     size, sums = now.out.width, now.sums
     for r in range(now.previous.rows):
         for column in range(0, size, LANES):
@@ -90,7 +81,7 @@ def _gru_cell(now: Step, candidate_panels: Floats, activation: Function, gate: F
 
 
 @piece
-def _plain_cell(now: Step, activation: Function) -> None:
+def _plain_cell(now: Step, activation: Activation) -> None:
     for r in range(now.out.rows):
         for column in range(0, now.out.width, LANES):
             store(row(now.out, r) + column, _any(activation, load(row(now.sums, r) + column)))
@@ -104,7 +95,7 @@ def _rows(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
 @piece
 def recurrent(
     out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int, input_panels: Floats,
-    state_panels: Floats, candidate_panels: Floats, activation: Function, gate: Function,
+    state_panels: Floats, candidate_panels: Floats, activation: Activation, gate: Activation,
 ) -> None:  # fmt: skip
     size, start, steps = out.width, layout.start, layout.totals[1]
     from_state = (2 if blocks == GRU else blocks) * size
@@ -128,9 +119,9 @@ def recurrent(
         )
         if t:
             product(now.sums, previous, state_panels, True, -math.inf)
-        if blocks == LSTM and activation.code == TANH and gate.code == SIGMOID:
+        if blocks == LSTM and activation.code == Function.TANH and gate.code == Function.SIGMOID:
             _tanh_cell(now, activation, gate)
-        elif blocks == LSTM and activation.code == RELU and gate.code == HARD_SIGMOID:
+        elif blocks == LSTM and activation.code == Function.RELU and gate.code == Function.HARD_SIGMOID:
             _relu_cell(now, activation, gate)
         elif blocks == LSTM:
             _any_cell(now, activation, gate)

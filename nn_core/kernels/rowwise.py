@@ -2,11 +2,12 @@
 
 import math
 
+from nn_core.encoding import LANES
 from nn_core.jit import inline, piece
 from nn_core.kernels.functions import exp
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Matrix, row
-from nn_core.kernels.primitive import LANES, Floats, Ints, Vec
+from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import at_least, first, first_lane, fma, largest, root, splat, total
 
 

@@ -2,10 +2,11 @@
 
 import math
 
+from nn_core.encoding import LANES
 from nn_core.jit import inline, piece
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Matrix, row
-from nn_core.kernels.primitive import LANES, Floats, Vec
+from nn_core.kernels.primitive import Floats, Vec
 from nn_core.kernels.vector import first, first_lane, fma, if_less, splat, total
 
 

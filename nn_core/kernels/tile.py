@@ -5,7 +5,8 @@ import numpy as np
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-from nn_core.kernels.primitive import I64, LANES, VECTOR, Code, Value, primitive
+from nn_core.encoding import LANES
+from nn_core.kernels.primitive import I64, VECTOR, Code, Value, primitive
 from nn_core.kernels.vector import chosen, fused
 
 _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
@@ -16,7 +17,7 @@ _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else nu
 if "+avx512f" in _FEATURES:
     TILE_VECTORS, TILE_ROWS = 4, np.array([0, 8, 8, 8, 6, 2, 2, 2, 2])
 else:  # Six vectors are 12 of AVX2's 16 registers, and 24 of NEON's 32.
-    TILE_VECTORS, TILE_ROWS = 1, np.array([0, 6, 2, 1, 1])
+    TILE_VECTORS, TILE_ROWS = 1, np.array([0, 6, 2, 1, 1, 0, 0, 0, 0])
 
 
 def _write_tile(

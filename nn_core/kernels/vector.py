@@ -8,7 +8,8 @@ from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from nn_core.kernels.primitive import BITS, I32, LANES, TYPES, VECTOR, Code, Value, Vec, VecType, primitive
+from nn_core.encoding import LANES
+from nn_core.kernels.primitive import BITS, I32, TYPES, VECTOR, Code, Value, Vec, VecType, primitive
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

@@ -52,7 +52,7 @@ def from_onnx(data: bytes) -> Model:
     try:
         if found[DIGEST] != digest(proto):
             raise LoadError("it was changed or damaged after hltml wrote it. Use the original file")
-        return assemble(found[GRAPH], _arrays(proto.graph, json.loads(found[ATTRIBUTES])))
+        return assemble(Model, found[GRAPH], _arrays(proto.graph, json.loads(found[ATTRIBUTES])))
     except LoadError:
         raise
     except (ValueError, LookupError, TypeError) as error:

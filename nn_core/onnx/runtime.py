@@ -8,7 +8,8 @@ import numpy as np
 from nn_core.ops.node import Array
 from nn_core.ragged import Ragged, offsets_of
 from nn_core.runtime.arrays import Data, gather
-from nn_core.runtime.model import Model, Results
+from nn_core.runtime.graph import Results
+from nn_core.runtime.model import Model
 
 
 class OnnxRuntime:

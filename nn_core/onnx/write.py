@@ -5,8 +5,8 @@ import json
 from onnx import ModelProto, TensorProto, helper
 
 from nn_core.errors import LoadError
-from nn_core.onnx.scope import Scope, Tensors
 from nn_core.onnx.seal import ATTRIBUTES, FORMAT_VERSION, GRAPH, VERSION, seal
+from nn_core.ops.scope import Scope, Tensors
 from nn_core.runtime.description import describe
 from nn_core.runtime.model import Model
 

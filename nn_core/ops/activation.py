@@ -4,25 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.encoding import Function
 from nn_core.errors import LoadError
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape, registered
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
-
-Function = Literal[
-    "linear", "relu", "sigmoid", "hard_sigmoid", "tanh", "elu", "leaky_relu",
-    "swish", "abs", "sign", "exp", "log", "sqrt",
-]  # fmt: skip
-FUNCTIONS: tuple[Function, ...] = get_args(Function)
 
 _ONNX = {
     "linear": "Identity", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "abs": "Abs",
@@ -30,21 +24,22 @@ _ONNX = {
 }  # fmt: skip
 
 
+@registered
 @dataclass(frozen=True)
 class Activation:
     """A function of one value. ``alpha`` matters to ``elu``, ``leaky_relu`` and ``swish`` alone."""
 
-    function: Function = "linear"
+    function: str = "linear"
     alpha: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.function not in FUNCTIONS or not abs(self.alpha) < 1e38:
-            raise LoadError(f"{self} is not supported; the functions are {', '.join(FUNCTIONS)}")
+        if self.function not in Function.names() or not abs(self.alpha) < 1e38:
+            raise LoadError(f"{self} is not supported; the functions are {', '.join(Function.names())}")
 
     @property
     def code(self) -> int:
         """The number by which kernels know the function."""
-        return FUNCTIONS.index(self.function)
+        return Function[self.function.upper()]
 
     def reference(self, x: Array) -> Array:
         definitions: dict[str, Callable[[], Array]] = {
@@ -91,7 +86,7 @@ class Activate(Node):
     x: Node
     activation: Activation
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         return self.x.width, self.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.encoding import Operator
 from nn_core.ops.columns import Select
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
-Operator = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum", "greater", "greater_equal"]
-OPERATORS: tuple[Operator, ...] = get_args(Operator)
+OPERATORS = Operator.names()
 
-_ONNX = dict(
-    zip(OPERATORS, ("Add", "Sub", "Mul", "Div", "Max", "Min", "Greater", "GreaterOrEqual"), strict=True)
-)
+_ONNX = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
+    "greater": "Greater", "greater_equal": "GreaterOrEqual",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,11 +32,11 @@ class Arithmetic(Node):
     A comparison gives 1 or 0, and 0 for NaN: what could not be scored passes no cut.
     """
 
-    operator: Operator
+    operator: str
     a: Node
     b: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.operator in OPERATORS, f"unknown operator {self.operator!r}")
         widths = self.a.width, self.b.width
         self.require(widths[0] == widths[1] or 1 in widths, f"cannot {self.operator} widths {widths}")
@@ -55,5 +55,5 @@ class Arithmetic(Node):
             for node, slot in zip(self.sources, operands, strict=True)
         )
         out = stage.slot(self)
-        stage.call("arithmetic", out, a, b, OPERATORS.index(self.operator))
+        stage.call("arithmetic", out, a, b, Operator[self.operator.upper()])
         return out

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.encoding import LANES, PANEL
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +26,7 @@ class Attention(Node):
     x: Node
     heads: int
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.x.steps, "its source is not a sequence")
         even = self.heads > 0 and self.x.width % (3 * self.heads) == 0
         self.require(even, f"{self.x.width} columns are not queries, keys and values for {self.heads} heads")
@@ -59,16 +59,14 @@ class Attention(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        work = [
-            stage.work(width) for width in (self.x.width, self.width, stage.lanes, self.width + stage.lanes)
-        ]
+        work = [stage.work(width) for width in (self.x.width, self.width, LANES, self.width + LANES)]
         stage.call(
             "attention",
             out,
             operands[0],
             stage.layout(self),
             *work,
-            np.zeros(stage.panel),
+            np.zeros(PANEL),
             self.heads,
             self.scale,
         )

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +22,7 @@ class Select(Node):
     x: Node
     columns: tuple[int, ...]
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         inside = all(0 <= column < self.x.width for column in self.columns)
         self.require(inside, f"its source has only {self.x.width} columns")
         return len(self.columns), self.x.steps
@@ -52,7 +51,7 @@ class Concat(Node):
 
     parts: tuple[Node, ...]
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         return sum(part.width for part in self.parts), self.common_steps()
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
@@ -79,7 +78,7 @@ class Constant(Node):
     def of(cls, *values: float) -> Constant:
         return cls(np.array(values, np.float64))
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.values.ndim == 1, "values must be one row")
         return len(self.values), None
 

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nn_core.ops.activation import LINEAR, RELU, Activation
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,13 +30,14 @@ class Dense(Node):
     weights: Array
     bias: Array
     activation: Activation = LINEAR
+    trainable = ("weights", "bias")
 
     @classmethod
     def blank(cls, x: Node, width: int, activation: Activation = LINEAR) -> Dense:
         """A layer whose weights are still zero, ready to be trained."""
         return cls(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.weights.ndim == 2, "weights must have shape (inputs, neurons)")
         neurons = self.weights.shape[1]
         self.require_shape("weights", self.x.width, neurons)

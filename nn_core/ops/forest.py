@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.encoding import TREE_GROUP
 from nn_core.errors import LoadError
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 MAX_TREE_NODES = 2**16 - 1
@@ -84,7 +84,7 @@ class Forest(Node):
         """Where each tree starts."""
         return np.flatnonzero(np.diff(self.tree, prepend=-1))
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(not self.x.steps, "it takes a row for each object")
         self.require(self.x.width <= MAX_FEATURES, f"it has more than {MAX_FEATURES} features")
         self.require(abs(self.base) < 3e38, "its base is not finite")
@@ -138,9 +138,26 @@ class Forest(Node):
         return total
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        from nn_core.kernels.forest import pack
-
         out = stage.slot(self)
-        packed = pack(self.roots, self.feature, self.value, self.left, self.x.width)
+        packed = _pack(self.roots, self.feature, self.value, self.left, self.x.width)
         stage.call("forest", out, operands[0], stage.work(2 * self.x.width + 2), *packed, self.base)
         return out
+
+
+def _pack(roots: Array, feature: Array, value: Array, left: Array, features: int) -> tuple[Array, Array, int]:
+    """The nodes; for each group of trees, its depth and its roots; and the number of groups."""
+    split = left > 0
+    child = left + np.repeat(roots, np.diff(roots, append=len(left)))
+    bits = (value + np.float32(0)).view(np.uint32).astype(np.int64)
+    cut = np.where(bits >> 31, bits ^ 0xFFFFFFFF, bits | 1 << 31)
+    nodes = np.where(split, cut << 32 | (child - np.arange(len(left))) << 16 | feature, bits << 32 | features)
+    depths, level, trees = np.zeros(len(roots), np.int64), roots, np.arange(len(roots))
+    while split[level].any():
+        level, trees = child[level[split[level]]], trees[split[level]]
+        depths[trees] += 1
+        level, trees = np.concatenate([level, level + 1]), np.tile(trees, 2)
+    # The last group is filled up with a tree that is one leaf of value 0.
+    spare = (0, -len(roots) % TREE_GROUP)
+    groups = np.pad(roots, spare, constant_values=len(nodes)).reshape(-1, TREE_GROUP)
+    deepest = np.pad(depths, spare).reshape(-1, TREE_GROUP).max(axis=1)
+    return np.append(nodes, features), np.column_stack([deepest, groups]), len(groups)

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,7 +21,7 @@ class UnitArea(Node):
 
     x: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         return self.x.width, self.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
@@ -45,7 +44,7 @@ class SquaredDistance(Node):
     a: Node
     b: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.a.width == self.b.width, f"its rows have widths {self.a.width} and {self.b.width}")
         return 1, self.common_steps()
 

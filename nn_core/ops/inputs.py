@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Shape, Source, registered
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
+@registered
 @dataclass(frozen=True)
 class Variable:
     """A column of an input, with its unit and the range that training saw."""
@@ -26,7 +27,7 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Input(Node):
+class Input(Source):
     """Physical values: a row for each object or, for a sequence, any number of rows.
 
     Parameters
@@ -38,7 +39,6 @@ class Input(Node):
         Ties keep their order. NaN counts as infinity, so that a broken step is never cut away unseen.
     """
 
-    name: str
     columns: tuple[Variable, ...]
     sequence: bool = False
     limit: int = 0
@@ -58,15 +58,10 @@ class Input(Node):
         return -1 if self.sort_by is None else self.variables.index(self.sort_by)
 
     @property
-    def lengths_name(self) -> str:
-        """In ONNX, the tensor that says how many of the padded steps are real."""
-        return f"{self.name}_length"
+    def most_steps(self) -> int:
+        return self.limit or super().most_steps
 
-    def kept(self, counts: Array) -> Array:
-        """How many of so many steps are used."""
-        return np.minimum(counts, self.limit) if self.limit else counts
-
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.name, "it has no name")
         self.require(0 <= self.limit < 2**31, f"{self.name!r} has a limit of {self.limit} steps")
         self.require(self.sequence or not (self.limit or self.sort_by), f"{self.name!r} is not a sequence")

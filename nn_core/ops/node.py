@@ -5,20 +5,33 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.errors import LoadError
 
-if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
-
 Array = NDArray[Any]
+Shape = tuple[int, "Source | None"]  # A node's width and its steps.
+T = TypeVar("T")
+
+# By class name, the operations and the records that they hold. A model file names its nodes' types.
+REGISTERED: dict[str, type] = {}
+
+
+def registered(kind: type[T]) -> type[T]:
+    """Let a dataclass be stored in a model. Operations register themselves."""
+    known = REGISTERED.setdefault(kind.__name__, kind)
+    if known.__module__ != kind.__module__ and known.__module__.startswith("nn_core."):
+        raise TypeError(f"{kind.__name__} is already the name of {known.__module__}.{known.__name__}")
+    REGISTERED[kind.__name__] = kind
+    return kind
+
+
+def array_name(index: int, field: str) -> str:
+    """The name of a parameter of the node at this place in ``model.nodes``."""
+    return f"hltml.{index}.{field}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,10 +42,15 @@ class Node(ABC):
     ----------
     width : the number of columns
     steps : the sequence input whose steps the rows follow; None if there is a row for each object
+    trainable : the fields that training adjusts
     """
 
     width: int = field(init=False)
-    steps: Input | None = field(init=False)
+    steps: Source | None = field(init=False)
+    trainable: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        registered(cls)
 
     def __post_init__(self) -> None:
         for name, value in self.arguments().items():
@@ -66,7 +84,7 @@ class Node(ABC):
         return self.sources
 
     @property
-    def sequence_input(self) -> Input:
+    def sequence_input(self) -> Source:
         """`steps`, of a node that is known to have them."""
         assert self.steps is not None
         return self.steps
@@ -83,27 +101,48 @@ class Node(ABC):
         finite = np.abs(array) <= np.finfo(np.float32).max
         self.require(finite.all(), f"{name} holds NaN, infinity or a value beyond float32")
 
-    def common_steps(self) -> Input | None:
+    def common_steps(self) -> Source | None:
         """The steps of the sources, which must agree."""
         axes = {source.steps for source in self.sources}
         self.require(len(axes) == 1, "its sources must all be per object, or all follow one sequence")
         return axes.pop()
 
     @abstractmethod
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         """Refuse arguments that do not fit; return the width and the steps."""
 
     @abstractmethod
-    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
-        """The definition, in float64, on arrays of shape (rows, width)."""
+    def reference(self, batch: Any, operands: list[Array]) -> Array:
+        """The definition, in float64, on arrays of shape (rows, width). ``batch`` is an `Evaluation`."""
 
     @abstractmethod
-    def onnx(self, scope: Scope, operands: list[str]) -> str:
-        """The ONNX form, on tensors of shape (objects, width) or (objects, padded steps, width)."""
+    def onnx(self, scope: Any, operands: list[str]) -> str:
+        """The ONNX form, written into a `Scope`, on tensors (objects, width) or (objects, steps, width)."""
 
     @abstractmethod
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        """Pack the parameters and emit the kernel calls."""
+    def lower(self, stage: Any, operands: list[Any]) -> Any:
+        """Add the kernel calls to a `Stage`, and return the `Slot` that holds the result."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source(Node):
+    """A node whose value the caller gives, by name."""
+
+    name: str
+
+    @property
+    def most_steps(self) -> int:
+        """How many of an object's steps are used at most."""
+        return 2**31 - 1
+
+    @property
+    def lengths_name(self) -> str:
+        """In ONNX, the tensor that says how many of the padded steps are real."""
+        return f"{self.name}_length"
+
+    def kept(self, counts: Array) -> Array:
+        """How many of so many steps are used."""
+        return np.minimum(counts, self.most_steps)
 
 
 def ordered(

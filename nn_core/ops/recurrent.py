@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from nn_core.encoding import LANES
 from nn_core.ops.activation import SIGMOID, TANH, Activation
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 # For each cell, our blocks in the order in which ONNX wants them.
@@ -49,8 +49,9 @@ class Recurrent(Node):
     bias: Array
     activation: Activation = TANH
     gate: Activation = SIGMOID
+    trainable = ("weights", "recurrent", "bias")
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.x.steps, "its source is not a sequence")
         self.require(self.cell in _BLOCKS, f"unknown cell {self.cell!r}")
         for used in (self.activation, self.gate):
@@ -127,7 +128,7 @@ class Recurrent(Node):
         # The blocks do not start on a vector, so the last one needs room to reach past its end.
         out, gates, memory = (
             stage.slot(self),
-            stage.work(len(self.bias) + stage.lanes),
+            stage.work(len(self.bias) + LANES),
             stage.work(self.width),
         )
         # A GRU multiplies its gates and its candidate by different states.

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,7 +37,7 @@ class Route(Node):
             found.setdefault(branch, []).append(category)
         return found
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.selector.width == 1, "the selector must be one column")
         self.require(len({branch.width for branch in self.branches}) == 1, "its branches differ in width")
         self.require(self.common_steps() is None, "it routes objects, not steps")

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,7 +22,7 @@ class Sum(Node):
     x: Node
     sizes: tuple[int, ...]
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         fits = sum(self.sizes) == self.x.width and min(self.sizes) > 0
         self.require(fits, f"sizes must be positive and add up to {self.x.width}")
         return len(self.sizes), self.x.steps
@@ -49,7 +48,7 @@ class Softmax(Node):
 
     x: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         return self.x.width, self.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
@@ -73,8 +72,9 @@ class LayerNorm(Node):
     gain: Array
     bias: Array
     epsilon: float = 1e-5
+    trainable = ("gain", "bias")
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require_shape("gain", self.x.width)
         self.require_shape("bias", self.x.width)
         self.require(0 < self.epsilon < 1e38, "epsilon must be positive")

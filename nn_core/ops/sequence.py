@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.encoding import Pooling
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
-
-
-Pooling = Literal["last", "sum", "mean", "max"]
-POOLINGS: tuple[Pooling, ...] = get_args(Pooling)
+    from nn_core.ops.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,11 +21,11 @@ class Pool(Node):
     """One row from the steps of each object. An empty sequence gives zeros."""
 
     x: Node
-    how: Pooling
+    how: str
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.x.steps, "its source is not a sequence")
-        self.require(self.how in POOLINGS, f"unknown pooling {self.how!r}")
+        self.require(self.how in Pooling.names(), f"unknown pooling {self.how!r}")
         return self.x.width, None
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
@@ -57,7 +53,7 @@ class Pool(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        stage.call("pool", out, operands[0], stage.layout(self.x), POOLINGS.index(self.how))
+        stage.call("pool", out, operands[0], stage.layout(self.x), Pooling[self.how.upper()])
         return out
 
 
@@ -68,7 +64,7 @@ class Repeat(Node):
     x: Node
     like: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.like.steps and not self.x.steps, "it repeats a per-object node along a sequence")
         return self.x.width, self.like.steps
 
@@ -91,7 +87,7 @@ class Finite(Node):
 
     x: Node
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         return 1, None
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:

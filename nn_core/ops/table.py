@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 def _segment(scope: Scope, x: str, knots: str, last: int) -> tuple[str, str, str]:
@@ -47,7 +46,7 @@ class Table(Node):
     second: Array
     values: Array
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.x.width == 2 and not self.x.steps, "it needs two coordinates for each object")
         for name in ("first", "second"):
             points = getattr(self, name)
@@ -96,7 +95,7 @@ class Interpolate(Node):
     knots: Node
     levels: Array
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         self.require(self.x.width == 1 and not self.common_steps(), "it needs one value for each object")
         self.require_shape("levels", self.knots.width)
         return 1, None

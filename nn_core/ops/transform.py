@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from nn_core.ops.columns import Select
-from nn_core.ops.node import Array, Node
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape, registered
+from nn_core.ops.stage import Slot, Stage
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 
 _FUNCTIONS = ("identity", "log10", "tanh")
 
 
+@registered
 @dataclass(frozen=True)
 class Column:
     """``(function(clip(x * factor, low, high) + shift) + offset) * scale``, of column ``source``.
@@ -51,7 +51,7 @@ class Transform(Node):
     def _selection(self) -> Select:
         return Select(self.x, tuple(column.source for column in self.columns))
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         for c in self.columns:
             self.require(c.function in _FUNCTIONS, f"unknown function {c.function!r}")
             finite = all(abs(number) < 3e38 for number in (c.factor, c.shift, c.offset, c.scale))

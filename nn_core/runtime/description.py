@@ -3,26 +3,18 @@
 import json
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from nn_core import ops
 from nn_core.errors import LoadError
-from nn_core.ops.node import Array, Node
-from nn_core.runtime.model import Model, Output
+from nn_core.ops.node import REGISTERED, Array, Node, array_name
+from nn_core.runtime.graph import Graph
 
-_TYPES = {
-    name: kind for name in ops.__all__ if isinstance(kind := getattr(ops, name), type) and is_dataclass(kind)
-} | {"Output": Output}
+G = TypeVar("G", bound=Graph)
 
 
-def array_name(index: int, field: str) -> str:
-    """The name of a parameter of the node at this place in ``model.nodes``."""
-    return f"hltml.{index}.{field}"
-
-
-def describe(model: Model) -> tuple[str, dict[str, Array]]:
+def describe(model: Graph) -> tuple[str, dict[str, Array]]:
     places = {node: index for index, node in enumerate(model.nodes)}
     arrays: dict[str, Array] = {}
 
@@ -55,8 +47,8 @@ def describe(model: Model) -> tuple[str, dict[str, Array]]:
     return json.dumps(description, separators=(",", ":")), arrays
 
 
-def assemble(text: str, arrays: Mapping[str, Array]) -> Model:
-    """The model that `describe` described. Every node checks itself anew."""
+def assemble(kind: type[G], text: str, arrays: Mapping[str, Array]) -> G:
+    """The graph that `describe` described. Every node checks itself anew."""
     nodes: list[Any] = []
 
     def decode(value: Any) -> Any:
@@ -65,7 +57,12 @@ def assemble(text: str, arrays: Mapping[str, Array]) -> Model:
         if not isinstance(value, dict):
             return value
         if "type" in value:
-            return _TYPES[value["type"]](
+            if value["type"] not in REGISTERED:
+                raise LoadError(
+                    f"it uses the operation {value['type']!r}, which this hltml lacks. If it is your own, "
+                    "import the module that defines it first; otherwise upgrade hltml"
+                )
+            return REGISTERED[value["type"]](
                 **{key: decode(item) for key, item in value.items() if key != "type"}
             )
         return nodes[value["node"]] if "node" in value else arrays[value["array"]]
@@ -75,7 +72,7 @@ def assemble(text: str, arrays: Mapping[str, Array]) -> Model:
         for node in description["nodes"]:
             nodes.append(decode(node))
         outputs = {name: decode(output) for name, output in description["outputs"].items()}
-        return Model(outputs, description["metadata"], tuple(nodes[i] for i in description["inputs"]))
+        return kind(outputs, description["metadata"], tuple(nodes[i] for i in description["inputs"]))
     except LoadError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from nn_core.encoding import LANES
 from nn_core.errors import InputError
 from nn_core.jit import entry_point
 from nn_core.kernels import handover, interpreter
 from nn_core.kernels.instructions import LAYOUT_HEAD
 from nn_core.kernels.operands import BLOCK, CHUNK, LIST_SIZE
-from nn_core.kernels.primitive import LANES
 from nn_core.ops.inputs import Input
 from nn_core.ops.node import Array
 from nn_core.ragged import Ragged, offsets_of
 from nn_core.runtime.arrays import Data, gather, gather_one
+from nn_core.runtime.graph import Graph, Results
 from nn_core.runtime.plan import Plan, aligned
-
-if TYPE_CHECKING:
-    from nn_core.runtime.model import Model, Results
 
 # The steps that a block has room for, unless one object needs more. An odd number of vectors spreads the
 # matrices over the sets of the cache.
@@ -102,7 +100,7 @@ class Single:
 class Engine:
     """A model's program, and the memory in which each thread runs it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Graph) -> None:
         self.plan = Plan(model)
         self.outputs = {name: output.node for name, output in model.outputs.items()}
         self.capacity = _STEPS if self.plan.inputs[0].sequence else BLOCK
@@ -122,7 +120,7 @@ class Engine:
 
     def _score(self, inputs: list[Array | Ragged]) -> Results:
         given = zip(self.plan.inputs, inputs, strict=True)
-        sequences = {node: data for node, data in given if isinstance(data, Ragged)}
+        sequences: dict[Any, Ragged] = {node: data for node, data in given if isinstance(data, Ragged)}
         workspace = self.workspace(max(map(_longest, sequences, sequences.values()), default=0))
         results: Results = {}
         for name, node in self.outputs.items():

@@ -3,93 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nn_core.encoding import LANES
 from nn_core.errors import LoadError
 from nn_core.kernels.instructions import KERNELS, WORDS, parameters
-from nn_core.kernels.operands import Function, Matrix
-from nn_core.kernels.primitive import LANES, Floats, Ints
-from nn_core.kernels.product import PANEL, pack
+from nn_core.kernels.operands import Activation, Matrix
+from nn_core.kernels.primitive import Floats, Ints
 from nn_core.ops.columns import Constant
-from nn_core.ops.inputs import Input
-from nn_core.ops.node import Array, Node, ordered
+from nn_core.ops.node import Array
 from nn_core.ops.route import Route
-
-if TYPE_CHECKING:
-    from nn_core.runtime.model import Model
+from nn_core.ops.stage import Slot, Stage
+from nn_core.runtime.graph import Graph
 
 MAX_BRANCHES = 4096
 _KERNELS = {kernel.__name__: (number, parameters(kernel)) for number, kernel in enumerate(KERNELS)}
-
-
-@dataclass(frozen=True, eq=False)
-class Slot:
-    """A matrix in scratch space. Its rows follow the sequence input of this number, or the objects if -1."""
-
-    width: int
-    sequence: int = -1
-
-    @property
-    def stride(self) -> int:
-        return self.width + -self.width % LANES
-
-
-@dataclass
-class Stage:
-    """The kernel calls that serve one list of objects. Operations add theirs in ``lower``."""
-
-    plan: Plan
-    served: int
-    calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list)
-    slots: dict[Node, Slot] = field(default_factory=dict)
-    arranged: set[int] = field(default_factory=set)
-
-    lanes, panel = LANES, PANEL
-    members = lists = 0  # Arguments that the interpreter supplies.
-
-    def call(self, kernel: str, *arguments: Any) -> None:
-        self.calls.append((kernel, arguments))
-
-    def value(self, node: Node) -> Slot:
-        for needed in ordered([node], lambda n: () if n in self.slots else n.operands):
-            if needed not in self.slots:
-                self.slots[needed] = needed.lower(self, [self.slots[n] for n in needed.operands])
-        return self.slots[node]
-
-    def slot(self, node: Node) -> Slot:
-        """Room for a node's value."""
-        return Slot(node.width, self.layout(node) if node.steps else -1)
-
-    def work(self, width: int) -> Slot:
-        """Room for as many rows of this width as the block has objects or steps."""
-        return Slot(width)
-
-    def panels(self, weights: Array, bias: Array | None = None) -> Array:
-        return pack(weights, bias)
-
-    def buffer(self, node: Input) -> int:
-        return self.plan.inputs.index(node)
-
-    def layout(self, node: Node) -> int:
-        """Where the steps of a sequence node lie."""
-        sequence = self.buffer(node.sequence_input)
-        if sequence not in self.arranged:
-            self.arranged.add(sequence)
-            self.call("arrange", sequence, sequence, self.members)
-        return sequence
-
-    def routed(self, route: Route) -> int:
-        """The buffer that holds a route's results for this stage's objects."""
-        return self.plan.route(route, self.served)
-
-    def write(self, buffer: int, node: Node) -> None:
-        if node.steps:
-            self.call("write_steps", buffer, self.value(node), self.layout(node), self.members)
-        else:
-            self.call("write_rows", buffer, self.value(node), self.members)
 
 
 class Plan:
@@ -104,7 +34,7 @@ class Plan:
     lists : the number of lists of objects
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Graph) -> None:
         self.inputs = sorted(model.inputs.values(), key=lambda node: not node.sequence)
         self.routes: list[int] = []
         self.columns, self.lists = 0, 1
@@ -114,7 +44,7 @@ class Plan:
         self._constants = bytearray()
         self._places: dict[bytes, int] = {}
 
-        stage = Stage(self, 0)
+        stage = Stage(self.inputs, self.route, 0)
         for buffer, output in enumerate(model.outputs.values(), len(self.inputs)):
             stage.write(buffer, output.node)
         self._finish(stage)
@@ -134,13 +64,13 @@ class Plan:
             if self.lists > MAX_BRANCHES:
                 raise LoadError(f"the model's routes have more than {MAX_BRANCHES} branches in all")
             targets = np.array([lists[branch] for branch in (*route.branches, unrouted)])
-            stage = Stage(self, served)
+            stage = Stage(self.inputs, self.route, served)
             stage.call(
                 "deal", stage.lists, stage.value(route.selector), stage.members, targets, len(targets) - 1
             )
             self._finish(stage)
             for branch, own in lists.items():
-                stage = Stage(self, own)
+                stage = Stage(self.inputs, self.route, own)
                 stage.write(buffer, branch)
                 self._finish(stage)
         return self._routed[route, served]
@@ -162,7 +92,7 @@ class Plan:
         self._words += [2 + len(words), stage.served, *words]
 
     def _encode(self, kind: type, value: Any) -> list[int]:
-        if kind is Function:
+        if kind is Activation:
             return [value.code, *self._encode(float, value.alpha)]
         if kind is float:
             return [int(np.float32(value).view(np.uint32))]

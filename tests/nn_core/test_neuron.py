@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nn_core import Model, ops
-from nn_core.runtime.plan import Slot
+from nn_core.ops.stage import Slot
 from support import graphs
 
 # Both sides of every boundary of a register (4, 8, 16), a tile (32, 64) and a panel (64, 128).

@@ -9,7 +9,8 @@ from nn_core.errors import LoadError
 from nn_core.formats.lwtnn import schema
 from nn_core.formats.lwtnn.layers import CELLS, apply, scaled
 from nn_core.formats.source import MAX_LAYERS, MAX_PARAMETERS, MAX_WIDTH, naming, within
-from nn_core.runtime.model import Model, Output
+from nn_core.runtime.graph import Output
+from nn_core.runtime.model import Model
 
 T = TypeVar("T")
 

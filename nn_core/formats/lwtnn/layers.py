@@ -8,10 +8,9 @@ import numpy as np
 from nn_core import ops
 from nn_core.errors import LoadError
 from nn_core.formats.lwtnn.schema import Component, Function, Layer
-from nn_core.ops import activation as core
 from nn_core.ops.node import Array
 
-ACTIVATIONS: dict[str, core.Function] = {
+ACTIVATIONS: dict[str, str] = {
     "linear": "linear", "rectified": "relu", "sigmoid": "sigmoid", "hard_sigmoid": "hard_sigmoid",
     "tanh": "tanh", "abs": "abs", "elu": "elu", "leakyrelu": "leaky_relu", "swish": "swish",
 }  # fmt: skip

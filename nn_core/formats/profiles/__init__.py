@@ -14,9 +14,9 @@ from nn_core.formats.profiles.cmssw import Cmssw
 from nn_core.formats.profiles.profile import Deployed, Profile
 from nn_core.formats.source import PathLike
 from nn_core.onnx.runtime import OnnxRuntime
-from nn_core.onnx.scope import Scope, Tensors
 from nn_core.onnx.seal import properties, seal
 from nn_core.onnx.write import to_onnx
+from nn_core.ops.scope import Scope, Tensors
 from nn_core.runtime.model import Model
 
 __all__ = ["Athena", "Cmssw", "Deployed", "Profile", "deployed", "to_profile"]

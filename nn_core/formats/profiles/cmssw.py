@@ -9,8 +9,8 @@ from onnx import ValueInfoProto
 
 from nn_core.errors import InputError
 from nn_core.formats.profiles.profile import Feeds, Inputs, Profile, call_it, float_tensor
-from nn_core.onnx.scope import Scope
 from nn_core.ops.node import Array
+from nn_core.ops.scope import Scope
 from nn_core.ragged import Ragged
 
 OUTPUT = "output"

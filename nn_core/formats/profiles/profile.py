@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
-from nn_core.onnx.scope import Scope
 from nn_core.ops.node import Array
+from nn_core.ops.scope import Scope
 from nn_core.ragged import Ragged, offsets_of
 from nn_core.runtime.arrays import Data, gather
-from nn_core.runtime.model import Model, Results
+from nn_core.runtime.graph import Results
+from nn_core.runtime.model import Model
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from nn_core.ops.inputs import Input
-from nn_core.ops.node import Array, Node, ordered
-from nn_core.runtime.description import array_name
+from nn_core.ops.node import Array, Node, Source, array_name, ordered
 
 
 @dataclass
@@ -36,7 +34,7 @@ class Scope:
     """The nodes of one graph or subgraph. They serve the ``rows`` of the parent's objects, or all."""
 
     tensors: Tensors
-    anchor: Input  # Any input: it tells the number of objects.
+    anchor: Source  # Any input: it tells the number of objects.
     parent: Scope | None = None
     rows: str | None = None
     nodes: list[NodeProto] = field(default_factory=list)
@@ -105,20 +103,18 @@ class Scope:
         whole, rows = self.parent._given(name), self.rows
         return whole if rows is None else self._once(name, lambda: self.op("Gather", whole, rows))
 
-    def fed(self, node: Input) -> str:
+    def fed(self, node: Source) -> str:
         """An input as the caller gave it, for this scope's objects."""
         return self._given(node.name)
 
-    def given_lengths(self, node: Input) -> str:
+    def given_lengths(self, node: Source) -> str:
         return self._given(node.lengths_name)
 
     def lengths(self, node: Node) -> str:
         """How many steps of each object are used; shape (n,)."""
         source = node.sequence_input
         given = self.given_lengths(source)
-        return self._once(
-            ("used", source), lambda: self.op("Min", given, self.ints(source.limit or 2**31 - 1))
-        )
+        return self._once(("used", source), lambda: self.op("Min", given, self.ints(source.most_steps)))
 
     def padded_length(self, node: Node) -> str:
         """The longest of `lengths`, and at least 1; shape (1,)."""

@@ -1,0 +1,52 @@
+"""Named outputs, and the nodes and inputs that they need."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+from nn_core.errors import LoadError
+from nn_core.ops.inputs import Input
+from nn_core.ops.node import Node, ordered, registered
+
+# By output name, an array of shape (n, k); for an output that has steps, a `Ragged`.
+Results = dict[str, Any]
+
+
+@registered
+@dataclass(frozen=True)
+class Output:
+    """A node whose value the model returns, and optionally a name for each of its columns."""
+
+    node: Node
+    labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", tuple(self.labels))
+        if self.labels and len(self.labels) != self.node.width:
+            raise LoadError(f"an output has {self.node.width} columns but {len(self.labels)} labels")
+
+
+class Graph:
+    """What a `Model` computes, without the means to run it."""
+
+    def __init__(
+        self,
+        outputs: Mapping[str, Output | Node],
+        metadata: Mapping[str, Any] | None = None,
+        inputs: tuple[Input, ...] = (),
+    ) -> None:
+        named = {name: out if isinstance(out, Output) else Output(out) for name, out in outputs.items()}
+        self.outputs: Mapping[str, Output] = MappingProxyType(named)
+        self.nodes = tuple(ordered([*inputs, *(output.node for output in named.values())]))
+        found = [node for node in self.nodes if isinstance(node, Input)]
+        self.inputs: Mapping[str, Input] = MappingProxyType({node.name: node for node in found})
+        self.metadata: Mapping[str, Any] = MappingProxyType(json.loads(json.dumps(dict(metadata or {}))))
+        if not found or not named:
+            raise LoadError("a model needs at least one input and one output")
+        if len(self.inputs) < len(found):
+            raise LoadError(f"two inputs share a name: {[node.name for node in found]}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(inputs={list(self.inputs)}, outputs={list(self.outputs)})"
