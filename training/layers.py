@@ -18,7 +18,7 @@ _ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def apply(
-    node: ops.Node, x: list[Tensor], own: Mapping[str, Tensor], packings: Mapping[ops.Input, Packing]
+    node: ops.Node, x: list[Tensor], own: Mapping[str, Tensor], packings: Mapping[ops.Node, Packing]
 ) -> Tensor:
     """The value of a node, from those of its sources and from its own parameters."""
     match node:

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import nn_core
 from nn_core import LoadError, Model, Output, Ragged, ops
+from nn_core.ops.node import REGISTERED
 from support import graphs
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -97,3 +99,29 @@ def test_a_model_does_not_follow_later_changes_to_its_weights():
     model = Model({"y": ops.Dense(graphs.source("x", 1), weights, np.zeros(1))})
     weights[:] = 5
     assert model([[2]])["y"].item() == 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Doubled(ops.Node):
+    x: ops.Node
+
+    def check(self):
+        return self.x.width, self.x.steps
+
+    def reference(self, batch, operands):
+        return 2 * operands[0]
+
+    def onnx(self, scope, operands):
+        return scope.op("Add", operands[0], operands[0])
+
+    def lower(self, stage, operands):
+        return ops.Arithmetic("add", self.x, self.x).lower(stage, operands * 2)
+
+
+def test_an_operation_from_outside_the_package_saves_and_loads(tmp_path, monkeypatch):
+    path = tmp_path / "own.onnx"
+    nn_core.save(nn_core.Model({"y": Doubled(graphs.source("x", 1))}), path)
+    assert nn_core.load(path)([[4]])["y"] == 8
+    monkeypatch.delitem(REGISTERED, "Doubled")
+    with pytest.raises(nn_core.LoadError, match=r"operation 'Doubled'.*import the module that defines it"):
+        nn_core.load(path)

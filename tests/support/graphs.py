@@ -147,12 +147,11 @@ def values(result):
 
 
 def assert_close(results, expected, tolerance=1e-5):
+    """Each value is held to its own size: a large one in the batch excuses no other."""
     assert list(results) == list(expected)
     for name, wanted in expected.items():
-        wanted = values(wanted)
-        scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
         np.testing.assert_allclose(
-            values(results[name]), wanted, rtol=0, atol=tolerance * scale, err_msg=name
+            values(results[name]), values(wanted), rtol=tolerance, atol=tolerance, err_msg=name
         )
 
 
