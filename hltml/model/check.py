@@ -17,7 +17,7 @@ from nn_core import Model, OnnxRuntime, Ragged, ops
 from nn_core.agreement import rows_of, worst_difference
 from nn_core.formats import is_onnx
 from nn_core.formats.profiles import Deployed, deployed
-from nn_core.runtime.model import Results
+from nn_core.runtime.graph import Results
 from samples.io.sources import FileSpec, FileSpecs, expand
 
 T = TypeVar("T")
