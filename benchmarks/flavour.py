@@ -14,9 +14,9 @@ import uproot
 from benchmarks.commands import cost
 from benchmarks.harness import Row, agree, latency, race
 from flavtag import Tagger
+from flavtag.chain import NetworkInputs
 from flavtag.layout import from_awkward, to_awkward
-from flavtag.tagger import NetworkInputs
-from flavtag.vertexing.selection import MAX_JET_TRACKS
+from flavtag.records import MAX_JET_TRACKS
 from hltml.flavour.models import load_tagger
 from nn_core import OnnxRuntime
 from samples.bundled import bundled

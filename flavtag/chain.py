@@ -1,35 +1,31 @@
-"""The chain from tracks to tag inputs. Training and tagging both come through here."""
+"""The chain from tracks to tag inputs, on NumPy arrays. Training and tagging both come through here."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flavtag.events import Events
-from flavtag.inputs.decay import decay_inputs
-from flavtag.inputs.impact import impact_inputs, measure_impact
-from flavtag.results import INPUTS, Reconstruction, Use, Vertices
-from flavtag.settings import ChainSettings, Vertexing
-from flavtag.vertexing.algebra import Doubles, Indices
-from flavtag.vertexing.fitting import VERTEX_COLUMNS
-from flavtag.vertexing.primary import fit_primaries
-from flavtag.vertexing.selection import Table, select, tabulate
-from flavtag.vertexing.zvres import Cuts, find_vertices
+from flavtag import records
+from flavtag.events import Events, Integers, Neutrals, Tracks
+from flavtag.inputs.variables import JET_ROW, LCFI_ROW, TRACK_ROW
+from flavtag.kernel import Inputs, Outputs, reconstruct_events
+from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Status
+from flavtag.results import Reconstruction, Vertices
+from flavtag.settings import ChainSettings
+from flavtag.vertexing.structs import dtype_of
+from flavtag.vertexing.workspace import WORKSPACE
+from nn_core import InputError, Ragged
 
-_SQUARE = np.array([[3, 4, 6], [4, 5, 7], [6, 7, 8]])
+NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
+"""What a model takes, by input name."""
 
-
-@dataclass(frozen=True)
-class Workbench:
-    """The chain's own arrays after its last stage; vertices are rows as in `flavtag.vertexing.fitting`."""
-
-    events: Events
-    settings: ChainSettings
-    table: Table
-    primaries: Doubles
-    """One for each jet."""
-    secondaries: Doubles
-    offsets: Indices
-    reconstruction: Reconstruction
+_JET, _TRACK, _NEUTRAL = map(dtype_of, (records.InputJet, records.InputTrack, records.InputNeutral))
+_VERTEX, _RESULT, _CHARGE = map(dtype_of, (records.StoredVertex, records.TrackResult, records.VertexCharge))
+_SQUARE = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])
+_local = threading.local()
 
 
 def reconstruct(events: Events, settings: ChainSettings | None = None) -> Reconstruction:
@@ -38,65 +34,154 @@ def reconstruct(events: Events, settings: ChainSettings | None = None) -> Recons
     Raises
     ------
     InputError
-        If a jet has more than 500 tracks or an event more than 10,000, or a track names a missing jet.
+        If a jet has more than 500 tracks, an event more than 10,000 tracks or 1,000 jets, or a track names
+        a missing jet.
     """
-    return run_chain(events, settings or ChainSettings()).reconstruction
+    return run_chain(events, settings or ChainSettings(), Depth.LCFI_INPUTS)[0]
 
 
-def measure_tracks(events: Events, settings: ChainSettings) -> tuple[Table, Doubles]:
-    """The first stages: the selected tracks with their impact parameters, and each event's primary vertex."""
-    table = tabulate(events)
-    primaries = np.empty((len(events), VERTEX_COLUMNS))
-    fit = settings.primary
-    fit_primaries(table.tracks, table.offsets, fit.max_distance, fit.min_probability, primaries)
-    measure_impact(table.tracks, table.spans, table.jets, primaries[events.jets.event])
-    select(table, events, settings)
-    return table, primaries
-
-
-def run_chain(events: Events, settings: ChainSettings) -> Workbench:
-    """`reconstruct`, keeping what the track tagger goes on from."""
-    table, event_primaries = measure_tracks(events, settings)
-    tracks, spans, primaries = table.tracks, table.spans, event_primaries[events.jets.event]
-
-    widened = primaries.copy()
-    widened[:, _SQUARE.diagonal()] += np.square(settings.vertexing.primary_size)
-    secondaries = np.empty((len(tracks) // 2, VERTEX_COLUMNS))
-    offsets = np.zeros(len(spans) + 1, np.int64)
-    find_vertices(tracks, spans, table.jets, widened, _cuts(settings.vertexing), secondaries, offsets)
-    secondaries = secondaries[: offsets[-1]]
-
-    inputs, charges = np.zeros((len(spans), len(INPUTS))), np.zeros((len(spans), 2))
-    impact_inputs(tracks, spans, primaries, (settings.resolution.rphi, settings.resolution.z), inputs)
-    decay_inputs(tracks, spans, primaries, widened, secondaries, offsets, inputs, charges)
-    inputs[:, INPUTS.index("NumVertices")] = (np.diff(offsets) + 1) * table.taggable
-    inputs[:, INPUTS.index("JetEnergy")] = table.jets[:, 3]
-
-    use = table.unsorted("use").astype(np.uint8)
-    significance = np.stack([table.unsorted("significance_xy"), table.unsorted("significance_z")], axis=1)
-    significance[use & Use.INPUTS == 0] = np.nan
+def run_chain(events: Events, settings: ChainSettings, depth: Depth) -> tuple[Reconstruction, NetworkInputs]:
+    """`reconstruct`, and the inputs of the nine nets or, at that depth, of the track tagger."""
+    with_rows = depth == Depth.TRACK_TAGGER_INPUTS
+    given = pack_events(events, settings.neutrals and with_rows)
+    out = empty_outputs(given, with_rows)
+    if status := reconstruct_events(pack_settings(settings, depth), given, out, workspace()):
+        raise InputError(_refusal(Status(status), events))
+    tracks: Any = out.tracks
+    secondary_offsets, row_offsets = np.asarray(out.secondary_offsets), np.asarray(out.row_offsets)
     reconstruction = Reconstruction(
-        use=use,
-        significance=significance,
-        primary=_vertices(event_primaries),
-        secondary=_vertices(secondaries),
-        secondary_offsets=offsets,
-        vertex=table.unsorted("vertex"),
-        inputs=inputs.astype(np.float32),
-        vertex_charge=charges.astype(np.int32),
+        use=tracks["use"].astype(np.uint8),
+        impact=tracks["impact"],
+        significance=tracks["significance"],
+        primary=_vertices(out.primaries),
+        secondary=_vertices(np.array(out.secondaries[: secondary_offsets[-1]])),
+        secondary_offsets=secondary_offsets,
+        vertex=tracks["vertex"],
+        inputs=_matrix(out.lcfi_inputs, np.float32),
+        vertex_charge=_matrix(out.charges, np.int32),
     )
-    return Workbench(events, settings, table, primaries, secondaries, offsets, reconstruction)
+    if not with_rows:
+        return reconstruction, {"jet": reconstruction.inputs}
+    of_tracks = Ragged(_matrix(out.track_rows[: row_offsets[-1]], np.float32), row_offsets)
+    return reconstruction, {"jet": _matrix(out.jet_rows, np.float32), "tracks": of_tracks}
 
 
-def _cuts(settings: Vertexing) -> Cuts:
-    return Cuts(
-        primary_weight=settings.primary_weight,
-        angle_weight=settings.angle_weight,
-        pair_chi2=settings.pair_chi2,
-        trim_chi2=settings.trim_chi2,
-        resolver_cut=settings.resolver_cut,
+def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
+    """Room for the kernel's results, with or without the track tagger's rows."""
+    n_jets, n_tracks = len(given.jets), len(given.tracks)
+    layouts: dict[str, tuple[int, Any]] = {
+        "primaries": (len(given.field), _VERTEX),
+        "tracks": (n_tracks, _RESULT),
+        "lcfi_inputs": (n_jets, LCFI_ROW),
+        "charges": (n_jets, _CHARGE),
+        "secondary_offsets": (n_jets + 1, np.int64),
+        "secondaries": (n_tracks // 2, _VERTEX),
+        "jet_rows": (n_jets * with_rows, JET_ROW),
+        "row_offsets": (n_jets + 1, np.int64),
+        "track_rows": (n_tracks * with_rows, TRACK_ROW),
+    }
+    return Outputs._make(np.empty(*layouts[name]) for name in Outputs._fields)
+
+
+def workspace() -> Any:
+    """This thread's `Workspace`, in an array of one."""
+    if not hasattr(_local, "workspace"):
+        _local.workspace = np.empty(1, WORKSPACE)
+    return _local.workspace
+
+
+@lru_cache(maxsize=16)
+def pack_settings(settings: ChainSettings, depth: Depth) -> Any:
+    """The kernel's `Settings`, in an array of one."""
+
+    def fill(struct: NDArray[Any], values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if isinstance(value, Mapping):
+                fill(struct[name], value)
+            else:
+                struct[name] = value
+
+    packed = np.zeros(1, dtype_of(records.Settings))
+    fill(packed, {**settings.model_dump(), "depth": depth})
+    return packed
+
+
+def pack_events(events: Events, with_neutrals: bool) -> Inputs:
+    """The events as the kernel takes them."""
+    neutrals = events.neutrals if with_neutrals else None
+    if with_neutrals and neutrals is None:
+        raise InputError(
+            "the model was trained with neutral particles, and these events have none. Add them "
+            "(Neutral_jet, _px, _py, _pz, _hadron), or train with --set chain.neutrals=false"
+        )
+    if (jets := np.array(events.jets.momentum, np.float64, order="C")).shape[1:] != (4,):
+        raise InputError(
+            f"Jets.momentum should hold px, py, pz and energy in each row, not shape {jets.shape}"
+        )
+    no_neutrals = np.zeros(len(events) + 1, np.int64), np.empty(0, _NEUTRAL)
+    arrays: tuple[Any, ...] = (
+        np.array(events.field, np.float64),
+        _offsets(events, events.jets.offsets),
+        np.ndarray(len(jets), _JET, jets),
+        _offsets(events, events.tracks.offsets),
+        _pack(events.tracks, _TRACK, lepton=0, hits=-1),
+        *(
+            no_neutrals
+            if neutrals is None
+            else (_offsets(events, neutrals.offsets), _pack(neutrals, _NEUTRAL))
+        ),
     )
+    return Inputs(*arrays)
 
 
-def _vertices(rows: Doubles) -> Vertices:
-    return Vertices(rows[:, :3], rows[:, _SQUARE], rows[:, 9], rows[:, 10].astype(np.int32))
+def _matrix(structs: Any, kind: type[np.float32 | np.int32]) -> NDArray[Any]:
+    """The same memory, with each struct as a row of 32-bit numbers."""
+    return np.ndarray((len(structs), structs.itemsize // 4), kind, structs)
+
+
+def _offsets(events: Events, offsets: Integers) -> NDArray[np.int64]:
+    if np.shape(offsets) != (len(events) + 1,):
+        raise InputError(
+            f"{len(events)} events need {len(events) + 1} offsets, not shape {np.shape(offsets)}"
+        )
+    return np.array(offsets, np.int64)
+
+
+def _pack(particles: Tracks | Neutrals, dtype: np.dtype[Any], **missing: int) -> NDArray[Any]:
+    packed = np.empty(len(particles.jet), dtype)
+    for name in dtype.names or ():
+        column, values = packed[name], getattr(particles, name)
+        if values is not None and np.shape(values) != column.shape:
+            raise InputError(
+                f"{type(particles).__name__}.{name} should have shape {column.shape}, not {np.shape(values)}"
+            )
+        column[...] = missing[name] if values is None else values
+    return packed
+
+
+def _vertices(stored: Any) -> Vertices:
+    n_tracks = stored["n_tracks"].astype(np.int32)
+    return Vertices(stored["position"], stored["covariance"][:, _SQUARE], stored["chi2"], n_tracks)
+
+
+def _refusal(status: Status, events: Events) -> str:
+    """What the kernel found, in words."""
+    if status == Status.BAD_OFFSETS:
+        return "the offsets of jets, tracks and neutral particles must rise from 0 to the number of each"
+    n_jets, n_tracks = np.diff(events.jets.offsets), np.diff(events.tracks.offsets)
+    if status == Status.TOO_MANY_JETS:
+        return f"an event has {n_jets.max()} jets, and the limit is {MAX_EVENT_JETS}; remove soft jets first"
+    particles = (status == Status.STRAY_NEUTRAL and events.neutrals) or events.tracks
+    jet, event = particles.jet, np.repeat(np.arange(len(events)), np.diff(particles.offsets))
+    if status in (Status.STRAY_TRACK, Status.STRAY_NEUTRAL):
+        what = "track" if status == Status.STRAY_TRACK else "neutral particle"
+        first = (jet >= n_jets[event]).argmax()
+        return (
+            f"a {what} belongs to jet {jet[first]} of an event with {n_jets[event[first]]} jets; "
+            f"count the jets of each event from 0, and give -1 for a {what} in no jet"
+        )
+    what, most, limit = "an event", n_tracks.max(), MAX_EVENT_TRACKS
+    if status == Status.CROWDED_JET:
+        owners = (events.jets.offsets[event] + jet)[(jet >= 0) & (jet < n_jets[event])]
+        what, most, limit = "a jet", np.bincount(owners.astype(np.int64)).max(), MAX_JET_TRACKS
+    return f"{what} has {most} tracks, and the limit is {limit}; remove pile-up or soft tracks first"

@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from flavtag.inputs.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
 from flavtag.results import INPUTS, TAGS
-from flavtag.vertexing.algebra import Singles
 from nn_core import Model, Output, ops
 from nn_core.settings import Strict
 
@@ -39,7 +39,9 @@ class Architecture(Strict):
         return self
 
 
-def _prepared(name: str, quantities: tuple[Quantity, ...], sample: Singles, limit: int = 0) -> ops.Node:
+def _prepared(
+    name: str, quantities: tuple[Quantity, ...], sample: NDArray[np.float32], limit: int = 0
+) -> ops.Node:
     """An input, transformed into columns that have mean 0 and about unit spread on the sample."""
     variables = tuple(ops.Variable(quantity.name, quantity.unit) for quantity in quantities)
     views = tuple(replace(view, source=place) for place, q in enumerate(quantities) for view in q.views)
@@ -68,7 +70,9 @@ def _block(x: ops.Node, heads: int) -> ops.Node:
     )
 
 
-def blank_network(architecture: Architecture, of_jets: Singles, of_tracks: Singles) -> ops.Node:
+def blank_network(
+    architecture: Architecture, of_jets: NDArray[np.float32], of_tracks: NDArray[np.float32]
+) -> ops.Node:
     """The logits of `CLASSES`, from the inputs ``jet`` and ``tracks``, ready to be trained.
 
     `of_jets` and `of_tracks` are typical rows of the two inputs, by which they are standardised.
@@ -98,8 +102,8 @@ def track_tagger(logits: ops.Node) -> Model:
     jet = next(node for node in ops.ordered([logits]) if isinstance(node, ops.Input) and not node.sequence)
     # 0 with a vertex, and NaN without: a jet that cannot be tagged gets NaN throughout.
     taggable = ops.Transform(jet, (ops.Column(INPUTS.index("NumVertices"), high=1),))
-    blot = ops.Arithmetic("divide", ops.Constant.of(0), taggable)
-    logits = ops.Arithmetic("add", logits, blot)
+    nan_if_untaggable = ops.Arithmetic("divide", ops.Constant.of(0), taggable)
+    logits = ops.Arithmetic("add", logits, nan_if_untaggable)
     probabilities = ops.Softmax(logits)
     c_of_heavy = ops.Select(ops.Softmax(ops.Select(logits, (0, 1))), (1,))
     tags = ops.Concat((ops.Select(probabilities, (0, 1)), c_of_heavy))

@@ -75,8 +75,8 @@ class Reconstruction:
     ----------
     use : (tracks,)
         The `Use` flags of each track.
-    significance : (tracks, 2)
-        Signed r-phi and z impact-parameter significances; NaN unless `Use.INPUTS` is set.
+    impact, significance : (tracks, 2)
+        Signed r-phi and z impact parameters in mm, and their significances; NaN unless `Use.INPUTS` is set.
     primary : Vertices
         One for each event.
     secondary : Vertices
@@ -90,6 +90,7 @@ class Reconstruction:
     """
 
     use: Integers
+    impact: Floats
     significance: Floats
     primary: Vertices
     secondary: Vertices

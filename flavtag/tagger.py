@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from pydantic import JsonValue
 
 import nn_core
-from flavtag.chain import Workbench, run_chain
+from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import Events
-from flavtag.inputs.features import track_inputs
 from flavtag.nets import read_nets
+from flavtag.records import Depth
 from flavtag.results import Tagged
 from flavtag.settings import ChainSettings
-from nn_core import LoadError, Model, Ragged
+from nn_core import LoadError, Model
 from nn_core.errors import naming_model
 from nn_core.metadata import Metadata
 from nn_core.settings import Strict
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 SIDE_FILE = "chain.json"
 """In a folder of nine nets, holds what LCFIVertex's own files cannot."""
-
-NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
 
 
 class TaggerCard(Metadata):
@@ -42,14 +40,6 @@ class TaggerCard(Metadata):
     KEY, KIND, MADE_BY = "flavtag", "a flavour tagger", "hltml flav train"
 
     chain: ChainSettings
-
-
-def network_inputs(bench: Workbench, with_tracks: bool) -> NetworkInputs:
-    """What a model takes, by input name. Training and tagging both get it from here."""
-    if not with_tracks:
-        return {"jet": bench.reconstruction.inputs}
-    of_jets, of_tracks = track_inputs(bench)
-    return {"jet": of_jets, "tracks": of_tracks}
 
 
 def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) -> Model:
@@ -104,6 +94,11 @@ class Tagger:
                 raise LoadError("it lacks the output 'tags'")
         return cls(model, chain)
 
+    @property
+    def depth(self) -> Depth:
+        """How far the chain must go to make the model's inputs."""
+        return Depth.TRACK_TAGGER_INPUTS if "tracks" in self.model.inputs else Depth.LCFI_INPUTS
+
     def __call__(self, events: ak.Array, field: float | None = None) -> ak.Array:
         """Tag awkward events with the fields of the jet ntuple; see `flavtag.layout.from_awkward`.
 
@@ -121,12 +116,12 @@ class Tagger:
 
     def run(self, events: Events) -> Tagged:
         """The tags of flat events, with every stage on the way to them."""
-        bench = run_chain(events, self.settings)
-        return Tagged(bench.reconstruction, self.tags(network_inputs(bench, "tracks" in self.model.inputs)))
+        reconstruction, inputs = run_chain(events, self.settings, self.depth)
+        return Tagged(reconstruction, self.tags(inputs))
 
     def network_inputs(self, events: Events) -> NetworkInputs:
         """What `model` takes for these events."""
-        return network_inputs(run_chain(events, self.settings), "tracks" in self.model.inputs)
+        return run_chain(events, self.settings, self.depth)[1]
 
     def tags(self, inputs: NetworkInputs) -> NDArray[np.float32]:
         """Run the networks alone: an array of shape (jets, 3), in the order of `results.TAGS`."""

@@ -1,14 +1,13 @@
 """How a track misses a vertex, with the errors of both."""
 
-import math
-
 from flavtag.vertexing.algebra import Vector, across, cross, dot, norm, project, unit
+from flavtag.vertexing.elementary import sqrt
 from flavtag.vertexing.fitting import Vertex, chi2_with_errors
 from flavtag.vertexing.helix import Track, approach, heading, miss_vector, normals, whitening
-from nn_core.jit import piece
+from nn_core.freestanding import subroutine
 
 
-@piece
+@subroutine
 def miss_chi2(track: Track, vertex: Vertex) -> float:
     at = approach(track, vertex.position)
     a, b, c = whitening(track, at, vertex.position)
@@ -17,16 +16,16 @@ def miss_chi2(track: Track, vertex: Vertex) -> float:
     return chi2_with_errors(first, second, u, v, vertex.covariance)
 
 
-@piece
+@subroutine
 def _error(tangent: Vector, weights: Vector, vertex: Vertex, direction: Vector) -> float:
     """Of the miss along a unit vector that is across the track."""
     a, b, c = weights
     sideways, up = direction[1] * tangent[0] - direction[0] * tangent[1], direction[2]
-    own = ((sideways - up * b / c) / a) ** 2 + (up / c) ** 2
-    return math.sqrt(abs(own + project(vertex.covariance, direction)) + 1e-30)
+    first, second = (sideways - up * b / c) / a, up / c
+    return sqrt(abs(first * first + second * second + project(vertex.covariance, direction)) + 1e-30)
 
 
-@piece
+@subroutine
 def miss_distance(track: Track, vertex: Vertex) -> tuple[float, float]:
     """The distance in space, and its error."""
     at = approach(track, vertex.position)
@@ -35,7 +34,7 @@ def miss_distance(track: Track, vertex: Vertex) -> tuple[float, float]:
     return norm(miss), _error(tangent, whitening(track, at, vertex.position), vertex, unit(miss))
 
 
-@piece
+@subroutine
 def split_miss(track: Track, vertex: Vertex, axis: Vector) -> Vector:
     """The miss, split by a line from the vertex along a unit vector.
 

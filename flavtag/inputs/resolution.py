@@ -6,29 +6,27 @@ Decays only give positive significances, so the negative ones show how prompt tr
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flavtag.chain import measure_tracks
+from flavtag.chain import run_chain
 from flavtag.events import Events
 from flavtag.inputs.impact import MAX_MISS, MAX_SIGNIFICANCE, Shape
-from flavtag.results import Use
+from flavtag.records import Depth
 from flavtag.settings import ChainSettings, Resolution
-from flavtag.vertexing.algebra import Doubles
 from nn_core.errors import InputError
 
 EDGES = np.concatenate([np.linspace(0, 5, 100, endpoint=False), np.geomspace(5, MAX_SIGNIFICANCE, 100)])
 MIN_TRACKS = 200
 
 
-def count_negative(events: Events, settings: ChainSettings) -> Doubles:
+def count_negative(events: Events, settings: ChainSettings) -> NDArray[np.float64]:
     """Histograms over `EDGES` of the negative r-phi and z significances, shape (2, bins). They add up."""
-    records = measure_tracks(events, settings)[0].records
-    near = (np.abs(records["miss_xy"]) < MAX_MISS) & (np.abs(records["miss_z"]) < MAX_MISS)
-    used = near & (records["use"] & Use.INPUTS != 0)
-    names = ("significance_xy", "significance_z")
-    return np.array([np.histogram(-records[name][used], EDGES)[0] for name in names], np.float64)
+    found = run_chain(events, settings, Depth.IMPACT_PARAMETERS)[0]
+    near = (np.abs(found.impact) < MAX_MISS).all(axis=1)
+    return np.array([np.histogram(-column, EDGES)[0] for column in found.significance[near].T], np.float64)
 
 
-def fit_resolution(counts: Doubles) -> Resolution:
+def fit_resolution(counts: NDArray[np.float64]) -> Resolution:
     """The maximum-likelihood parameters for the histograms of `count_negative`."""
     if (fewest := int(counts.sum(axis=1).min())) < MIN_TRACKS:
         raise InputError(
@@ -38,7 +36,7 @@ def fit_resolution(counts: Doubles) -> Resolution:
     return Resolution(rphi=_fit(counts[0]), z=_fit(counts[1]))
 
 
-def _fit(counts: Doubles) -> Shape:
+def _fit(counts: NDArray[np.float64]) -> Shape:
     """Expectation-maximisation of a half Gaussian and two exponentials, all cut off at the last edge."""
     centres, limit = (EDGES[1:] + EDGES[:-1]) / 2, EDGES[-1]
     shares, sigma, rates = np.array([0.8, 0.1, 0.1]), 1.0, np.array([0.3, 0.02])

@@ -1,10 +1,10 @@
-"""Weighted sums of particles, and rows of variables."""
+"""Weighted sums of particles."""
 
 from typing import NamedTuple
 
-from flavtag.vertexing.algebra import NULL, Singles, Vector, plus
+from flavtag.vertexing.algebra import NULL, Vector, plus
 from flavtag.vertexing.helix import PION_MASS, Track, energy, invariant_mass, momentum
-from nn_core.jit import piece
+from nn_core.freestanding import subroutine
 
 
 class Sum(NamedTuple):
@@ -14,17 +14,17 @@ class Sum(NamedTuple):
     charge: float
 
 
-@piece
+@subroutine
 def nothing() -> Sum:
     return Sum(0.0, NULL, 0.0, 0.0)
 
 
-@piece
+@subroutine
 def pion(track: Track) -> Sum:
     return Sum(1.0, momentum(track), energy(track, PION_MASS), track.charge)
 
 
-@piece
+@subroutine
 def add(total: Sum, weight: float, more: Sum) -> Sum:
     return Sum(
         total.size + weight * more.size,
@@ -34,12 +34,6 @@ def add(total: Sum, weight: float, more: Sum) -> Sum:
     )
 
 
-@piece
+@subroutine
 def mass(total: Sum) -> float:
     return invariant_mass(total.momentum, total.energy)
-
-
-@piece
-def put(out: Singles, row: int, start: int, values: tuple[float, ...]) -> None:
-    for column in range(len(values)):
-        out[row, start + column] = values[column]

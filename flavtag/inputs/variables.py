@@ -6,7 +6,11 @@ on the azimuth, on the origin of the coordinates or on the overall sign of the c
 
 import math
 from dataclasses import dataclass
+from typing import Any, Protocol
 
+import numpy as np
+
+from flavtag.results import INPUTS
 from nn_core.ops import Column
 
 CONES = (0.08, 0.16, 0.3, 0.6)
@@ -14,7 +18,7 @@ CONES = (0.08, 0.16, 0.3, 0.6)
 RAPIDITIES = (1.5, 2.0, 2.5)
 """Those above which tracks are summed."""
 
-Row = tuple[str, str, *tuple[Column, ...]]
+_Entry = tuple[str, str, *tuple[Column, ...]]
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,11 @@ def _tanh(size: float) -> Column:
     return Column(0, factor=1 / size, function="tanh", scale=1.5)
 
 
-def _table(*rows: Row) -> tuple[Quantity, ...]:
+def _table(*rows: _Entry) -> tuple[Quantity, ...]:
     return tuple(Quantity(name, unit, tuple(views)) for name, unit, *views in rows)
 
 
-def places(quantities: tuple[Quantity, ...], first: str) -> int:
-    """The column at which a group of quantities starts."""
-    return [quantity.name for quantity in quantities].index(first)
-
-
-def _split(axis: str) -> tuple[Row, ...]:
+def _split(axis: str) -> tuple[_Entry, ...]:
     """The results of `misses.split_miss`."""
     return (
         (f"{axis}_forward", "", _tanh(4), _log(0.5, 300)),
@@ -172,4 +171,34 @@ JET_QUANTITIES = _table(
             (f"cone{place}_pt_with_displaced", "GeV", _log(0.05, 5)),
         )
     ),
+)
+
+
+class Row(Protocol):
+    """A row of float32 as a struct, whose fields are the quantities' names."""
+
+    def __getattr__(self, name: str) -> Any: ...
+    def __setattr__(self, name: str, value: float) -> None: ...
+
+
+def _row(quantities: tuple[Quantity, ...], **groups: tuple[str, ...]) -> np.dtype[Any]:
+    """The dtype of a `Row`. Quantities that repeat under a group's prefixes become an array of structs."""
+    names = [quantity.name for quantity in quantities]
+    fields: list[tuple[str, Any]] = [(name, np.float32) for name in names]
+    for group, prefixes in groups.items():
+        members = [
+            (name.removeprefix(prefixes[0]), np.float32) for name in names if name.startswith(prefixes[0])
+        ]
+        first = [name for name, _ in fields].index(prefixes[0] + members[0][0])
+        fields[first : first + len(members) * len(prefixes)] = [(group, (members, (len(prefixes),)))]
+    return np.dtype(fields, align=True)
+
+
+LCFI_ROW = _row(JET_QUANTITIES[: len(INPUTS)])
+TRACK_ROW = _row(TRACK_QUANTITIES)
+JET_ROW = _row(
+    JET_QUANTITIES,
+    groups=("loose_", "tight_", "vertexed_"),
+    slices=tuple(f"slice{place}_" for place in range(len(RAPIDITIES))),
+    cones=tuple(f"cone{place}_" for place in range(len(CONES))),
 )

@@ -1,15 +1,8 @@
 """Three-vectors and symmetric 3x3 matrices as tuples, which the kernels keep in registers."""
 
-import math
+from flavtag.vertexing.elementary import atan2, sqrt
+from nn_core.freestanding import subroutine
 
-import numpy as np
-from numpy.typing import NDArray
-
-from nn_core.jit import piece
-
-Doubles = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Indices = NDArray[np.int64]
 Vector = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]
 """The lower triangle by rows: xx, yx, yy, zx, zy, zz."""
@@ -18,66 +11,56 @@ NULL = (0.0, 0.0, 0.0)
 NO_WEIGHT = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
 
-@piece
-def vector_at(table: Doubles, row: int, column: int) -> Vector:
-    return table[row, column], table[row, column + 1], table[row, column + 2]
-
-
-@piece
-def put_vector(table: Doubles, row: int, column: int, a: Vector) -> None:
-    table[row, column], table[row, column + 1], table[row, column + 2] = a
-
-
-@piece
+@subroutine
 def plus(a: Vector, factor: float, b: Vector) -> Vector:
     """a + factor * b."""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@piece
+@subroutine
 def minus(a: Vector, b: Vector) -> Vector:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@piece
+@subroutine
 def scaled(a: Vector, factor: float) -> Vector:
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
-@piece
+@subroutine
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@piece
+@subroutine
 def norm(a: Vector) -> float:
-    return math.sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2])
+    return sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2])
 
 
-@piece
+@subroutine
 def unit(a: Vector) -> Vector:
     """The direction of a; the null vector stays null."""
-    length = math.sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2]) + 1e-300
+    length = sqrt(a[0] * a[0] + a[1] * a[1] + a[2] * a[2]) + 1e-300
     return a[0] / length, a[1] / length, a[2] / length
 
 
-@piece
+@subroutine
 def across(a: Vector, direction: Vector) -> Vector:
     """The part of a that is perpendicular to a unit vector."""
     return plus(a, -dot(a, direction), direction)
 
 
-@piece
+@subroutine
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@piece
+@subroutine
 def angle(a: Vector, b: Vector) -> float:
-    return math.atan2(norm(cross(a, b)), dot(a, b))
+    return atan2(norm(cross(a, b)), dot(a, b))
 
 
-@piece
+@subroutine
 def times(m: Symmetric, a: Vector) -> Vector:
     return (
         m[0] * a[0] + m[1] * a[1] + m[3] * a[2],
@@ -86,13 +69,13 @@ def times(m: Symmetric, a: Vector) -> Vector:
     )
 
 
-@piece
+@subroutine
 def project(m: Symmetric, a: Vector) -> float:
     """The quadratic form a.m.a."""
     return dot(a, times(m, a))
 
 
-@piece
+@subroutine
 def plus_matrix(m: Symmetric, factor: float, n: Symmetric) -> Symmetric:
     """m + factor * n."""
     return (
@@ -105,14 +88,14 @@ def plus_matrix(m: Symmetric, factor: float, n: Symmetric) -> Symmetric:
     )
 
 
-@piece
+@subroutine
 def plus_outer(m: Symmetric, factor: float, a: Vector) -> Symmetric:
     """m + factor * a a^T."""
     x, y, z = a
     return plus_matrix(m, factor, (x * x, y * x, y * y, z * x, z * y, z * z))
 
 
-@piece
+@subroutine
 def inverse(m: Symmetric) -> Symmetric:
     """The inverse of a positive definite matrix, by LDL^T: cofactors cancel badly for a thin vertex."""
     first = 1.0 / m[0]
@@ -130,34 +113,3 @@ def inverse(m: Symmetric) -> Symmetric:
         -c * third,
         third,
     )
-
-
-@piece
-def descending(values: Doubles, count: int) -> Indices:
-    """A stable ordering of the first values. Lists are short, and NumPy's sort takes seconds to compile."""
-    order = np.empty(count, np.int64)
-    for new in range(count):
-        slot = new
-        while slot > 0 and values[order[slot - 1]] < values[new]:
-            order[slot] = order[slot - 1]
-            slot -= 1
-        order[slot] = new
-    return order
-
-
-@piece
-def chi2_probability(chi2: float, ndf: int) -> float:
-    """The upper tail of the chi-squared distribution, as a finite sum from the last term down."""
-    x, power = 0.5 * chi2, 0.5 * ndf - 1.0
-    if x <= 0.0:
-        return 1.0
-    logarithm = power * math.log(x) - x - math.lgamma(power + 1.0)
-    if logarithm < -700.0:
-        return 1.0 if x < power else 0.0
-    term = math.exp(logarithm)
-    total = math.erfc(math.sqrt(x)) if ndf % 2 else 0.0
-    while power >= 0.0:
-        total += term
-        term *= power / x
-        power -= 1.0
-    return 1.0 if total > 1.0 else total

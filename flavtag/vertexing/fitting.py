@@ -1,15 +1,13 @@
-"""Least-squares fits of helices to a common point."""
+"""Least-squares fits of helices to a common point. A fit's tracks are the workspace's first `members`."""
 
 from typing import NamedTuple
 
+from flavtag.records import StoredVertex
 from flavtag.vertexing.algebra import (
     NO_WEIGHT,
     NULL,
-    Doubles,
-    Indices,
     Symmetric,
     Vector,
-    chi2_probability,
     dot,
     inverse,
     minus,
@@ -18,19 +16,14 @@ from flavtag.vertexing.algebra import (
     plus_matrix,
     plus_outer,
     project,
-    put_vector,
     scaled,
     times,
-    vector_at,
 )
-from flavtag.vertexing.helix import Track, TrackList, approach, heading, normals, whitening
-from nn_core.jit import piece
-
-VERTEX_COLUMNS = 11
-"""A stored vertex is a row: position, covariance, chi2, number of tracks."""
-PLANE_COLUMNS = 9
-"""Near a point a track is two planes, each a normal and an offset in units of its error; then its chi2."""
-CHI2 = 8
+from flavtag.vertexing.elementary import chi2_probability
+from flavtag.vertexing.helix import Track, approach, heading, normals, whitening
+from flavtag.vertexing.structs import copy, load, store
+from flavtag.vertexing.workspace import Planes, Workspace
+from nn_core.freestanding import subroutine
 
 # Parallel tracks leave a vertex free to slide. This holds it to about a metre.
 _SLACK = (1e-6, 0.0, 1e-6, 0.0, 0.0, 1e-6)
@@ -49,70 +42,74 @@ class Prior(NamedTuple):
     weight: Symmetric
 
 
-@piece
+@subroutine
 def free() -> Prior:
     return Prior(NULL, NO_WEIGHT)
 
 
-@piece
-def load_vertex(table: Doubles, row: int) -> Vertex:
-    return Vertex(
-        vector_at(table, row, 0), vector_at(table, row, 3) + vector_at(table, row, 6), table[row, 9]
-    )
+@subroutine
+def load_vertex(stored: StoredVertex) -> Vertex:
+    return Vertex(load(stored.position), load(stored.covariance), stored.chi2)
 
 
-@piece
-def store_vertex(table: Doubles, row: int, vertex: Vertex, n_tracks: int) -> None:
-    for column, value in enumerate(vertex.position + vertex.covariance):
-        table[row, column] = value
-    table[row, 9], table[row, 10] = vertex.chi2, n_tracks
+@subroutine
+def store_vertex(stored: StoredVertex, vertex: Vertex, n_tracks: int) -> None:
+    store(stored.position, vertex.position)
+    store(stored.covariance, vertex.covariance)
+    stored.chi2, stored.n_tracks = vertex.chi2, n_tracks
 
 
-@piece
-def linearise(track: Track, point: Vector, planes: Doubles, row: int) -> None:
+@subroutine
+def linearise(track: Track, point: Vector, planes: Planes) -> None:
     """Write the two planes whose crossing is the track's tangent near the point."""
     at = approach(track, point)
     a, b, c = whitening(track, at, point)
     first, second = normals(heading(track, at), (a, b, c))
-    put_vector(planes, row, 0, first)
-    put_vector(planes, row, 4, second)
-    planes[row, 3] = dot(first, point) - a * at.miss_xy
-    planes[row, 7] = dot(second, point) - b * at.miss_xy - c * at.miss_z
+    store(planes.first, first)
+    store(planes.second, second)
+    planes.first_offset = dot(first, point) - a * at.miss_xy
+    planes.second_offset = dot(second, point) - b * at.miss_xy - c * at.miss_z
 
 
-@piece
-def solve(planes: Doubles, count: int, near: Vector, prior: Prior) -> Vertex:
-    """The point closest to the first `count` tracks' planes. Each track's chi2 is left in its row."""
+@subroutine
+def pulls(planes: Planes, point: Vector) -> tuple[float, float]:
+    """How far the point is from each plane, in standard deviations."""
+    return (
+        dot(load(planes.first), point) - planes.first_offset,
+        dot(load(planes.second), point) - planes.second_offset,
+    )
+
+
+@subroutine
+def solve(work: Workspace, count: int, near: Vector, prior: Prior) -> Vertex:
+    """The point closest to the members' planes. Each member's chi2 is left with its planes."""
     weight = plus_matrix(prior.weight, 1.0, _SLACK)
     pull = times(prior.weight, minus(prior.position, near))
     for row in range(count):
-        for column in range(0, 8, 4):
-            normal = vector_at(planes, row, column)
-            weight = plus_outer(weight, 1.0, normal)
-            pull = plus(pull, planes[row, column + 3] - dot(normal, near), normal)
+        planes = work.planes[row]
+        first, second = load(planes.first), load(planes.second)
+        u, v = pulls(planes, near)
+        weight = plus_outer(plus_outer(weight, 1.0, first), 1.0, second)
+        pull = plus(plus(pull, -u, first), -v, second)
     covariance = inverse(weight)
     position = plus(near, 1.0, times(covariance, pull))
     total = project(prior.weight, minus(position, prior.position))
     for row in range(count):
-        chi2 = 0.0
-        for column in range(0, 8, 4):
-            pull_of_plane = dot(vector_at(planes, row, column), position) - planes[row, column + 3]
-            chi2 += pull_of_plane * pull_of_plane
-        planes[row, CHI2] = chi2
-        total += chi2
+        planes = work.planes[row]
+        u, v = pulls(planes, position)
+        planes.chi2 = u * u + v * v
+        total += planes.chi2
     return Vertex(position, covariance, total)
 
 
-@piece
-def fit(
-    tracks: TrackList, members: Indices, count: int, seed: Vector, prior: Prior, planes: Doubles
-) -> Vertex:
-    """Fit the tracks ``members[:count]`` by Gauss-Newton steps from a seed."""
+@subroutine
+def fit(work: Workspace, count: int, seed: Vector, prior: Prior) -> Vertex:
+    """Fit the members by Gauss-Newton steps from a seed."""
     point, previous, reach, steps = seed, NULL, 30.0, 0
     while True:
         for row in range(count):
-            linearise(tracks[members[row]], point, planes, row)
-        vertex = solve(planes, count, point, prior)
+            linearise(work.tracks[work.members[row]], point, work.planes[row])
+        vertex = solve(work, count, point, prior)
         step = minus(vertex.position, point)
         length = norm(step)
         steps += 1
@@ -125,7 +122,14 @@ def fit(
         point = plus(point, 1.0, previous)
 
 
-@piece
+@subroutine
+def fit_pair(work: Workspace, one: int, other: int, seed: Vector) -> Vertex:
+    """The vertex of two of the workspace's tracks."""
+    work.members[0], work.members[1] = one, other
+    return fit(work, 2, seed, free())
+
+
+@subroutine
 def chi2_with_errors(first: Vector, second: Vector, u: float, v: float, covariance: Symmetric) -> float:
     """Of a track whose planes have these normals and pulls, when the vertex's errors are added to its own."""
     uu, vv = 1.0 + project(covariance, first), 1.0 + project(covariance, second)
@@ -133,54 +137,46 @@ def chi2_with_errors(first: Vector, second: Vector, u: float, v: float, covarian
     return abs((u * u * vv - 2.0 * u * v * uv + v * v * uu) / (uu * vv - uv * uv + 1e-300))
 
 
-@piece
-def _probability(planes: Doubles, count: int, vertex: Vertex) -> float:
-    """The fit probability, from each track's chi2 with the vertex's errors, which is left in its row.
+@subroutine
+def _probability(work: Workspace, count: int, vertex: Vertex) -> float:
+    """The fit probability, from each track's chi2 with the vertex's errors, which is left with its planes.
 
     Adding the errors is not the textbook way, but it keeps the very tracks that LCFIVertex keeps.
     """
     total = 0.0
     for row in range(count):
-        first, second = vector_at(planes, row, 0), vector_at(planes, row, 4)
-        u, v = dot(first, vertex.position) - planes[row, 3], dot(second, vertex.position) - planes[row, 7]
-        planes[row, CHI2] = chi2_with_errors(first, second, u, v, vertex.covariance)
-        total += planes[row, CHI2]
+        planes = work.planes[row]
+        u, v = pulls(planes, vertex.position)
+        planes.chi2 = chi2_with_errors(load(planes.first), load(planes.second), u, v, vertex.covariance)
+        total += planes.chi2
     return chi2_probability(total, 2 * count - 3)
 
 
-@piece
+@subroutine
 def trim(
-    tracks: TrackList,
-    members: Indices,
-    count: int,
-    seed: Vector,
-    prior: Prior,
-    planes: Doubles,
-    max_chi2: float,
-    min_probability: float,
+    work: Workspace, count: int, seed: Vector, prior: Prior, max_chi2: float, min_probability: float
 ) -> tuple[Vertex, int]:
-    """Drop the worst track until each chi2 is small enough and the fit probable enough.
+    """Drop the worst member until each chi2 is small enough and the fit probable enough.
 
-    The tracks that remain are moved to the front of `members`, and their number is returned. Without a
-    prior, fewer than two means that there is no vertex.
+    Returns the vertex and the number of members that remain. Without a prior, fewer than two means that
+    there is no vertex.
     """
     needed = 1 if prior.weight[0] > 0.0 else 2
     vertex, anchor, stale = Vertex(seed, _SLACK, 0.0), seed, True
     while count >= needed:
         if stale:
-            vertex = fit(tracks, members, count, vertex.position, prior, planes)
+            vertex = fit(work, count, vertex.position, prior)
             anchor = vertex.position
-        probable = min_probability == 0.0 or _probability(planes, count, vertex) >= min_probability
+        probable = min_probability == 0.0 or _probability(work, count, vertex) >= min_probability
         worst = 0
         for row in range(count):
-            if planes[row, CHI2] > planes[worst, CHI2]:
+            if work.planes[row].chi2 > work.planes[worst].chi2:
                 worst = row
-        if probable and planes[worst, CHI2] <= max_chi2:
+        if probable and work.planes[worst].chi2 <= max_chi2:
             break
         count -= 1
-        members[worst], members[count] = members[count], members[worst]
-        for column in range(PLANE_COLUMNS):
-            planes[worst, column] = planes[count, column]
-        vertex = solve(planes, count, vertex.position, prior)
+        work.members[worst] = work.members[count]
+        copy(work.planes[worst], work.planes[count])
+        vertex = solve(work, count, vertex.position, prior)
         stale = norm(minus(vertex.position, anchor)) > 0.03
     return vertex, count

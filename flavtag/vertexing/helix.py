@@ -1,18 +1,16 @@
 """One track as the kernels see it, and its geometry."""
 
-import math
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from flavtag.vertexing.algebra import Vector, across, dot, minus, norm, plus, scaled, unit
-from nn_core.jit import piece
+from flavtag.vertexing.elementary import atan2, sqrt
+from nn_core.freestanding import subroutine
 
 PION_MASS, ELECTRON_MASS = 0.139567, 0.000511
 
 
 class Track(Protocol):
-    """A record of dtype `TRACK`."""
+    """A sound, charged track in the workspace."""
 
     d0: float
     phi: float
@@ -37,29 +35,22 @@ class Track(Protocol):
     tt: float
     pt: float
     charge: float
-    vertex_hits: float
-    lepton: float
+    vertex_hits: int
+    has_enough_hits: int
+    lepton: int
     cos_phi: float
     sin_phi: float
-    # The rest is filled in once the primary vertex is known; see `flavtag.inputs.impact`.
+    source: int
+    """Its place among the caller's tracks of the event."""
+    # The rest is filled in by the stages of the chain.
+    original: int
+    """The first track of the event with this helix. A track that two jets share is listed in both."""
     miss_xy: float
     miss_z: float
     significance_xy: float
     significance_z: float
     use: int
     vertex: int
-
-
-TRACK = np.dtype(
-    [(name, np.int64 if kind is int else np.float64) for name, kind in Track.__annotations__.items()]
-)
-
-
-class TrackList(Protocol):
-    """An array of dtype `TRACK`."""
-
-    def __getitem__(self, index: int, /) -> Track: ...
-    def __len__(self) -> int: ...
 
 
 class Approach(NamedTuple):
@@ -76,29 +67,29 @@ class Approach(NamedTuple):
     """Of the angle through which the track has turned since the perigee."""
 
 
-@piece
-def same_helix(one: Track, other: Track) -> bool:
-    """Whether these are two copies of one track."""
-    return one.d0 == other.d0 and one.phi == other.phi and one.omega == other.omega
+@subroutine
+def displacement(track: Track) -> float:
+    """The squared significance of the impact parameter, in r-phi and z together."""
+    return track.significance_xy * track.significance_xy + track.significance_z * track.significance_z
 
 
-@piece
+@subroutine
 def approach(track: Track, point: Vector) -> Approach:
     """Exact for any curvature: no step divides one small number by another."""
     ahead = point[0] * track.cos_phi + point[1] * track.sin_phi
     left = point[1] * track.cos_phi - point[0] * track.sin_phi - track.d0
     x, y = 1.0 + track.omega * left, track.omega * ahead
-    radius = math.sqrt(x * x + y * y)
+    radius = sqrt(x * x + y * y)
     if abs(y) < 0.02 * x:
         t = y * y / (x * x)
         arc = ahead / x * (1.0 - t * (1.0 / 3.0 - t * 0.2))
     else:
-        arc = math.atan2(y, x) / track.omega
+        arc = atan2(y, x) / track.omega
     miss = (2.0 * left + track.omega * (ahead * ahead + left * left)) / (1.0 + radius)
     return Approach(arc, miss, point[2] - track.z0 - arc * track.tan_lambda, x / radius, y / radius)
 
 
-@piece
+@subroutine
 def heading(track: Track, at: Approach) -> Vector:
     """The momentum divided by pT."""
     return (
@@ -108,35 +99,36 @@ def heading(track: Track, at: Approach) -> Vector:
     )
 
 
-@piece
+@subroutine
 def momentum(track: Track) -> Vector:
     """At the perigee, in GeV."""
     return track.pt * track.cos_phi, track.pt * track.sin_phi, track.pt * track.tan_lambda
 
 
-@piece
+@subroutine
 def momentum_at(track: Track, point: Vector) -> Vector:
     return scaled(heading(track, approach(track, point)), track.pt)
 
 
-@piece
+@subroutine
 def energy(track: Track, mass: float) -> float:
-    return math.sqrt(track.pt * track.pt * (1.0 + track.tan_lambda * track.tan_lambda) + mass * mass)
+    return sqrt(track.pt * track.pt * (1.0 + track.tan_lambda * track.tan_lambda) + mass * mass)
 
 
-@piece
+@subroutine
 def invariant_mass(total: Vector, total_energy: float) -> float:
     square = total_energy * total_energy - dot(total, total)
-    return math.sqrt(square) if square > 0.0 else 0.0
+    # With a test for a negative square, LLVM may take the root first, which raises a flag.
+    return sqrt(0.5 * (square + abs(square)))
 
 
-@piece
+@subroutine
 def pair_mass(p: Vector, p_mass: float, q: Vector, q_mass: float) -> float:
-    total_energy = math.sqrt(dot(p, p) + p_mass * p_mass) + math.sqrt(dot(q, q) + q_mass * q_mass)
+    total_energy = sqrt(dot(p, p) + p_mass * p_mass) + sqrt(dot(q, q) + q_mass * q_mass)
     return invariant_mass(plus(p, 1.0, q), total_energy)
 
 
-@piece
+@subroutine
 def whitening(track: Track, at: Approach, point: Vector) -> Vector:
     """(a, b, c) such that a miss_xy and b miss_xy + c miss_z are independent unit Gaussians.
 
@@ -161,27 +153,27 @@ def whitening(track: Track, at: Approach, point: Vector) -> Vector:
     )
     # A covariance stored in float32 can be singular to rounding, which the floors absorb.
     floor = 1e-4 * track.dd
-    a = 1.0 / math.sqrt(xy if xy > floor else floor)
+    a = 1.0 / sqrt(xy if xy > floor else floor)
     rest, floor = longitudinal - (mixed * a) * (mixed * a), 1e-4 * track.zz
-    c = 1.0 / math.sqrt(rest if rest > floor else floor)
+    c = 1.0 / sqrt(rest if rest > floor else floor)
     return a, -mixed * a * a * c, c
 
 
-@piece
+@subroutine
 def normals(direction: Vector, weights: Vector) -> tuple[Vector, Vector]:
     """How the two pulls change as the point moves, given the `heading` and the `whitening`."""
     (tx, ty, slope), (a, b, c) = direction, weights
     return (-a * ty, a * tx, 0.0), (-b * ty - c * slope * tx, b * tx - c * slope * ty, c)
 
 
-@piece
+@subroutine
 def miss_vector(track: Track, at: Approach) -> Vector:
     """From the point to the track."""
     tx, ty, _ = heading(track, at)
     return at.miss_xy * ty, -at.miss_xy * tx, -at.miss_z
 
 
-@piece
+@subroutine
 def crossing(track: Track, origin: Vector, axis: Vector, guess: float) -> tuple[float, float]:
     """How far along a line the track comes closest to it, and how close.
 

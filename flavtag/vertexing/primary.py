@@ -1,4 +1,4 @@
-"""The primary vertex of each event.
+"""The primary vertex of an event.
 
 LCFIVertex fits all tracks and drops the worst until the fit is probable. With the few prompt tracks of a
 Z -> bb event, that often ends on a B decay, whose stiff tracks have the smallest errors. So the place is
@@ -10,119 +10,110 @@ import math
 import numpy as np
 
 from flavtag.results import Use
-from flavtag.vertexing.algebra import (
-    Doubles,
-    Indices,
-    Vector,
-    descending,
-    dot,
-    minus,
-    norm,
-    put_vector,
-    scaled,
-    vector_at,
-)
-from flavtag.vertexing.fitting import CHI2, PLANE_COLUMNS, Vertex, free, linearise, solve, store_vertex, trim
-from flavtag.vertexing.helix import Track, TrackList, same_helix
-from nn_core.jit import kernel, piece
+from flavtag.vertexing.algebra import Vector, dot, minus, norm, scaled
+from flavtag.vertexing.elementary import sqrt
+from flavtag.vertexing.fitting import Vertex, free, linearise, pulls, solve, store_vertex, trim
+from flavtag.vertexing.sorting import sort
+from flavtag.vertexing.structs import load, store
+from flavtag.vertexing.workspace import Planes, Workspace
+from nn_core.freestanding import subroutine
 
-_BROKEN, _PRIMARY_FIT = int(Use.BROKEN), int(Use.PRIMARY_FIT)
+_PRIMARY_FIT = int(Use.PRIMARY_FIT)
 
 # With no two tracks that meet, the vertex is only known to be somewhere: no track is then significant.
 _ANYWHERE = (100.0, 0.0, 100.0, 0.0, 0.0, 1e4)
 # Added to every track's errors, in mm, at each step of the annealing.
-_BLUR = (30.0, 3.0, 1.0, 0.5, 0.3, 0.2, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0, 0.0)
+_BLUR = np.array([30.0, 3.0, 1.0, 0.5, 0.3, 0.2, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0, 0.0])
 _HALF_WEIGHT_CHI2 = 10.0
 # Plus one for each track: the more tracks, the worse one that a probable fit can carry.
 _HOPELESS_CHI2 = 10.0
 
 
-@piece
-def _usable(track: Track) -> bool:
-    return not track.use & _BROKEN and track.charge != 0.0
-
-
-@piece
-def _listed(tracks: TrackList, members: Indices, count: int, track: Track) -> bool:
-    """Whether the track, or a copy of it, is a member. A track that two jets share is listed in both."""
-    for row in range(count):  # noqa: SIM110 (Numba has no generator expressions)
-        if same_helix(tracks[members[row]], track):
-            return True
-    return False
-
-
-@piece
-def _candidates(
-    tracks: TrackList, start: int, stop: int, max_distance: float, members: Indices
-) -> tuple[int, float]:
-    """List the tracks near the beam and near the median z0; return their number and that median."""
-    z0, near = np.empty(stop - start, np.float64), 0
-    for index in range(start, stop):
-        track = tracks[index]
-        if _usable(track) and abs(track.d0) <= max_distance and not _listed(tracks, members, near, track):
-            members[near], z0[near] = index, track.z0
-            near += 1
-    median = z0[descending(z0, near)[near // 2]] if near else 0.0
+@subroutine
+def _along_beam(work: Workspace) -> int:
+    """Make the tracks near the beam the members, by rising z0 and each helix once. Returns their number."""
+    for index in range(work.n_tracks):
+        work.ranking[index].key, work.ranking[index].item = work.tracks[index].z0, index
+    sort(work.ranking, 0, work.n_tracks)
     count = 0
-    for row in range(near):
-        if abs(z0[row] - median) <= max_distance:
-            members[count] = members[row]
+    for rank in range(work.n_tracks):
+        index = work.ranking[rank].item
+        track, row = work.tracks[index], count - 1
+        while row >= 0 and work.tracks[work.members[row]].z0 == track.z0:
+            other = work.tracks[work.members[row]]
+            if other.d0 == track.d0 and other.phi == track.phi and other.omega == track.omega:
+                track.original = work.members[row]
+            row -= 1
+        if track.original == index and abs(track.d0) <= work.settings.primary.max_distance:
+            work.members[count] = index
             count += 1
-    return count, median
+    return count
 
 
-@piece
-def _soften(planes: Doubles, row: int, point: Vector, blur: float, soft: Doubles) -> None:
+@subroutine
+def _keep_near(work: Workspace, count: int, z: float, max_distance: float) -> int:
+    """Keep the members whose z0 is near z."""
+    kept = 0
+    for row in range(count):
+        if abs(work.tracks[work.members[row]].z0 - z) <= max_distance:
+            work.members[kept] = work.members[row]
+            kept += 1
+    return kept
+
+
+@subroutine
+def _soften(sharp: Planes, point: Vector, blur: float, soft: Planes) -> None:
     """Copy a track's planes with blurred errors, and with less weight the more it misses the point."""
-    first, second = vector_at(planes, row, 0), vector_at(planes, row, 4)
+    first, second = load(sharp.first), load(sharp.second)
     a, b = (1.0 / (1.0 + blur * blur * dot(first, first)), 1.0 / (1.0 + blur * blur * dot(second, second)))
-    chi2 = a * (dot(first, point) - planes[row, 3]) ** 2 + b * (dot(second, point) - planes[row, 7]) ** 2
-    say = 1.0 / (1.0 + chi2 / _HALF_WEIGHT_CHI2)
-    a, b = say * math.sqrt(a), say * math.sqrt(b)
-    put_vector(soft, row, 0, scaled(first, a))
-    put_vector(soft, row, 4, scaled(second, b))
-    soft[row, 3], soft[row, 7], planes[row, CHI2] = a * planes[row, 3], b * planes[row, 7], chi2
+    u, v = pulls(sharp, point)
+    sharp.chi2 = a * (u * u) + b * (v * v)
+    weight = 1.0 / (1.0 + sharp.chi2 / _HALF_WEIGHT_CHI2)
+    a, b = weight * sqrt(a), weight * sqrt(b)
+    store(soft.first, scaled(first, a))
+    store(soft.second, scaled(second, b))
+    soft.first_offset, soft.second_offset = a * sharp.first_offset, b * sharp.second_offset
 
 
-@piece
-def _anneal(
-    tracks: TrackList, members: Indices, count: int, point: Vector, planes: Doubles
-) -> tuple[Vector, int]:
-    """Find where most tracks meet, and keep the members that could come from there."""
-    soft, anchor = np.empty((count, PLANE_COLUMNS), np.float64), (math.inf, 0.0, 0.0)
+@subroutine
+def _anneal(work: Workspace, count: int, point: Vector) -> tuple[Vector, int]:
+    """Find where most members meet, and keep those that could come from there."""
+    anchor = (1e100, 0.0, 0.0)
     for blur in _BLUR:
         if norm(minus(point, anchor)) > 0.5:
             anchor = point
             for row in range(count):
-                linearise(tracks[members[row]], point, planes, row)
+                linearise(work.tracks[work.members[row]], point, work.sharp_planes[row])
         for row in range(count):
-            _soften(planes, row, point, blur, soft)
-        point = solve(soft, count, point, free()).position
+            _soften(work.sharp_planes[row], point, blur, work.planes[row])
+        point = solve(work, count, point, free()).position
     kept = 0
     for row in range(count):
-        if planes[row, CHI2] < _HOPELESS_CHI2 + count:
-            members[kept] = members[row]
+        if work.sharp_planes[row].chi2 < _HOPELESS_CHI2 + count:
+            work.members[kept] = work.members[row]
             kept += 1
     return point, kept
 
 
-@kernel
-def fit_primaries(
-    tracks: TrackList, offsets: Indices, max_distance: float, min_probability: float, primaries: Doubles
-) -> None:
-    """Fill one row of `primaries` for each event, and flag the tracks that its fit kept."""
-    for event in range(len(primaries)):
-        start, stop = offsets[event], offsets[event + 1]
-        members, planes = (
-            np.empty(stop - start, np.int64),
-            np.empty((stop - start, PLANE_COLUMNS), np.float64),
-        )
-        count, median = _candidates(tracks, start, stop, max_distance, members)
-        seed, count = _anneal(tracks, members, count, (0.0, 0.0, median), planes)
-        vertex, count = trim(tracks, members, count, seed, free(), planes, math.inf, min_probability)
-        if count < 2:
-            vertex, count = Vertex((0.0, 0.0, median), _ANYWHERE, 0.0), 0
-        store_vertex(primaries, event, vertex, count)
-        for index in range(start, stop):
-            if _usable(tracks[index]) and _listed(tracks, members, count, tracks[index]):
-                tracks[index].use |= _PRIMARY_FIT
+@subroutine
+def fit_primary(work: Workspace) -> None:
+    """Set the workspace's `primary`, and flag the tracks that the fit kept."""
+    cuts, count = work.settings.primary, _along_beam(work)
+    median = work.tracks[work.members[(count - 1) // 2]].z0 if count else 0.0
+    seed, count = _anneal(work, _keep_near(work, count, median, cuts.max_distance), (0.0, 0.0, median))
+    vertex, count = trim(work, count, seed, free(), math.inf, cuts.min_probability)
+    if count < 2:
+        vertex, count = Vertex((0.0, 0.0, median), _ANYWHERE, 0.0), 0
+    store_vertex(work.primary, vertex, count)
+    for row in range(count):
+        work.tracks[work.members[row]].use |= _PRIMARY_FIT
+    for index in range(work.n_tracks):
+        work.tracks[index].use |= work.tracks[work.tracks[index].original].use & _PRIMARY_FIT
+
+
+@subroutine
+def widened_primary(work: Workspace) -> Vertex:
+    """The primary vertex with the errors that the vertex finder gives it."""
+    xx, yx, yy, zx, zy, zz = load(work.primary.covariance)
+    x, y, z = load(work.settings.vertexing.primary_size)
+    return Vertex(load(work.primary.position), (xx + x * x, yx, yy + y * y, zx, zy, zz + z * z), 0.0)

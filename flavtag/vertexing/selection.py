@@ -1,161 +1,195 @@
-"""From the caller's arrays to the table that the kernels work on: limits, order, broken tracks."""
+"""From the caller's tracks to the workspace's: limits, order, broken tracks, and the cuts of each stage."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, cast
 
-import numpy as np
-from numpy.typing import NDArray
-
-from flavtag.events import GEV_PER_TESLA_MM, Events, Integers, Jets
+from flavtag.events import GEV_PER_TESLA_MM
+from flavtag.records import (
+    MAX_EVENT_JETS,
+    MAX_EVENT_TRACKS,
+    MAX_JET_TRACKS,
+    HitCuts,
+    InputJet,
+    InputTrack,
+    Status,
+    TrackResult,
+)
 from flavtag.results import Use
-from flavtag.settings import ChainSettings, HitRule, Selection
-from flavtag.vertexing.algebra import Doubles, Indices
-from flavtag.vertexing.helix import TRACK, TrackList, same_helix
-from nn_core.errors import InputError
-from nn_core.jit import kernel, piece
-from nn_core.ragged import offsets_of
+from flavtag.vertexing.elementary import below, sin_cos, sqrt
+from flavtag.vertexing.helix import Track
+from flavtag.vertexing.sorting import sort
+from flavtag.vertexing.structs import Array, load, store
+from flavtag.vertexing.workspace import Workspace
+from nn_core.freestanding import subroutine
 
-MAX_JET_TRACKS = 500
-MAX_EVENT_TRACKS = 10_000
-
-_BROKEN = int(Use.BROKEN)
+_BROKEN, _VERTEXING, _INPUTS = int(Use.BROKEN), int(Use.VERTEXING), int(Use.INPUTS)
+_WILD = 1e9
 
 
-@dataclass(frozen=True)
-class Table:
-    """The tracks, sorted so that those of a jet are adjacent.
-
-    Attributes
-    ----------
-    records : (tracks,) of dtype `TRACK`
-    order : (tracks,)
-        Where each record is in the caller's arrays.
-    offsets : (events + 1,)
-    spans : (jets, 2)
-        The first record of each jet, and the one after its last. A jet that cannot be tagged is empty.
-    jets : (jets, 4)
-        The four-momenta.
-    taggable : (jets,)
-    """
-
-    records: NDArray[Any]
-    order: Indices
-    offsets: Indices
-    spans: Indices
-    jets: Doubles
-    taggable: NDArray[np.bool_]
-
-    @property
-    def tracks(self) -> TrackList:
-        return cast(TrackList, self.records)
-
-    def unsorted(self, name: str) -> NDArray[Any]:
-        """One field of the records, in the caller's order."""
-        values = np.empty(len(self.order), TRACK[name])
-        values[self.order] = self.records[name]
-        return values
+@subroutine
+def usable_field(field: float) -> float:
+    """The strength of the field, or 0 if it has none."""
+    return abs(field) if below(field, _WILD) else 0.0
 
 
-def tabulate(events: Events) -> Table:
-    """Check the events against the limits, and copy their tracks into a table."""
-    tracks, offsets = events.tracks, events.tracks.offsets.astype(np.int64)
-    _refuse_above(np.diff(offsets), MAX_EVENT_TRACKS, "an event")
-    event, slot = jet_slots(events.jets, offsets, tracks.jet, "track")
-    edges = offsets_of(np.bincount(slot, minlength=len(events.jets) + len(events)))
-    own = np.arange(len(events.jets)) + events.jets.event + 1
-    spans = np.stack([edges[own], edges[own + 1]], axis=1).astype(np.int64)
-    _refuse_above(spans[:, 1] - spans[:, 0], MAX_JET_TRACKS, "a jet")
-    # Sorting by d0 too makes the sums independent of the order in the file, and repeated tracks adjacent.
-    order = np.lexsort((tracks.helix[:, 0], slot))
-
-    values = np.zeros((len(tracks), TRACK.itemsize // 8))
-    values[:, :5], values[:, 5:20] = tracks.helix[order], tracks.covariance[order]
-    records = values.view(TRACK)[:, 0]
-    with np.errstate(all="ignore"):
-        records["pt"] = GEV_PER_TESLA_MM * np.abs(events.field[event] / records["omega"])
-    records["charge"] = np.sign(tracks.charge[order])
-    records["vertex_hits"] = -1 if tracks.hits is None else tracks.hits[order, 0]
-    records["lepton"] = 0 if tracks.lepton is None else np.abs(tracks.lepton[order])
-    _screen(cast(TrackList, records), values, slot[order])
-
-    jets = np.array(events.jets.momentum, np.float64, order="C")
-    taggable = (np.abs(jets) < 1e9).all(axis=1) & jets[:, :3].any(axis=1) & (jets[:, 3] >= 0)
-    taggable &= (np.isfinite(events.field) & (events.field != 0))[events.jets.event]
-    spans[~taggable, 1] = spans[~taggable, 0]
-    jets[~taggable] = 0.0
-    jets[jets[:, 3] == 0.0, 3] = 45.5  # as in LCFIVertex: half the Z mass
-    return Table(records, order, offsets, spans, jets, taggable)
+@subroutine
+def _pt(given: InputTrack, field: float) -> float:
+    return GEV_PER_TESLA_MM * (field / (abs(given.helix[2]) + 1e-100))
 
 
-def jet_slots(jets: Jets, offsets: Integers, jet: Integers, what: str) -> tuple[Indices, Indices]:
-    """The event and the slot of each particle. An event has a slot for those in no jet, then one a jet."""
-    event = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    available = np.diff(jets.offsets)[event]
-    if (stray := jet >= available).any():
-        first = int(stray.argmax())
-        raise InputError(
-            f"a {what} belongs to jet {jet[first]} of an event with {available[first]} jets; "
-            f"count the jets of each event from 0, and give -1 for a {what} in no jet"
-        )
-    return event, jets.offsets[event].astype(np.int64) + event + np.maximum(jet.astype(np.int64), -1) + 1
-
-
-def _refuse_above(counts: NDArray[Any], limit: int, what: str) -> None:
-    if counts.max(initial=0) > limit:
-        raise InputError(
-            f"{what} has {counts.max()} tracks, and the limit is {limit}; remove pile-up or soft tracks first"
-        )
-
-
-@piece
-def _positive_definite(values: Doubles, row: int, factor: Doubles) -> bool:
-    """Whether a Cholesky factor exists, allowing for a covariance that was rounded to float32."""
+@subroutine
+def _is_sound(given: InputTrack, field: float, factor: Array[float]) -> bool:
+    """Whether all is finite and the covariance has a Cholesky factor, allowing for rounding to float32."""
     for i in range(5):
+        if not below(given.helix[i], _WILD):
+            return False
         for j in range(i + 1):
-            rest = values[row, 5 + i * (i + 1) // 2 + j] * (1.00001 if i == j else 1.0)
-            for k in range(j):
-                rest -= factor[i, k] * factor[j, k]
-            if i == j and not rest > 0.0:
+            rest = given.covariance[i * (i + 1) // 2 + j]
+            if not below(rest, _WILD):
                 return False
-            factor[i, j] = math.sqrt(rest) if i == j else rest / factor[j, j]
+            rest *= 1.00001 if i == j else 1.0
+            for k in range(j):
+                rest -= factor[5 * i + k] * factor[5 * j + k]
+            if j < i:
+                factor[5 * i + j] = rest / factor[6 * j]
+            elif rest > 0.0:
+                factor[6 * i] = sqrt(rest)
+            else:
+                return False
+    return 0.0 < _pt(given, field) < _WILD
+
+
+@subroutine
+def _has_enough_hits(given: InputTrack, cuts: HitCuts) -> bool:
+    vertex, forward, tpc = given.hits[0], given.hits[1], given.hits[2]
+    return not (0 <= vertex < cuts.vertex and 0 <= forward < cuts.forward and 0 <= tpc < cuts.tpc)
+
+
+@subroutine
+def _append(work: Workspace, given: InputTrack, source: int, field: float) -> None:
+    t = work.tracks[work.n_tracks]
+    t.d0, t.phi, t.omega, t.z0, t.tan_lambda = load(given.helix)
+    t.dd, t.pd, t.pp, t.od, t.op, t.oo, t.zd, t.zp, t.zo, t.zz, t.td, t.tp, t.to, t.tz, t.tt = load(
+        given.covariance
+    )
+    t.sin_phi, t.cos_phi = sin_cos(t.phi)
+    t.pt, t.charge, t.lepton = _pt(given, field), 1.0 if given.charge > 0 else -1.0, abs(given.lepton)
+    t.vertex_hits, t.has_enough_hits = given.hits[0], _has_enough_hits(given, work.settings.hits)
+    t.source, t.original, t.use, t.vertex = source, work.n_tracks, 0, -1
+    work.n_tracks += 1
+
+
+@subroutine
+def _is_repeated(work: Workspace, tracks: Array[InputTrack], start: int, rank: int) -> bool:
+    """Whether a track has a copy earlier in its jet, whose tracks are ranked by d0."""
+    track, earlier = tracks[work.ranking[rank].item], rank - 1
+    while earlier >= start and work.ranking[earlier].key == work.ranking[rank].key:
+        other = tracks[work.ranking[earlier].item]
+        if other.helix[1] == track.helix[1] and other.helix[2] == track.helix[2]:
+            return True
+        earlier -= 1
+    return False
+
+
+@subroutine
+def _reserve_spans(work: Workspace, tracks: Array[InputTrack], n_jets: int) -> int:
+    """Check the limits, and give each jet an empty span with room for its tracks."""
+    if len(tracks) > MAX_EVENT_TRACKS:
+        return Status.TOO_MANY_TRACKS.value
+    if n_jets > MAX_EVENT_JETS:
+        return Status.TOO_MANY_JETS.value
+    for slot in range(n_jets + 1):
+        work.spans[slot].stop = 0
+    for index in range(len(tracks)):
+        if tracks[index].jet >= n_jets:
+            return Status.STRAY_TRACK.value
+        work.spans[tracks[index].jet + 1 if tracks[index].jet >= 0 else 0].stop += 1
+    start = 0
+    for slot in range(n_jets + 1):
+        span, size = work.spans[slot], work.spans[slot].stop
+        if slot and size > MAX_JET_TRACKS:
+            return Status.CROWDED_JET.value
+        span.start = span.stop = start
+        start += size
+    return Status.DONE.value
+
+
+@subroutine
+def load_tracks(
+    work: Workspace, tracks: Array[InputTrack], n_jets: int, field: float, results: Array[TrackResult]
+) -> int:
+    """Copy an event's sound, charged tracks into the workspace, jet by jet, and mark the broken ones.
+
+    Within a jet they are sorted by d0, which makes every sum independent of the caller's order.
+    """
+    status = _reserve_spans(work, tracks, n_jets)
+    if status:
+        return status
+    for index in range(len(tracks)):
+        given, result = tracks[index], results[index]
+        store(result.impact, (math.nan, math.nan))
+        store(result.significance, (math.nan, math.nan))
+        result.use, result.vertex = _BROKEN, -1
+        if _is_sound(given, field, work.factor):
+            span = work.spans[given.jet + 1 if given.jet >= 0 else 0]
+            work.ranking[span.stop].key, work.ranking[span.stop].item = given.helix[0], index
+            span.stop += 1
+    work.n_tracks = 0
+    for slot in range(n_jets + 1):
+        span, first = work.spans[slot], work.n_tracks
+        sort(work.ranking, span.start, span.stop)
+        for rank in range(span.start, span.stop):
+            if not _is_repeated(work, tracks, span.start, rank):
+                index = work.ranking[rank].item
+                results[index].use = 0
+                if tracks[index].charge:
+                    _append(work, tracks[index], index, field)
+        span.start, span.stop = first, work.n_tracks
+    return Status.DONE.value
+
+
+@subroutine
+def report_tracks(work: Workspace, results: Array[TrackResult]) -> None:
+    """Tell the caller what became of the workspace's tracks."""
+    for index in range(work.n_tracks):
+        track = work.tracks[index]
+        result = results[track.source]
+        result.use, result.vertex = track.use, track.vertex
+        if track.use & _INPUTS:
+            store(result.impact, (track.miss_xy, track.miss_z))
+            store(result.significance, (track.significance_xy, track.significance_z))
+
+
+@subroutine
+def load_jet(work: Workspace, given: InputJet, number: int, field: float) -> bool:
+    """Make this the jet in hand, and say whether it can be tagged. If not, it is left empty."""
+    jet, (px, py, pz), span = work.jet, load(given.momentum), work.spans[number + 1]
+    store(jet.momentum, (0.0, 0.0, 0.0))
+    # As in LCFIVertex, a jet with no energy gets half the Z mass.
+    jet.start, jet.stop, jet.energy, jet.n_secondaries = span.start, span.start, 45.5, 0
+    if not (below(px, _WILD) and below(py, _WILD) and below(pz, _WILD) and below(given.energy, _WILD)):
+        return False
+    if field == 0.0 or given.energy < 0.0 or (px == 0.0 and py == 0.0 and pz == 0.0):
+        return False
+    store(jet.momentum, (px, py, pz))
+    jet.stop, jet.energy = span.stop, given.energy if given.energy > 0.0 else jet.energy
     return True
 
 
-@kernel
-def _screen(tracks: TrackList, values: Doubles, slot: Indices) -> None:
-    """Flag tracks with wild values or a bad covariance, and the second copy of a track."""
-    factor = np.empty((5, 5), np.float64)
-    for row in range(len(tracks)):
-        track = tracks[row]
-        sound = _positive_definite(values, row, factor) and 0.0 < track.pt < 1e9
-        for column in range(20):
-            sound = sound and abs(values[row, column]) < 1e9
-        earlier = row - 1
-        while sound and earlier >= 0 and slot[earlier] == slot[row] and tracks[earlier].d0 == track.d0:
-            sound = tracks[earlier].use == _BROKEN or not same_helix(tracks[earlier], track)
-            earlier -= 1
-        track.use, track.vertex = 0 if sound else _BROKEN, -1
-        track.cos_phi, track.sin_phi = math.cos(track.phi), math.sin(track.phi)
-        track.miss_xy = track.miss_z = track.significance_xy = track.significance_z = math.nan
+@subroutine
+def _within(track: Track, max_d0: float, max_z0: float, min_pt: float) -> bool:
+    return abs(track.miss_xy) <= max_d0 and abs(track.miss_z) <= max_z0 and track.pt >= min_pt
 
 
-def select(table: Table, events: Events, settings: ChainSettings) -> None:
-    """Flag the tracks that each stage sees, once their impact parameters are known."""
-    records = table.records
-    usable = (records["charge"] != 0) & _enough_hits(events, settings.hits)[table.order]
-    precise = records["dd"] <= settings.vertexing.max_d0_error**2
-    records["use"][usable & precise & _within(records, settings.vertexing)] |= Use.VERTEXING
-    records["use"][usable & _within(records, settings.inputs)] |= Use.INPUTS
-
-
-def _enough_hits(events: Events, rule: HitRule) -> NDArray[np.bool_]:
-    hits = events.tracks.hits
-    if hits is None:
-        return np.ones(len(events.tracks), np.bool_)
-    return np.asarray(((hits >= (rule.vertex, rule.forward, rule.tpc)) | (hits < 0)).any(axis=1))
-
-
-def _within(records: NDArray[Any], cuts: Selection) -> NDArray[np.bool_]:
-    near = (np.abs(records["miss_xy"]) <= cuts.max_d0) & (np.abs(records["miss_z"]) <= cuts.max_z0)
-    return np.asarray(near & (records["pt"] >= cuts.min_pt))
+@subroutine
+def select_tracks(work: Workspace) -> None:
+    """Flag the jet's tracks that each stage sees, once their impact parameters are known."""
+    vertexing, inputs = work.settings.vertexing, work.settings.inputs
+    for index in range(work.jet.start, work.jet.stop):
+        track = work.tracks[index]
+        if not track.has_enough_hits:
+            continue
+        precise = track.dd <= vertexing.max_d0_error * vertexing.max_d0_error
+        if precise and _within(track, vertexing.max_d0, vertexing.max_z0, vertexing.min_pt):
+            track.use |= _VERTEXING
+        if _within(track, inputs.max_d0, inputs.max_z0, inputs.min_pt):
+            track.use |= _INPUTS

@@ -1,272 +1,199 @@
-"""ZVRES, the topological vertex finder (D. Jackson, NIM A388 (1997) 247).
-
-Within a jet, tracks are numbered as in the list `chosen`, and the primary vertex counts as one more track.
-A candidate is a row of `pairs`, its two members, and a row of `spots`, its position and V there.
-"""
-
-from typing import NamedTuple
-
-import numpy as np
+"""ZVRES, the topological vertex finder (D. Jackson, NIM A388 (1997) 247)."""
 
 from flavtag.results import Use
-from flavtag.vertexing.algebra import (
-    NULL,
-    Doubles,
-    Indices,
-    Vector,
-    descending,
-    inverse,
-    minus,
-    norm,
-    plus,
-    put_vector,
-    unit,
-    vector_at,
-)
-from flavtag.vertexing.fitting import (
-    CHI2,
-    PLANE_COLUMNS,
-    VERTEX_COLUMNS,
-    Prior,
-    fit,
-    free,
-    load_vertex,
-    store_vertex,
-    trim,
-)
-from flavtag.vertexing.helix import TrackList, momentum
-from flavtag.vertexing.vertex_function import (
-    HEIGHT,
-    SPARE_PROFILES,
-    TUBE_COLUMNS,
-    Landscape,
-    climb,
-    height,
-    resolved,
-    write_tube,
-)
-from nn_core.jit import kernel, piece
-
-PAIRING_TRACKS = 32
-"""Only this many tracks of a jet, the most displaced, are paired with each other; all are paired with the
-primary vertex, and all shape V. This keeps the cost of a crowded jet from growing as N^3."""
+from flavtag.vertexing.algebra import NULL, inverse, minus, norm, plus, unit
+from flavtag.vertexing.fitting import Prior, fit, fit_pair, free, store_vertex, trim
+from flavtag.vertexing.helix import displacement, momentum
+from flavtag.vertexing.primary import widened_primary
+from flavtag.vertexing.sorting import sort
+from flavtag.vertexing.structs import copy, load, store
+from flavtag.vertexing.vertex_function import climb, evaluate, make_tube, resolved
+from flavtag.vertexing.workspace import PAIRING_TRACKS, Finder, Workspace
+from nn_core.freestanding import subroutine
 
 _VERTEXING = int(Use.VERTEXING)
 _GONE, _UNSEEN = -1, -2
 
 
-class Cuts(NamedTuple):
-    """`settings.Vertexing`, as a kernel takes it."""
-
-    primary_weight: float
-    angle_weight: float
-    pair_chi2: float
-    trim_chi2: float
-    resolver_cut: float
-
-
-@piece
-def _choose(tracks: TrackList, start: int, stop: int) -> Indices:
-    """The jet's tracks that the finder sees, the most significantly displaced first."""
-    chosen, displacement = np.empty(stop - start, np.int64), np.empty(stop - start, np.float64)
-    count = 0
-    for index in range(start, stop):
-        track = tracks[index]
-        if track.use & _VERTEXING:
-            chosen[count] = index
-            displacement[count] = track.significance_xy**2 + track.significance_z**2
+@subroutine
+def _make_tubes(work: Workspace) -> None:
+    """Set up V from the jet's selected tracks, the most significantly displaced first."""
+    finder, cuts, primary, count = work.finder, work.settings.vertexing, widened_primary(work), 0
+    for index in range(work.jet.start, work.jet.stop):
+        if work.tracks[index].use & _VERTEXING:
+            work.ranking[count].key, work.ranking[count].item = -displacement(work.tracks[index]), index
             count += 1
-    order = descending(displacement, count)
-    for rank in range(count):
-        order[rank] = chosen[order[rank]]
-    return order
+    sort(work.ranking, 0, count)
+    total = NULL
+    for row in range(count):
+        tube = finder.tubes[row]
+        tube.track = work.ranking[row].item
+        make_tube(work.tracks[tube.track], primary.position, tube)
+        total = plus(total, 1.0, momentum(work.tracks[tube.track]))
+    store(finder.primary, primary.position)
+    store(finder.primary_inverse_covariance, inverse(primary.covariance))
+    store(finder.axis, unit(total))
+    finder.n_tubes, finder.primary_weight = count, cuts.primary_weight
+    finder.angle_weight, finder.resolver_cut = cuts.angle_weight * work.jet.energy, cuts.resolver_cut
 
 
-@piece
-def _pair_up(
-    tracks: TrackList, chosen: Indices, tubes: Doubles, land: Landscape, max_chi2: float, planes: Doubles
-) -> tuple[Indices, Doubles, Doubles]:
+@subroutine
+def _primary_prior(finder: Finder) -> Prior:
+    return Prior(load(finder.primary), load(finder.primary_inverse_covariance))
+
+
+@subroutine
+def _pair_up(work: Workspace) -> None:
     """The candidates: two tracks that meet where V is not negligible, or a track and the primary."""
-    primary = len(chosen)
-    pairing = primary if primary < PAIRING_TRACKS else PAIRING_TRACKS
-    most = pairing * pairing // 2 + primary
-    pairs, spots = np.empty((most, 2), np.int64), np.empty((most, 4), np.float64)
-    profiles = np.empty((most + SPARE_PROFILES, primary + 2), np.float64)
-    members, count = np.empty(2, np.int64), 0
-    for first in range(primary):
+    finder, max_chi2, seed = work.finder, work.settings.vertexing.pair_chi2, load(work.finder.primary)
+    pairing = finder.n_tubes if finder.n_tubes < PAIRING_TRACKS else PAIRING_TRACKS
+    finder.n_candidates = 0
+    for first in range(finder.n_tubes):
         for partner in range(first, pairing if first < pairing else first + 1):
             alone = partner == first
-            members[0], members[1] = chosen[first], chosen[partner]
-            prior = land.primary if alone else free()
-            vertex = fit(tracks, members, 1 if alone else 2, land.primary.position, prior, planes)
-            if planes[0, CHI2] <= max_chi2 and vertex.chi2 - planes[0, CHI2] <= max_chi2:
-                value = height(tubes, land, vertex.position, profiles, count)
-                if alone or value > 0.001:
-                    pairs[count, 0], pairs[count, 1] = first, primary if alone else partner
-                    put_vector(spots, count, 0, vertex.position)
-                    spots[count, HEIGHT] = value
-                    count += 1
-    return pairs[:count], spots[:count], profiles
+            if alone:
+                work.members[0] = finder.tubes[first].track
+                vertex = fit(work, 1, seed, _primary_prior(finder))
+            else:
+                vertex = fit_pair(work, finder.tubes[first].track, finder.tubes[partner].track, seed)
+            if work.planes[0].chi2 <= max_chi2 and vertex.chi2 - work.planes[0].chi2 <= max_chi2:
+                candidate = finder.candidates[finder.n_candidates]
+                if evaluate(finder, vertex.position, candidate.spot) > 0.001 or alone:
+                    candidate.members[0], candidate.members[1] = first, finder.n_tubes if alone else partner
+                    finder.n_candidates += 1
 
 
-@piece
-def _by_height(spots: Doubles) -> Indices:
-    values = np.empty(len(spots), np.float64)
-    for row in range(len(spots)):
-        values[row] = spots[row, HEIGHT]
-    return descending(values, len(spots))
+@subroutine
+def _rank_by_height(work: Workspace) -> None:
+    finder = work.finder
+    for index in range(finder.n_candidates):
+        work.ranking[index].key, work.ranking[index].item = -finder.candidates[index].spot.height, index
+    sort(work.ranking, 0, finder.n_candidates)
+    for rank in range(finder.n_candidates):
+        finder.by_height[rank] = work.ranking[rank].item
 
 
-@piece
-def _thin(
-    tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, profiles: Doubles, cut: float
-) -> None:
+@subroutine
+def _thin(finder: Finder) -> None:
     """Leave each track only in its high, mutually resolved candidates, and the primary in its highest."""
-    order, kept = _by_height(spots), np.empty(len(pairs), np.int64)
-    for member in range(len(tubes) + 1):
+    kept = finder.queue
+    for member in range(finder.n_tubes + 1):
         count = 0
-        for candidate in order:
-            side = 0 if pairs[candidate, 0] == member else 1
-            if pairs[candidate, side] != member:
+        for rank in range(finder.n_candidates):
+            candidate = finder.candidates[finder.by_height[rank]]
+            side = 0 if candidate.members[0] == member else 1
+            if candidate.members[side] != member:
                 continue
             stays = count == 0 or (
-                member < len(tubes) and spots[candidate, HEIGHT] >= 0.1 * spots[kept[0], HEIGHT]
+                member < finder.n_tubes
+                and candidate.spot.height >= 0.1 * finder.candidates[kept[0]].spot.height
             )
             for higher in range(count):
-                stays = stays and resolved(tubes, land, spots, profiles, candidate, kept[higher], cut)
+                stays = stays and resolved(finder, candidate.spot, finder.candidates[kept[higher]].spot)
             if stays:
-                kept[count] = candidate
+                kept[count] = finder.by_height[rank]
                 count += 1
             else:
-                pairs[candidate, side] = _GONE
+                candidate.members[side] = _GONE
 
 
-@piece
-def _merge(
-    tubes: Doubles, land: Landscape, pairs: Indices, spots: Doubles, profiles: Doubles, cut: float
-) -> tuple[Indices, Indices]:
-    """Move the candidates that still have a member to their maxima, and group those that are unresolved.
-
-    Returns the candidates by falling V, and for each the highest one that a chain of such links reaches.
-    """
-    leader, queue = np.empty(len(pairs), np.int64), np.empty(len(pairs), np.int64)
-    for candidate in range(len(pairs)):
-        leader[candidate] = _GONE
-        if pairs[candidate, 0] != _GONE or pairs[candidate, 1] != _GONE:
-            climb(tubes, land, spots, profiles, candidate)
-            leader[candidate] = _UNSEEN
-    order = _by_height(spots)
-    for head in order:
-        if leader[head] != _UNSEEN:
-            continue
-        leader[head], queue[0] = head, head
-        done, count = 0, 1
-        while done < count:
-            for other in order:
-                if leader[other] == _UNSEEN and not resolved(
-                    tubes, land, spots, profiles, queue[done], other, cut
-                ):
-                    leader[other], queue[count] = head, other
-                    count += 1
-            done += 1
-    return order, leader
+@subroutine
+def _climb_all(finder: Finder) -> None:
+    """Move the candidates that still have a member to their maxima."""
+    for index in range(finder.n_candidates):
+        candidate = finder.candidates[index]
+        candidate.leader = _GONE
+        if candidate.members[0] != _GONE or candidate.members[1] != _GONE:
+            climb(finder, candidate.spot)
+            candidate.leader = _UNSEEN
 
 
-@piece
-def _gather(
-    chosen: Indices, pairs: Indices, leader: Indices, head: int, members: Indices
-) -> tuple[int, bool]:
-    """List the tracks of a group of candidates; return their number, and whether it holds the primary."""
-    for member in range(len(members)):
-        members[member] = 0
-    for candidate in range(len(pairs)):
+@subroutine
+def _merge(finder: Finder, head: int) -> None:
+    """Make a candidate the leader of all those that a chain of unresolved maxima links to it."""
+    finder.candidates[head].leader, finder.queue[0] = head, head
+    done, count = 0, 1
+    while done < count:
+        linked = finder.candidates[finder.queue[done]].spot
+        for rank in range(finder.n_candidates):
+            other = finder.candidates[finder.by_height[rank]]
+            if other.leader == _UNSEEN and not resolved(finder, linked, other.spot):
+                other.leader, finder.queue[count] = head, finder.by_height[rank]
+                count += 1
+        done += 1
+
+
+@subroutine
+def _gather(work: Workspace, head: int) -> tuple[int, bool]:
+    """Make a leader's tracks the members. Returns their number, and whether the primary is among them."""
+    finder, present = work.finder, work.finder.queue
+    for member in range(finder.n_tubes + 1):
+        present[member] = 0
+    for index in range(finder.n_candidates):
+        candidate = finder.candidates[index]
         for side in range(2):
-            if leader[candidate] == head and pairs[candidate, side] != _GONE:
-                members[pairs[candidate, side]] = 1
+            if candidate.leader == head and candidate.members[side] != _GONE:
+                present[candidate.members[side]] = 1
     count = 0
-    for member in range(len(chosen)):
-        if members[member]:
-            members[count] = chosen[member]
+    for member in range(finder.n_tubes):
+        if present[member]:
+            work.members[count] = finder.tubes[member].track
             count += 1
-    return count, members[len(chosen)] == 1
+    return count, present[finder.n_tubes] == 1
 
 
-@piece
-def _unclaimed(tracks: TrackList, members: Indices, count: int) -> int:
-    """Keep the members that no higher vertex has taken."""
-    kept = 0
+@subroutine
+def _fit_group(work: Workspace, head: int) -> None:
+    """Fit a leader's tracks, and give the vertex those that no higher one has taken."""
+    count, is_primary = _gather(work, head)
+    seed = load(work.finder.candidates[head].spot.position)
+    prior = _primary_prior(work.finder) if is_primary else free()
+    vertex, count = trim(work, count, seed, prior, work.settings.vertexing.trim_chi2, 0.0)
+    own = 0
     for row in range(count):
-        if tracks[members[row]].vertex == _GONE:
-            members[kept] = members[row]
-            kept += 1
-    return kept
+        if work.tracks[work.members[row]].vertex == _GONE:
+            work.members[own] = work.members[row]
+            own += 1
+    if not is_primary:
+        if own < 2:
+            return
+        if own < count:
+            vertex = fit(work, own, vertex.position, prior)
+        store_vertex(work.finder.found[work.jet.n_secondaries], vertex, own)
+        work.jet.n_secondaries += 1
+    for row in range(own):
+        work.tracks[work.members[row]].vertex = 0 if is_primary else work.jet.n_secondaries
 
 
-@piece
-def _number(tracks: TrackList, chosen: Indices, primary: Vector, found: Doubles, out: Doubles) -> None:
-    """Copy the secondaries out, the nearest to the primary first, and renumber their tracks to match."""
-    nearness = np.empty(len(found), np.float64)
-    for row in range(len(found)):
-        nearness[row] = -norm(minus(vector_at(found, row, 0), primary))
-    order, number = descending(nearness, len(found)), np.empty(len(found), np.int64)
-    for rank in range(len(found)):
-        number[order[rank]] = rank + 1
-        for column in range(VERTEX_COLUMNS):
-            out[rank, column] = found[order[rank], column]
-    for index in chosen:
-        if tracks[index].vertex > 0:
-            tracks[index].vertex = number[tracks[index].vertex - 1]
+@subroutine
+def _number_by_distance(work: Workspace) -> None:
+    """Give the jet its secondaries, the nearest to the primary first, and renumber their tracks to match."""
+    finder, jet, new_number = work.finder, work.jet, work.finder.queue
+    for index in range(jet.n_secondaries):
+        distance = norm(minus(load(finder.found[index].position), load(finder.primary)))
+        work.ranking[index].key, work.ranking[index].item = distance, index
+    sort(work.ranking, 0, jet.n_secondaries)
+    for rank in range(jet.n_secondaries):
+        new_number[work.ranking[rank].item] = rank + 1
+        copy(jet.secondaries[rank], finder.found[work.ranking[rank].item])
+    for index in range(jet.start, jet.stop):
+        if work.tracks[index].vertex > 0:
+            work.tracks[index].vertex = new_number[work.tracks[index].vertex - 1]
 
 
-@piece
-def _survey(
-    tracks: TrackList, chosen: Indices, primary: Prior, energy: float, cuts: Cuts
-) -> tuple[Doubles, Landscape]:
-    tubes, total = np.empty((len(chosen), TUBE_COLUMNS), np.float64), NULL
-    for row in range(len(chosen)):
-        write_tube(tracks[chosen[row]], primary.position, tubes, row)
-        total = plus(total, 1.0, momentum(tracks[chosen[row]]))
-    return tubes, Landscape(primary, cuts.primary_weight, unit(total), cuts.angle_weight * energy)
-
-
-@kernel
-def find_vertices(
-    tracks: TrackList,
-    spans: Indices,
-    jets: Doubles,
-    primaries: Doubles,
-    cuts: Cuts,
-    out: Doubles,
-    offsets: Indices,
-) -> None:
-    """Write jet j's secondary vertices to ``out[offsets[j]:offsets[j + 1]]``; set its tracks' `vertex`."""
-    for jet in range(len(jets)):
-        chosen = _choose(tracks, spans[jet, 0], spans[jet, 1])
-        start = load_vertex(primaries, jet)
-        primary = Prior(start.position, inverse(start.covariance))
-        tubes, land = _survey(tracks, chosen, primary, jets[jet, 3], cuts)
-        planes = np.empty((len(chosen) + 2, PLANE_COLUMNS), np.float64)
-        pairs, spots, profiles = _pair_up(tracks, chosen, tubes, land, cuts.pair_chi2, planes)
-        _thin(tubes, land, pairs, spots, profiles, cuts.resolver_cut)
-        order, leader = _merge(tubes, land, pairs, spots, profiles, cuts.resolver_cut)
-
-        members = np.empty(len(chosen) + 1, np.int64)
-        found, n_found = np.empty((len(chosen), VERTEX_COLUMNS), np.float64), 0
-        for head in order:
-            if leader[head] != head:
-                continue
-            count, is_primary = _gather(chosen, pairs, leader, head, members)
-            seed, prior = vector_at(spots, head, 0), primary if is_primary else free()
-            vertex, count = trim(tracks, members, count, seed, prior, planes, cuts.trim_chi2, 0.0)
-            own = _unclaimed(tracks, members, count)
-            if not is_primary:
-                if own < 2:
-                    continue
-                if own < count:
-                    vertex = fit(tracks, members, own, vertex.position, prior, planes)
-                store_vertex(found, n_found, vertex, own)
-                n_found += 1
-            for row in range(own):
-                tracks[members[row]].vertex = 0 if is_primary else n_found
-        offsets[jet + 1] = offsets[jet] + n_found
-        _number(tracks, chosen, primary.position, found[:n_found], out[offsets[jet] :])
+@subroutine
+def find_vertices(work: Workspace) -> None:
+    """Find the secondary vertices of the jet in hand, and set its tracks' `vertex`."""
+    finder = work.finder
+    _make_tubes(work)
+    _pair_up(work)
+    _rank_by_height(work)
+    _thin(finder)
+    _climb_all(finder)
+    _rank_by_height(work)
+    for rank in range(finder.n_candidates):
+        head = finder.by_height[rank]
+        if finder.candidates[head].leader == _UNSEEN:
+            _merge(finder, head)
+            _fit_group(work, head)
+    _number_by_distance(work)

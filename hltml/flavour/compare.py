@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import nn_core
-from flavtag.chain import run_chain
+from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import Integers
 from flavtag.results import Tagged
-from flavtag.tagger import NetworkInputs, Tagger, network_inputs
+from flavtag.tagger import Tagger
 from flavtag.validation.comparison import GROUPS
 from flavtag.validation.matching import Match, Probe, match_events
 from flavtag.validation.performance import JetTally, Selection
@@ -62,9 +62,12 @@ class _Examine:
         chunk, rank, trained_on = item
         events = read_events(chunk, self.input, self.tagger.settings.neutrals)
         with naming(chunk.source.path):
-            bench = run_chain(events, self.tagger.settings)
-        inputs = network_inputs(bench, "tracks" in self.tagger.model.inputs)
-        tagged = Tagged(bench.reconstruction, self.tagger.tags(inputs))
+            found, deepest = run_chain(events, self.tagger.settings, max(self.tagger.depth, self.other.depth))
+        inputs, other_inputs = (
+            deepest if "tracks" in tagger.model.inputs else {"jet": found.inputs}
+            for tagger in (self.tagger, self.other)
+        )
+        tagged = Tagged(found, self.tagger.tags(inputs))
         group = np.where(rank < 0, -1, rank % GROUPS)
         selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta, trained_on)
 
@@ -73,9 +76,7 @@ class _Examine:
         reference = crossed = tagged.tags[probed]
         if len(probed):
             reference = nn_core.reference(self.tagger.model, _rows(inputs, probed))["tags"]
-            crossed = self.other.tags(
-                _rows(network_inputs(bench, "tracks" in self.other.model.inputs), probed)
-            )
+            crossed = self.other.tags(_rows(other_inputs, probed))
         probe = Probe(jet_rank[probed], events.jets.momentum[probed], tagged.tags[probed], reference, crossed)
         return JetTally.of(events, tagged, selection), probe
 

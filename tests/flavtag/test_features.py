@@ -5,8 +5,8 @@ import pytest
 
 from flavtag import ChainSettings, Neutrals
 from flavtag.chain import run_chain
-from flavtag.inputs.features import track_inputs
 from flavtag.inputs.variables import JET_QUANTITIES, TRACK_QUANTITIES
+from flavtag.records import Depth
 from nn_core import InputError
 from support.toy_jets import AXIS, Particle, event_of, prompt, spray, two_body, with_tracks
 
@@ -20,7 +20,7 @@ def rng():
 
 def described(events, neutrals=False):
     """The jet's quantities and its tracks' by name, the most displaced track first."""
-    jet, tracks = track_inputs(run_chain(events, ChainSettings(neutrals=neutrals)))
+    jet, tracks = run_chain(events, ChainSettings(neutrals=neutrals), Depth.TRACK_TAGGER_INPUTS)[1].values()
     return (
         {quantity.name: value for quantity, value in zip(JET_QUANTITIES, jet[0], strict=True)},
         {quantity.name: column for quantity, column in zip(TRACK_QUANTITIES, tracks.values.T, strict=True)},

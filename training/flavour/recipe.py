@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag import nets, network
+from flavtag.chain import NetworkInputs
 from flavtag.results import INPUTS
-from flavtag.tagger import NetworkInputs, with_chain
+from flavtag.tagger import with_chain
 from nn_core import InputError, Model, Output, Ragged, ops
 from nn_core.ops.rewrite import rewritten
 from training.examples import Examples

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.chain import run_chain
+from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import LIGHT, B, C, Events
 from flavtag.inputs.resolution import count_negative
-from flavtag.tagger import NetworkInputs, network_inputs
+from flavtag.records import Depth
 from nn_core import InputError
 from samples.io.reader import Chunk
 from samples.io.sources import naming
@@ -45,19 +45,20 @@ def significances(settings: FlavourSettings, chunk: Chunk) -> NDArray[np.float64
 def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
     """The network inputs, class, weight and part of each jet of a chunk that can be trained on."""
     events, books = _labelled_events(settings, chunk), read_bookkeeping(chunk)
+    depth = Depth.TRACK_TAGGER_INPUTS if isinstance(settings, TrackSettings) else Depth.LCFI_INPUTS
     with naming(chunk.source.path):
-        bench = run_chain(events, settings.chain)
+        found, inputs = run_chain(events, settings.chain, depth)
     jets, event = events.jets, events.jets.event
     matches = np.equal.outer(np.asarray(jets.flavour), FLAVOURS)
     part = settings.split.parts(event_numbers(chunk))[event]
     table: Table = {
-        **network_inputs(bench, isinstance(settings, TrackSettings)),
+        **inputs,
         "class": matches.argmax(axis=1).astype(np.int8),
         "weight": books.weight[event],
         "part": part,
     }
     central = np.abs(jets.cos_theta) <= settings.max_cos_theta
-    rows = np.flatnonzero(matches.any(axis=1) & central & bench.table.taggable & (part != Part.TEST))
+    rows = np.flatnonzero(matches.any(axis=1) & central & (found.n_vertices > 0) & (part != Part.TEST))
     return {name: column[rows] for name, column in table.items()}
 
 

@@ -1,0 +1,136 @@
+"""The whole chain as one kernel, which Python and the compiled library both call.
+
+It allocates nothing, calls neither Numba's runtime nor libm, and raises nothing: it returns a `Status`.
+"""
+
+from typing import NamedTuple
+
+from flavtag.inputs.decay import decay_inputs
+from flavtag.inputs.features import list_tracks, track_tagger_inputs
+from flavtag.inputs.impact import impact_inputs, measure_impact
+from flavtag.inputs.variables import Row
+from flavtag.records import (
+    Depth,
+    InputJet,
+    InputNeutral,
+    InputTrack,
+    Settings,
+    Status,
+    StoredVertex,
+    TrackResult,
+    VertexCharge,
+)
+from flavtag.vertexing.primary import fit_primary
+from flavtag.vertexing.selection import load_jet, load_tracks, report_tracks, select_tracks, usable_field
+from flavtag.vertexing.structs import Array, clear, copy
+from flavtag.vertexing.workspace import Workspace
+from flavtag.vertexing.zvres import find_vertices
+from nn_core.freestanding import freestanding_kernel, subroutine
+
+
+class Inputs(NamedTuple):
+    """`flavtag.events.Events` as arrays of structs. Each array of offsets has one more item than `field`."""
+
+    field: Array[float]
+    jet_offsets: Array[int]
+    jets: Array[InputJet]
+    track_offsets: Array[int]
+    tracks: Array[InputTrack]
+    neutral_offsets: Array[int]
+    neutrals: Array[InputNeutral]
+
+
+class Outputs(NamedTuple):
+    """Uninitialised arrays for the results. The last three are needed only for the track tagger."""
+
+    primaries: Array[StoredVertex]
+    """One for each event."""
+    tracks: Array[TrackResult]
+    lcfi_inputs: Array[Row]
+    charges: Array[VertexCharge]
+    secondary_offsets: Array[int]
+    """One more than there are jets, as are `row_offsets`."""
+    secondaries: Array[StoredVertex]
+    """With room for half as many as there are tracks."""
+    jet_rows: Array[Row]
+    row_offsets: Array[int]
+    track_rows: Array[Row]
+    """With room for as many as there are tracks."""
+
+
+@subroutine
+def _divides(offsets: Array[int], size: int) -> bool:
+    """Whether the offsets run from 0 to the size without falling."""
+    for event in range(len(offsets) - 1):
+        if offsets[event] > offsets[event + 1]:
+            return False
+    return offsets[0] == 0 and offsets[len(offsets) - 1] == size
+
+
+@subroutine
+def _has_stray(neutrals: Array[InputNeutral], n_jets: int) -> bool:
+    strays = 0
+    for index in range(len(neutrals)):
+        strays += neutrals[index].jet >= n_jets
+    return strays > 0
+
+
+@subroutine
+def _lcfi_inputs(work: Workspace, taggable: bool, out: Row, charge: VertexCharge) -> None:
+    """Run the jet in hand through the stages of LCFIVertex."""
+    clear(out)
+    clear(charge)
+    measure_impact(work)
+    select_tracks(work)
+    if work.settings.depth == Depth.IMPACT_PARAMETERS:
+        return
+    find_vertices(work)
+    impact_inputs(work, out)
+    if work.jet.n_secondaries:
+        decay_inputs(work, out, charge)
+    out.NumVertices, out.JetEnergy = work.jet.n_secondaries + 1 if taggable else 0, work.jet.energy
+
+
+@freestanding_kernel
+def reconstruct_events(
+    settings: Array[Settings], given: Inputs, out: Outputs, workspace: Array[Workspace]
+) -> int:
+    """Run the chain on each event in turn. `settings` and `workspace` hold one struct each."""
+    work = workspace[0]
+    copy(work.settings, settings[0])
+    if not (
+        _divides(given.jet_offsets, len(given.jets))
+        and _divides(given.track_offsets, len(given.tracks))
+        and _divides(given.neutral_offsets, len(given.neutrals))
+    ):
+        return Status.BAD_OFFSETS.value
+    out.secondary_offsets[0] = out.row_offsets[0] = 0
+    for event in range(len(given.field)):
+        field, first_jet = usable_field(given.field[event]), given.jet_offsets[event]
+        n_jets = given.jet_offsets[event + 1] - first_jet
+        start, stop = given.track_offsets[event], given.track_offsets[event + 1]
+        results = out.tracks[start:stop]
+        neutrals = given.neutrals[given.neutral_offsets[event] : given.neutral_offsets[event + 1]]
+        status = load_tracks(work, given.tracks[start:stop], n_jets, field, results)
+        if status:
+            return status
+        if _has_stray(neutrals, n_jets):
+            return Status.STRAY_NEUTRAL.value
+        fit_primary(work)
+        copy(out.primaries[event], work.primary)
+
+        for number in range(n_jets):
+            jet = first_jet + number
+            taggable = load_jet(work, given.jets[jet], number, field)
+            _lcfi_inputs(work, taggable, out.lcfi_inputs[jet], out.charges[jet])
+            first = out.secondary_offsets[jet]
+            out.secondary_offsets[jet + 1] = first + work.jet.n_secondaries
+            for index in range(work.jet.n_secondaries):
+                copy(out.secondaries[first + index], work.jet.secondaries[index])
+            if work.settings.depth == Depth.TRACK_TAGGER_INPUTS:
+                out.row_offsets[jet + 1] = out.row_offsets[jet] + list_tracks(work)
+                copy(out.jet_rows[jet], out.lcfi_inputs[jet])
+                rows = out.track_rows[out.row_offsets[jet] : out.row_offsets[jet + 1]]
+                track_tagger_inputs(work, neutrals, number, rows, out.jet_rows[jet])
+        report_tracks(work, results)
+    return Status.DONE.value

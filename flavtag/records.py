@@ -1,0 +1,122 @@
+"""The structs that the chain's kernel takes and gives, its limits and its statuses. Lengths are in mm."""
+
+from enum import IntEnum
+from typing import Annotated, Protocol
+
+from flavtag.vertexing.structs import Array, Int32, Six, Three
+
+MAX_EVENT_TRACKS = 10_000
+MAX_EVENT_JETS = 1_000
+MAX_JET_TRACKS = 500
+
+
+class Status(IntEnum):
+    """Why an event was refused."""
+
+    DONE = 0
+    BAD_OFFSETS = 1
+    TOO_MANY_TRACKS = 2
+    TOO_MANY_JETS = 3
+    CROWDED_JET = 4
+    STRAY_TRACK = 5
+    STRAY_NEUTRAL = 6
+
+
+class InputJet(Protocol):
+    """A row of `flavtag.events.Jets`."""
+
+    momentum: Three
+    energy: float
+
+
+class InputTrack(Protocol):
+    """A row of `flavtag.events.Tracks`."""
+
+    helix: Annotated[Array[float], 5]
+    covariance: Annotated[Array[float], 15]
+    jet: Int32
+    charge: Int32
+    lepton: Int32
+    hits: Annotated[Array[Int32], 3]
+
+
+class InputNeutral(Protocol):
+    """A row of `flavtag.events.Neutrals`."""
+
+    momentum: Three
+    jet: Int32
+    hadron: Int32
+
+
+class StoredVertex(Protocol):
+    position: Three
+    covariance: Six
+    """The lower triangle by rows."""
+    chi2: float
+    n_tracks: int
+
+
+class TrackResult(Protocol):
+    """As in `flavtag.results.Reconstruction`."""
+
+    impact: Annotated[Array[float], 2]
+    significance: Annotated[Array[float], 2]
+    use: Int32
+    vertex: Int32
+
+
+class VertexCharge(Protocol):
+    b: Int32
+    c: Int32
+
+
+class TrackCuts(Protocol):
+    max_d0: float
+    max_z0: float
+    min_pt: float
+
+
+class VertexingCuts(TrackCuts, Protocol):
+    max_d0_error: float
+    primary_size: Three
+    primary_weight: float
+    angle_weight: float
+    pair_chi2: float
+    trim_chi2: float
+    resolver_cut: float
+
+
+class HitCuts(Protocol):
+    vertex: int
+    forward: int
+    tpc: int
+
+
+class PrimaryCuts(Protocol):
+    max_distance: float
+    min_probability: float
+
+
+class ResolutionShapes(Protocol):
+    rphi: Annotated[Array[float], 5]
+    z: Annotated[Array[float], 5]
+
+
+class Depth(IntEnum):
+    """The last stage that the kernel runs."""
+
+    IMPACT_PARAMETERS = 0
+    LCFI_INPUTS = 1
+    TRACK_TAGGER_INPUTS = 2
+
+
+class Settings(Protocol):
+    """`flavtag.settings.ChainSettings`, field for field, and a `Depth`."""
+
+    hits: HitCuts
+    primary: PrimaryCuts
+    vertexing: VertexingCuts
+    inputs: TrackCuts
+    resolution: ResolutionShapes
+    neutrals: int
+    depth: int

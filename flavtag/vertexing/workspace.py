@@ -1,0 +1,120 @@
+"""All the memory that the chain works in, as one struct whose size follows from the limits.
+
+The caller provides it, one for each thread, and need not initialise it. An ordinary event touches only the
+start of each array.
+"""
+
+from typing import Annotated, Protocol
+
+from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Settings, StoredVertex
+from flavtag.vertexing.helix import Track
+from flavtag.vertexing.sorting import Ranked
+from flavtag.vertexing.structs import Array, Six, Three, dtype_of
+
+PAIRING_TRACKS = 32
+"""Only this many tracks of a jet, the most displaced, are paired with each other; all are paired with the
+primary vertex, and all shape V. This keeps the cost of a crowded jet from growing as N^3."""
+MAX_CANDIDATES = PAIRING_TRACKS * (PAIRING_TRACKS - 1) // 2 + MAX_JET_TRACKS
+
+
+class Span(Protocol):
+    start: int
+    stop: int
+
+
+class Jet(Protocol):
+    """The jet in hand. Its tracks are ``tracks[start:stop]``."""
+
+    start: int
+    stop: int
+    momentum: Three
+    energy: float
+    n_secondaries: int
+    secondaries: Annotated[Array[StoredVertex], MAX_JET_TRACKS // 2]
+    """The nearest to the primary vertex first."""
+    n_listed: int
+    listed: Annotated[Array[int], MAX_JET_TRACKS]
+    """The tracks that the track tagger sees, the most displaced first."""
+
+
+class Planes(Protocol):
+    """Near a point, a track is where two planes cross. Each is a normal and an offset, over its error."""
+
+    first: Three
+    first_offset: float
+    second: Three
+    second_offset: float
+    chi2: float
+
+
+class Tube(Protocol):
+    """A track as ZVRES sees it: a Gaussian tube of constant width."""
+
+    track: int
+    cos_phi: float
+    sin_phi: float
+    d0: float
+    omega: float
+    z0: float
+    tan_lambda: float
+    whitening: Three
+
+
+class Spot(Protocol):
+    """A point, the vertex function V there, and what V is made of."""
+
+    position: Three
+    height: float
+    primary: float
+    angular_factor: float
+    tubes: Annotated[Array[float], MAX_JET_TRACKS]
+
+
+class Candidate(Protocol):
+    """A vertex of two tubes. The primary vertex counts as one more, after the last."""
+
+    members: Annotated[Array[int], 2]
+    leader: int
+    spot: Spot
+
+
+class Finder(Protocol):
+    """The state of ZVRES in one jet."""
+
+    primary: Three
+    primary_inverse_covariance: Six
+    primary_weight: float
+    axis: Three
+    angle_weight: float
+    resolver_cut: float
+    n_tubes: int
+    n_candidates: int
+    tubes: Annotated[Array[Tube], MAX_JET_TRACKS]
+    by_height: Annotated[Array[int], MAX_CANDIDATES]
+    queue: Annotated[Array[int], MAX_CANDIDATES]
+    found: Annotated[Array[StoredVertex], MAX_JET_TRACKS // 2]
+    trials: Annotated[Array[Spot], 10]
+    candidates: Annotated[Array[Candidate], MAX_CANDIDATES]
+
+
+class Workspace(Protocol):
+    settings: Settings
+    primary: StoredVertex
+    factor: Annotated[Array[float], 25]
+    n_tracks: int
+    spans: Annotated[Array[Span], MAX_EVENT_JETS + 1]
+    """Of `tracks`: first those in no jet, then each jet's."""
+    tracks: Annotated[Array[Track], MAX_EVENT_TRACKS]
+    """The event's sound, charged tracks."""
+    ranking: Annotated[Array[Ranked], MAX_EVENT_TRACKS]
+    members: Annotated[Array[int], MAX_EVENT_TRACKS]
+    """The tracks of the vertex that is being fitted."""
+    planes: Annotated[Array[Planes], MAX_EVENT_TRACKS]
+    """One for each member."""
+    sharp_planes: Annotated[Array[Planes], MAX_EVENT_TRACKS]
+    """The same before annealing blurs them."""
+    jet: Jet
+    finder: Finder
+
+
+WORKSPACE = dtype_of(Workspace)

@@ -1,0 +1,60 @@
+"""Compiling a large kernel that needs no runtime, as C's freestanding programs need none.
+
+Numba optimises every function together with all that it calls, and makes machine code for it. In a kernel
+that is ten calls deep, the innermost code goes through LLVM ten times. A `subroutine` is only translated;
+LLVM then sees it once, as a part of the kernel.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+from nn_core.jit import kernel
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _Translator(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., object]) -> Any:
+        library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library, self.state.flags.no_compile = library, True
+        # Callers find a function by its entry point, for which any built-in method of its own will do.
+        result = super().compile_extra(function)._replace(entry_point=library.__sizeof__)
+        result.target_context.insert_user_function(result.entry_point, result.fndesc, [library])
+        return result
+
+
+def freestanding_kernel(function: F) -> F:
+    """A `kernel` without Numba's runtime: to allocate in it is a compile error."""
+    compiled = kernel(function)
+    cast(Any, compiled).targetoptions["_nrt"] = False
+    return compiled
+
+
+def subroutine(function: F, **options: bool) -> F:
+    """Compile a function that only kernels call, and that allocates nothing."""
+    compiled = numba.njit(
+        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False,
+        pipeline_class=_Translator, **options,
+    )(function)  # fmt: skip
+    # Numba would otherwise compile a copy for each constant that is passed.
+    resolve = compiled.get_call_template
+    compiled.get_call_template = lambda given, named: resolve(tuple(map(types.unliteral, given)), named)
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """A `subroutine` that is compiled into each of its callers."""
+    return subroutine(function, forceinline=True)
