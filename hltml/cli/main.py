@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -67,15 +67,31 @@ def _application(group: str | None) -> typer.Typer:
     return app
 
 
-def _spread(command: object, arguments: Sequence[str]) -> list[str]:
+def _leaf(command: Any, arguments: Sequence[str]) -> tuple[Any, list[str]]:
+    """The command that the first words name, and the words that are left for it."""
+    words = list(arguments)
+    while words and words[0] in getattr(command, "commands", ()):
+        command = command.commands[words.pop(0)]
+    return command, words
+
+
+def _repeated(command: Any, arguments: Sequence[str]) -> str | None:
+    """An option that takes one value and is given more often. The parser would silently keep the last."""
+    leaf, words = _leaf(command, arguments)
+    *_, order = leaf.make_parser(typer.Context(leaf, resilient_parsing=True)).parse_args(words)
+    again = (
+        option for option in order if order.count(option) > 1 and not (option.multiple or option.is_flag)
+    )
+    return next((option.opts[0] for option in again), None)
+
+
+def _spread(command: Any, arguments: Sequence[str]) -> list[str]:
     """Rewrite ``--signal a b`` as ``--signal a --signal b``, which is what a shell glob needs.
 
     Only in commands without positional arguments, where a bare word can mean nothing else. Elsewhere
     the word belongs to the option only if that is ``--set`` and the word is another ``key=value``.
     """
-    for word in arguments:
-        command = getattr(command, "commands", {}).get(word, command)
-    parameters = getattr(command, "params", [])
+    parameters = _leaf(command, arguments)[0].params
     repeatable = {flag for parameter in parameters if parameter.multiple for flag in parameter.opts}
     positional = any(parameter.param_type_name == "argument" for parameter in parameters)
 
@@ -129,9 +145,13 @@ def _message(error: Exception) -> str | None:
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status."""
     command = typer.main.get_command(_application(arguments[0] if arguments else None))
+    arguments = _spread(command, arguments)
+    if option := _repeated(command, arguments):
+        typer.echo(f"hltml: error: {option} is given more than once, but takes one value.", err=True)
+        return 2
     try:
         with _logging_to_stderr(), naming_missing_extras():
-            command(args=_spread(command, arguments), prog_name="hltml")
+            command(args=arguments, prog_name="hltml")
     except SystemExit as stop:
         return int(stop.code or 0)
     except Exception as error:

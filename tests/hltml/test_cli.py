@@ -36,6 +36,20 @@ def test_an_option_takes_all_the_files_that_a_shell_glob_gives(typed, meant):
     assert _spread(typer.main.get_command(_application("tau")), ["tau", *typed.split()])[1:] == meant.split()
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "tau evaluate --signal s --background b --model one --model two -o out",
+        "flav score a.root --model=demo -o one.root --output two.root",
+        "cert train a.csv -o m.onnx -j2 --jobs 3",
+        "demo -o one -o two",
+    ],
+)
+def test_an_option_that_takes_one_value_is_refused_twice(cli, typed):
+    outcome = cli(*typed.split())
+    assert (outcome.code, "is given more than once" in outcome.err) == (2, True)
+
+
 def test_files_after_a_setting_stay_files():
     command = typer.main.get_command(_application("flav"))
     typed = ["flav", "score", "--set", "a=1", "b=2", "run=5.root", "c.root"]
