@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 import nn_core
 from flavtag.chain import NetworkInputs, run_chain
@@ -50,13 +50,14 @@ def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) 
 
 class _SideFile(Strict):
     flavtag: dict[str, JsonValue]
-    training: dict[str, JsonValue]
+    training: dict[str, JsonValue] = Field(default_factory=dict)
+    seen: dict[str, JsonValue] | None = None
 
 
 def side_file(model: Model) -> str:
     """The text of `SIDE_FILE`: the chain's settings, and which events the nets were trained on."""
-    kept = _SideFile(flavtag=model.metadata[TaggerCard.KEY], training=model.metadata.get("training", {}))
-    return kept.model_dump_json(indent=2) + "\n"
+    kept = _SideFile(**{key: model.metadata[key] for key in _SideFile.model_fields if key in model.metadata})
+    return kept.model_dump_json(indent=2, exclude_unset=True) + "\n"
 
 
 def _from_folder(folder: Path) -> Model:
@@ -65,7 +66,9 @@ def _from_folder(folder: Path) -> Model:
     if not (path := folder / SIDE_FILE).exists():
         return model
     try:
-        stored = _SideFile.model_validate_json(path.read_text(encoding="utf-8-sig")).model_dump()
+        stored = _SideFile.model_validate_json(path.read_text(encoding="utf-8-sig")).model_dump(
+            exclude_unset=True
+        )
     except (OSError, ValueError):
         raise LoadError(f"{path} is not as `hltml model convert` writes it; write the folder again") from None
     return Model(model.outputs, {**model.metadata, **stored}, tuple(model.inputs.values()))

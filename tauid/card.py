@@ -8,6 +8,11 @@ from tauid.layout import ProngClass
 Choice = Literal["network", "bdt"]
 
 
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """What training saw now has a section of its own."""
+    return {key: value for key, value in fields.items() if key not in ("trained_on", "split")}
+
+
 class Card(Metadata):
     """The facts that the graph alone does not give away.
 
@@ -17,18 +22,16 @@ class Card(Metadata):
     networks : the classes that have a network
     bdt_variables : all that is read when the BDT decides
     efficiencies : by class, the targets of the four working points
-    trained_on : a fingerprint of each file that training read
-    split, selection : those settings of the training, which say what it left to evaluate on
+    selection : that of the training, which evaluation starts from
     """
 
     KEY, KIND, MADE_BY = "tau", "a tau identifier", "hltml tau train"
+    MIGRATIONS = (_from_version_1,)
 
     architecture: str
     networks: list[ProngClass]
     bdt_variables: list[str]
     efficiencies: dict[ProngClass, list[float]]
-    trained_on: list[str]
-    split: dict[str, Any]
     selection: dict[str, Any]
 
     @property

@@ -160,8 +160,6 @@ class Assembly:
             networks=list(networks),
             bdt_variables=[],
             efficiencies={p: list(points.of(p)) for p in CLASSES} if cuts else {},
-            trained_on=[],
-            split={},
             selection={},
         )
         return Model(outputs, card.metadata() | {"source": {"format": "lwtnn"}}, tuple(self.inputs.values()))

@@ -1,29 +1,54 @@
 """What a model's training has seen, so that the model is judged only on what it never saw."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import field_validator
 
 from nn_core import Model
+from nn_core.metadata import Metadata
 from samples.io.reader import Chunk, Source
+from training.sketch import Keys, Sketch
 from training.splits import Part, Split
 
 
-@dataclass(frozen=True)
-class Seen:
-    """The fingerprints of the training files and how their events were split; for certification, the runs."""
+class Seen(Metadata):
+    """The objects that training used, and how it split the events.
 
-    files: tuple[str, ...]
-    runs: tuple[int, ...]
+    Attributes
+    ----------
+    objects : a `Sketch`, encoded
+    files : the fingerprints of the training files, in models that have no sketch
+    runs : of a certification model; their numbers identify lumisections in any copy
+    """
+
+    KEY, KIND, MADE_BY = "seen", "a record of training", "hltml train"
+
     split: Split
+    objects: str = ""
+    files: tuple[str, ...] = ()
+    runs: tuple[int, ...] = ()
+
+    @field_validator("objects")
+    @classmethod
+    def _decodes(cls, objects: str) -> str:
+        return Sketch.decode(objects).encode()
+
+    @classmethod
+    def record(cls, keys: Iterable[Keys], split: Split) -> "Seen":
+        """From the keys, chunk by chunk, of the objects that were trained or validated on."""
+        return cls(split=split, objects=Sketch.of(keys).encode())
 
     @classmethod
     def by(cls, model: Model) -> "Seen":
-        """A model from elsewhere has seen nothing."""
+        """Without this section, each system's own has the facts. A model from elsewhere has seen nothing."""
+        if cls.describes(model):
+            return cls.of(model)
         tau, flavour, cert = (model.metadata.get(key, {}) for key in ("tau", "training", "certification"))
         files, split = tau.get("trained_on", flavour.get("files", ())), (tau or flavour).get("split", {})
-        return cls(tuple(files), tuple(cert.get("runs", ())), Split(**split))
+        return cls(split=split, files=files, runs=cert.get("runs", ()))
 
 
 @dataclass(frozen=True)

@@ -43,14 +43,14 @@ class Split(Strict):
         event : integer array, shape (n,)
             The number of the event (or run, or any other group) that each object belongs to.
         """
-        salt = _scramble(np.array([self.seed], np.uint64))
-        bits = _scramble(np.asarray(event).astype(np.int64).view(np.uint64) ^ salt)
+        salt = scramble(np.array([self.seed], np.uint64))
+        bits = scramble(np.asarray(event).astype(np.int64).view(np.uint64) ^ salt)
         uniform = (bits >> np.uint64(11)) * 2.0**-53
         edges = [1 - self.validation - self.test, 1 - self.test]
         return np.searchsorted(edges, uniform, side="right").astype(np.int8)
 
 
-def _scramble(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def scramble(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64. Event numbers are often all even or in steps of 1000, so a plain modulus will not do."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,17 +16,16 @@ from flavtag.validation.matching import Match, Probe, match_events
 from flavtag.validation.performance import JetTally, Selection
 from flavtag.validation.verdict import Comparison, Side, Tolerances
 from hltml.flavour.compare_report import describe_identical_inputs, describe_stages, describe_verdict
-from hltml.flavour.evaluate import EvaluateSettings, sample_name
+from hltml.flavour.evaluate import EvaluateSettings, overlap_with, sample_name
 from hltml.flavour.models import load_tagger, model_files
 from hltml.jobs import Execution, Job
-from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.settings import load_settings
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
-from training.flavour.identity import event_numbers, fingerprint
+from training.flavour.identity import event_numbers
 
 # The jets of this many events are kept one by one, and go through the slow reference.
 _PROBED_EVENTS = 2000
@@ -91,7 +89,7 @@ def _numbers(chunk: Chunk) -> NDArray[np.int64] | None:
 
 def _trained_on(job: Job, sample: Sample, reading: InputSettings) -> NDArray[np.bool_]:
     """Which events of a sample its model was trained on."""
-    overlap = find_overlap(job, sample.chunks, sample.tagger.model, partial(fingerprint, reading))
+    overlap = overlap_with(job, sample.chunks, sample.tagger, reading)
     numbers = job.map(event_numbers, sample.chunks, "finding held-out events")
     return np.concatenate(list(map(overlap.trained, sample.chunks, numbers)))
 

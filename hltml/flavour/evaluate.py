@@ -22,8 +22,8 @@ from nn_core.errors import InputError
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, read_bookkeeping, read_events
-from training.flavour.identity import event_numbers, fingerprint
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
+from training.flavour.identity import event_numbers, fingerprint, read_keys
 from training.seen import Overlap
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,11 @@ class _Count:
         weight = read_bookkeeping(chunk).weight
         group = np.where(self.overlap.trained(chunk, event_numbers(chunk)), -1, 0)
         return JetTally.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
+
+
+def overlap_with(job: Job, chunks: Sequence[Chunk], tagger: Tagger, reading: InputSettings) -> Overlap:
+    """The files that hold jets which the tagger was trained on."""
+    return find_overlap(job, chunks, tagger.model, partial(read_keys, reading), partial(fingerprint, reading))
 
 
 def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> JetTally:
@@ -98,7 +103,7 @@ def evaluate(
     report = Report(output, "Flavour tagging", inputs)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
-        overlap = find_overlap(job, chunks, tagger.model, partial(fingerprint, settings.input))
+        overlap = overlap_with(job, chunks, tagger, settings.input)
         for note in overlap.notes:
             log.warning(note)
         tally = _count_all(job, chunks, _Count(tagger, settings, overlap))

@@ -19,10 +19,11 @@ from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, first_events
 from training.cache import Cache
-from training.flavour.identity import fingerprint
 from training.flavour.recipe import Recipe
 from training.flavour.sample import JetSample, labelled_jets, significances
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
+from training.seen import Seen
+from training.sketch import lowest
 from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,14 @@ def train(
         protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])
         settings = _with_neutrals(_with_resolution(settings, job, chunks), chunks)
         with Cache(target.parent) as cache:
+            keys = []
             for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
+                keys.append(lowest(np.asarray(table.pop("key"))))
                 cache.append(table)
             recipe = Recipe(JetSample.of(cache.mapped()), settings, trainer)
-            firsts = [chunk for chunk in chunks if chunk.start == 0]
-            names = job.map(partial(fingerprint, settings.input), firsts, "naming the files")
-            return Tagger(trainer.save(recipe.train(list(names)), recipe.check), settings.chain)
+            return Tagger(
+                trainer.save(recipe.train(Seen.record(keys, settings.split)), recipe.check), settings.chain
+            )
 
 
 def _with_resolution(settings: FlavourSettings, job: Job, chunks: Sequence[Chunk]) -> FlavourSettings:

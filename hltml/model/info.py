@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from textwrap import shorten
 
 import numpy as np
 
@@ -95,4 +96,4 @@ def _flattened(value: object, key: str) -> Iterator[tuple[str, object]]:
             ),
         )
     else:
-        yield key, listed(value) if isinstance(value, list) else value
+        yield key, listed(value) if isinstance(value, list) else shorten(str(value), 200, placeholder="...")

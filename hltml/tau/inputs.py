@@ -1,6 +1,7 @@
 """What the tau commands all start with: the model, and the chunks of signal and background files."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from hltml.jobs import Job
 from hltml.overlap import find_overlap
@@ -12,6 +13,7 @@ from samples.tau.labelled import Sample, fingerprint
 from samples.tau.ntuple import TREES
 from tauid.identifier import Choice, Identifier
 from training.seen import Overlap
+from training.tau.identity import read_keys
 
 DEMO_MODEL = "tau_model.onnx"
 
@@ -31,7 +33,8 @@ def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches
 
 def overlap_with(job: Job, samples: Iterable[Sample], identifier: Identifier) -> Overlap:
     """The files that the identifier was trained on."""
-    return find_overlap(job, [sample.chunk for sample in samples], identifier.model, fingerprint)
+    keys = partial(read_keys, identifier.card.bdt_variables)
+    return find_overlap(job, [sample.chunk for sample in samples], identifier.model, keys, fingerprint)
 
 
 def paths(samples: Iterable[Sample]) -> list[str]:

@@ -212,7 +212,7 @@ def test_a_missing_field_is_an_error_and_no_fallback(branches):
 
 
 @pytest.mark.parametrize(
-    ("metadata", "message"), [({}, "not a tau identifier"), ({"tau": {"format_version": 2}}, "upgrade")]
+    ("metadata", "message"), [({}, "not a tau identifier"), ({"tau": {"format_version": 99}}, "upgrade")]
 )
 def test_other_models_are_refused(metadata, message):
     with pytest.raises(LoadError, match=message):

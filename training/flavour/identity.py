@@ -1,12 +1,14 @@
-"""What identifies a jet file and its events, whatever the file is called."""
+"""What identifies jets, their events and their files, in whatever copy."""
 
 import hashlib
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flavtag.events import Events
 from samples.io.reader import Chunk
-from samples.jets.reader import InputSettings, peek, read_bookkeeping
+from samples.jets.reader import InputSettings, peek, read_bookkeeping, read_events
+from training.sketch import Keys, object_keys
 
 _FINGERPRINTED_EVENTS = 10
 
@@ -24,3 +26,12 @@ def event_numbers(chunk: Chunk) -> NDArray[np.int64]:
     if number is None or first is None or len(set(first)) < 2:
         return np.arange(chunk.start, chunk.stop)
     return number
+
+
+def jet_keys(events: Events, chunk: Chunk) -> Keys:
+    """From the four-momenta, which a skim of the tracks leaves as they are."""
+    return object_keys([events.jets.momentum], event_numbers(chunk)[events.jets.event])
+
+
+def read_keys(settings: InputSettings, chunk: Chunk) -> Keys:
+    return jet_keys(read_events(chunk, settings), chunk)

@@ -21,6 +21,7 @@ from training.losses import Loss
 from training.network import check_against_torch
 from training.provenance import provenance
 from training.ranges import with_ranges
+from training.seen import Seen
 from training.splits import Part
 from training.trainer import Trainer
 
@@ -39,8 +40,8 @@ class Recipe:
     trainer: Trainer
     _losses: dict[str, float] = field(default_factory=dict)
 
-    def train(self, files: list[str]) -> Model:
-        """The model, with its chain's settings, input ranges, provenance and the `files`' fingerprints."""
+    def train(self, seen: Seen) -> Model:
+        """The model, with its chain's settings, input ranges, provenance and what it has `seen`."""
         counts = {name: int((self.sample.classes == k).sum()) for k, name in enumerate(network.CLASSES)}
         if not all(counts.values()):
             found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
@@ -60,9 +61,8 @@ class Recipe:
             "training": {
                 "jets": counts,
                 "validation_loss": self._losses,
-                "files": files,
-                "split": self.settings.split.model_dump(),
             },
+            **seen.metadata(),
         }
         return with_chain(self._with_ranges(model), self.settings.chain, metadata)
 

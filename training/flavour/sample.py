@@ -17,7 +17,7 @@ from samples.io.sources import naming
 from samples.jets.reader import read_bookkeeping, read_events
 from training.cache import Table
 from training.examples import Examples
-from training.flavour.identity import event_numbers
+from training.flavour.identity import event_numbers, jet_keys
 from training.flavour.settings import FlavourSettings, TrackSettings
 from training.splits import Part
 
@@ -43,7 +43,7 @@ def significances(settings: FlavourSettings, chunk: Chunk) -> NDArray[np.float64
 
 
 def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
-    """The network inputs, class, weight and part of each jet of a chunk that can be trained on."""
+    """The network inputs, class, weight, part and key of each jet of a chunk that can be trained on."""
     events, books = _labelled_events(settings, chunk), read_bookkeeping(chunk)
     depth = Depth.TRACK_TAGGER_INPUTS if isinstance(settings, TrackSettings) else Depth.LCFI_INPUTS
     with naming(chunk.source.path):
@@ -56,6 +56,7 @@ def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
         "class": matches.argmax(axis=1).astype(np.int8),
         "weight": books.weight[event],
         "part": part,
+        "key": jet_keys(events, chunk),
     }
     central = np.abs(jets.cos_theta) <= settings.max_cos_theta
     rows = np.flatnonzero(matches.any(axis=1) & central & (found.n_vertices > 0) & (part != Part.TEST))

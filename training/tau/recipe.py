@@ -64,8 +64,6 @@ class Recipe:
             networks=list(self.networks),
             bdt_variables=list(settings.variables.for_bdt()),
             efficiencies=self._efficiencies,
-            trained_on=self.sample.files,
-            split=settings.split.model_dump(),
             selection=settings.selection.model_dump(),
         )
         return Model(
@@ -73,6 +71,7 @@ class Recipe:
                 self._scalar, self.networks, self.bdts, self._levels, settings.working_points
             ),
             card.metadata()
+            | self.sample.seen.metadata()
             | {"training": self.summary, "provenance": provenance(settings, settings.training.seed)},
             tuple(self.sample.inputs.values()),
         )

@@ -12,24 +12,27 @@ from numpy.typing import NDArray
 
 from nn_core import Model, Ragged, ops
 from nn_core.stats import reweighting
-from samples.tau.labelled import Sample, fingerprint, read_labelled
+from samples.tau.labelled import Sample, read_labelled
 from tauid import graph
 from tauid.features import Features, model_inputs
 from tauid.layout import CLASSES, INPUT_NAMES, PT, SCALARS, ProngClass
 from training.cache import Cache, Table
 from training.examples import Examples
 from training.ranges import extremes, with_ranges
+from training.seen import Seen
+from training.sketch import Keys, lowest
 from training.splits import Part
+from training.tau.identity import candidate_keys
 from training.tau.settings import TauSettings
 
 
 @dataclass(frozen=True)
 class Piece:
-    """What one chunk adds: a table for each class, the range of each input, and its file's fingerprint."""
+    """What one chunk adds: a table for each class, the range of each input, and its candidates' keys."""
 
     tables: dict[ProngClass, Table]
     ranges: dict[str, NDArray[np.float32]]
-    file: str
+    keys: Keys
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,9 @@ class Preparation:
             rows = np.flatnonzero(kept & (candidates.prong_class == index))
             tables[prongs] = {name: column[rows] for name, column in whole.items()}
         ranges = {name: extremes(results[name][kept]) for name in self._front.inputs}
-        return Piece(tables, ranges, fingerprint(sample.chunk))
+        return Piece(
+            tables, ranges, lowest(candidate_keys(labelled, self.settings.variables.for_bdt())[kept])
+        )
 
 
 @dataclass(frozen=True)
@@ -134,11 +139,11 @@ class ClassSample:
 
 @dataclass(frozen=True)
 class TauSample:
-    """All that was read. `inputs` hold the ranges that were seen, and `files` are fingerprints."""
+    """All that was read. `inputs` hold the ranges that were seen."""
 
     inputs: dict[str, ops.Input]
     caches: dict[ProngClass, Cache]
-    files: list[str]
+    seen: Seen
     settings: TauSettings
 
     def of(self, prongs: ProngClass) -> ClassSample:
@@ -151,14 +156,14 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
     """Store the pieces in `folder` for as long as the block lasts."""
     with ExitStack() as stack:
         caches = {prongs: stack.enter_context(Cache(folder)) for prongs in CLASSES}
-        files, ranges = {}, []
+        keys, ranges = [], []
         for piece in pieces:
             for prongs, table in piece.tables.items():
                 caches[prongs].append(table)
-            files[piece.file] = True
+            keys.append(piece.keys)
             ranges.append(piece.ranges)
         inputs = {
             group: with_ranges(node, np.concatenate([each[node.name] for each in ranges]))
             for group, node in preparation.inputs.items()
         }
-        yield TauSample(inputs, caches, list(files), preparation.settings)
+        yield TauSample(inputs, caches, Seen.record(keys, preparation.settings.split), preparation.settings)

@@ -67,6 +67,12 @@ def test_a_training_file_is_evaluated_on_its_held_out_events_only(tmp_path):
     assert json.loads((tmp_path / "report" / "metrics.json").read_text(encoding="utf-8"))
 
 
+def test_a_skim_of_a_training_file_is_recognised_too(trained, tmp_path):
+    skim = write(tmp_path / "skim.root", branches(slice(None, 100, -1)))
+    tally = hltml.flav_evaluate(skim, trained, tmp_path / "report")
+    assert tally.jets.sum() == pytest.approx(0.2 * 2 * 599, rel=0.25)
+
+
 def test_a_comparison_leaves_the_training_events_out_of_both_sides_purities(trained, tmp_path):
     found = hltml.flav_compare(SGV, MARLIN, trained, tmp_path / "report")
     held_out = found.shared.count - found.trained_on

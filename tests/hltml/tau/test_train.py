@@ -60,6 +60,28 @@ def separation(identifier, samples):
     return np.mean(taus[:, None] > jets)
 
 
+def evaluated(identifier, signal, background):
+    with Job() as job:
+        return study(
+            job, labelled_chunks(job, signal, background, BranchMap()), identifier, EvaluationSettings()
+        )
+
+
+def test_a_skimmed_and_reordered_copy_is_evaluated_on_its_held_out_events_only(trained, samples, tmp_path):
+    identifier, skims = Identifier.load(trained), [each[each.pt > 30e3][::-1] for each in samples]
+    copy = evaluated(identifier, *files(tmp_path, *skims))
+    assert "trained on 2 of these files" in copy.notes[0]
+    only_held_out = evaluated(identifier, *files(tmp_path, *map(held_out, skims)))
+    assert "trained on" not in " ".join(only_held_out.notes)
+    assert repr(copy.classes) == repr(only_held_out.classes)
+
+
+def test_a_copy_that_lost_its_event_numbers_is_refused(trained, samples, tmp_path):
+    bare = [ak.without_field(each[:500], "mcEventNumber") for each in samples]
+    with pytest.raises(InputError, match=r"taus\.root holds objects that the model was trained on"):
+        evaluated(Identifier.load(trained), *files(tmp_path, *bare))
+
+
 def test_the_model_is_one_file_that_tells_taus_from_jets(trained, samples):
     assert [path.name for path in trained.parent.iterdir()] == ["model.onnx"]
     assert separation(Identifier.load(trained), samples) > 0.85
