@@ -15,6 +15,7 @@ from nn_core.kernels import (
     elementwise,
     forest,
     product,
+    pulls,
     recurrent,
     rowwise,
     sequence,
@@ -31,7 +32,7 @@ KERNELS: tuple[Any, ...] = (
     elementwise.copy_columns, elementwise.pick_columns, elementwise.fill_rows, rowwise.sum_runs,
     rowwise.softmax, rowwise.layer_norm, rowwise.finite_rows, sequence.pool, sequence.repeat,
     sequence.finite_steps, recurrent.recurrent, attention.attention, table.table, table.interpolate,
-    forest.forest, rowwise.unit_area, rowwise.squared_distance,
+    forest.forest, rowwise.unit_area, rowwise.squared_distance, pulls.window_pulls,
 )  # fmt: skip
 WORDS = 3
 LAYOUT_HEAD = 2 + 2 * BLOCK  # The words of a layout before its two arrays of capacity + 1.

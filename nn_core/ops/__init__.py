@@ -9,6 +9,7 @@ from nn_core.ops.forest import Forest, Tree
 from nn_core.ops.histogram import SquaredDistance, UnitArea
 from nn_core.ops.inputs import Input, Variable
 from nn_core.ops.node import Node, ordered
+from nn_core.ops.pulls import WindowPulls
 from nn_core.ops.recurrent import Recurrent
 from nn_core.ops.route import Route
 from nn_core.ops.rowwise import LayerNorm, Softmax, Sum
@@ -20,5 +21,5 @@ __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attention",
     "Column", "Concat", "Constant", "Dense", "Finite", "Forest", "Input", "Interpolate", "LayerNorm", "Node",
     "Pool", "Recurrent", "Repeat", "Route", "Select", "Softmax", "SquaredDistance", "Sum", "Table",
-    "Transform", "Tree", "UnitArea", "Variable", "ordered",
+    "Transform", "Tree", "UnitArea", "Variable", "WindowPulls", "ordered",
 ]  # fmt: skip
