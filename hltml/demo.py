@@ -12,9 +12,11 @@ SYSTEMS = {"tau": "Identifying taus", "flav": "Tagging jets", "cert": "Certifyin
 log = logging.getLogger(__name__)
 
 
-def demo(output: FileSpec = "demo") -> Path:
+def demo(output: FileSpec = "demo", *, overwrite: bool = False) -> Path:
     """Leave each system's scores, model and report in a subfolder, and return the page that joins them."""
-    with Report(output, "hltml demo") as report:
+    with Report(
+        output, "hltml demo", files=[f"{system}/*" for system in SYSTEMS], overwrite=overwrite
+    ) as report:
         report.text(
             "Each system below scored a bundled sample with a bundled model. Samples and models all come"
             " from hltml's own simulation, so these figures say nothing about a real detector. The scores,"

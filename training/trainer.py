@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import nn_core
-from nn_core import InputError, Model, ops
-from nn_core.atomic import atomic_write
+from nn_core import Model, ops
+from nn_core.metadata import Metadata
+from samples.io.outputs import model_of, output_file, protect
 from training.examples import Examples
 from training.settings import Progress, TrainingSettings
 
@@ -28,18 +29,20 @@ class Trainer:
     """One training. Make it before any file is read, so that a bad output or device costs no time.
 
     Checkpoints lie beside `output`, the model file, until it is saved. Without one, none are kept.
+    Unless `overwrite` is set, it replaces only an earlier model whose metadata is of this `kind`.
     """
 
     settings: TrainingSettings
     output: Path | None = None
     meter: Meter = lambda label, epochs: nullcontext()
+    kind: type[Metadata] | None = None
+    overwrite: bool = False
     _checkpoints: list[Path] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.output and self.output.is_dir():
-            raise InputError(
-                f"{self.output} is a folder; the output is one file, such as {self.output / 'model.onnx'}."
-            )
+        self._is_earlier = model_of([self.kind.KEY] if self.kind else [])
+        if self.output:
+            protect(self.output, self._is_earlier, self.overwrite)
         if self.settings.device != "cpu":
             from training.device import prepared
 
@@ -71,7 +74,7 @@ class Trainer:
         `check` gives the worst difference between the model read back and what was trained, or raises.
         """
         assert self.output
-        with atomic_write(self.output) as temporary:
+        with output_file(self.output, self._is_earlier, self.overwrite) as temporary:
             nn_core.save(model, temporary)
             saved = nn_core.load(temporary)
             worst = check(saved)

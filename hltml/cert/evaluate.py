@@ -15,8 +15,7 @@ from datacert.verdicts import Verdicts
 from hltml.cert import sections, validation
 from hltml.cert.outcome import Outcome
 from hltml.cert.reading import Inputs
-from hltml.cert.review import protect_decisions
-from hltml.cert.run import DEMO_MODEL, write_verdicts
+from hltml.cert.run import DEMO_MODEL, VERDICT_FILES, write_verdicts
 from hltml.cert.settings import EvaluateSettings
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job
@@ -45,6 +44,7 @@ def evaluate(
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a report with the ROC curves, the losses and the classifier table, and return its metrics.
 
@@ -63,8 +63,7 @@ def evaluate(
         None if path is None else Certifier.load(path),
         [*specs, path, golden, bad, dcs, lumi],
     )
-    protect_decisions(Path(output))
-    report = Report(output, "Data certification against labels", sources)
+    report = Report(output, "Data certification against labels", sources, VERDICT_FILES, overwrite)
     with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
         if certifier is None:

@@ -8,8 +8,9 @@ from datacert.lumiset import LumiSet
 from datacert.verdicts import Range
 from nn_core.errors import InputError
 from samples.dqm.lumi_json import read_lumi_json, write_lumi_json
+from samples.io.outputs import is_text, protect
 from samples.io.sources import FileSpec, protect_inputs
-from samples.io.tables import CsvRows, CsvTable, write_csv
+from samples.io.tables import CsvTable, write_csv
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +27,13 @@ def write_review(path: Path, ranges: Iterable[Range]) -> None:
     )
 
 
-def protect_decisions(folder: Path) -> None:
-    """Refuse to replace a review list that someone has begun to fill in."""
-    if (path := folder / REVIEW).is_file():
-        try:
-            decided = any(_read(path).text("decision"))
-        except InputError:
-            decided = True
-        if decided:
-            raise InputError(f"{path} has been edited, and would be replaced. Move it, or choose another -o.")
-
-
 def review(
-    decisions: FileSpec, output: FileSpec, *, golden: FileSpec, dcs: FileSpec | None = None
+    decisions: FileSpec,
+    output: FileSpec,
+    *,
+    golden: FileSpec,
+    dcs: FileSpec | None = None,
+    overwrite: bool = False,
 ) -> LumiSet:
     """Add the ranges marked ``good`` to `golden`, remove those marked ``bad``, and write the result.
 
@@ -46,7 +41,8 @@ def review(
     can certify a lumisection whose DCS bits are off.
     """
     protect_inputs(output, [path for path in (decisions, golden, dcs) if path is not None])
-    rows = _read(decisions)
+    protect(output, is_text, overwrite)
+    rows = CsvTable(decisions, dict.fromkeys((*HEADER[:3], "decision"), ())).read()
     spans = zip(*(rows.integers(name).tolist() for name in HEADER[:3]), strict=True)
     chosen: dict[str, list[tuple[int, int, int]]] = {"good": [], "bad": [], "": []}
     for row, (span, decision) in enumerate(zip(spans, rows.text("decision"), strict=True)):
@@ -67,7 +63,3 @@ def review(
     counts = (len(ranges) for ranges in chosen.values())
     log.info("%d ranges accepted, %d rejected, %d undecided. Wrote %s.", *counts, output)
     return final
-
-
-def _read(path: FileSpec) -> CsvRows:
-    return CsvTable(path, dict.fromkeys((*HEADER[:3], "decision"), ())).read()

@@ -11,7 +11,7 @@ from datacert.verdicts import Status, Verdicts
 from hltml.cert import sections
 from hltml.cert.outcome import Outcome
 from hltml.cert.reading import Inputs
-from hltml.cert.review import REVIEW, protect_decisions, write_review
+from hltml.cert.review import REVIEW, write_review
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Execution, Job
 from hltml.report import Report
@@ -24,6 +24,7 @@ from samples.io.tables import write_csv
 log = logging.getLogger(__name__)
 
 DEMO_MODEL = "cert_model.onnx"
+VERDICT_FILES = ("golden.json", "lumisections.csv", "flags.csv", "runs.csv", REVIEW)
 
 
 def run(
@@ -37,6 +38,7 @@ def run(
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Verdicts:
     """Certify every lumisection of the files, and write a folder.
 
@@ -48,8 +50,7 @@ def run(
         model_path(model, DEMO_MODEL),
     )
     certifier, sources = Certifier.load(path), [*specs, path, dcs, lumi]
-    protect_decisions(Path(output))
-    report = Report(output, "Data certification", sources)
+    report = Report(output, "Data certification", sources, VERDICT_FILES, overwrite)
     with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
         verdicts = outcome.certify(certifier)

@@ -12,6 +12,7 @@ from datacert.lumiset import LumiSet
 from hltml.jobs import Execution, Job
 from hltml.settings import load_settings
 from samples.dqm.lumi_json import write_lumi_json
+from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec
 from samples.io.tables import write_csv
 from samples.simulation.dqm.runs import SimulatedRun, SimulationSettings, simulate_run
@@ -19,6 +20,7 @@ from samples.simulation.dqm.writer import write_parquet
 
 log = logging.getLogger(__name__)
 
+FILES = ("histograms.parquet", "golden.json", "dcs.json", "luminosity.csv", "faults.csv")
 BRILCALC = ("#run:fill", "ls", "beamstatus", "delivered(/ub)", "recorded(/ub)", "avgpu")
 
 
@@ -31,20 +33,20 @@ def simulate(
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write histograms.parquet, dcs.json, luminosity.csv, and the truth: golden.json and faults.csv."""
     chosen = [*(overrides or ()), *([] if runs is None else [f"runs={runs}"])]
     settings, folder = load_settings(SimulationSettings, config, chosen), Path(output)
     indices = range(settings.first, settings.first + settings.runs)
     made: list[SimulatedRun] = []
-    histograms = folder / "histograms.parquet"
-    with Job(histograms, Execution(jobs, scheduler)) as job, write_parquet(histograms) as append:
-        for run in job.map(partial(simulate_run, settings=settings, seed=seed), indices, "simulating"):
-            append(run.histograms)
-            made.append(replace(run, histograms=()))
-        # The histograms appear last, and those of an earlier sample never stand beside this truth.
-        histograms.unlink(missing_ok=True)
-        _write_truth(folder, made)
+    target = OutputFolder(folder, "simulated histograms", FILES, overwrite)
+    with Job(folder, Execution(jobs, scheduler)) as job, target.staged() as staged:
+        with write_parquet(staged / FILES[0]) as append:
+            for run in job.map(partial(simulate_run, settings=settings, seed=seed), indices, "simulating"):
+                append(run.histograms)
+                made.append(replace(run, histograms=()))
+        _write_truth(staged, made)
     log.info(
         "Wrote %s lumisections of %d runs to %s.",
         f"{sum(len(run.lumi) for run in made):,}",

@@ -9,6 +9,7 @@ import numpy as np
 
 from datacert.certifier import Certifier
 from datacert.lumiset import LumiSet
+from datacert.spec import Spec
 from hltml.cert.reading import Inputs, fetch, survey_into
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job, progress
@@ -17,7 +18,7 @@ from hltml.settings import load_settings
 from nn_core import Model
 from nn_core.agreement import require_agreement
 from samples.dqm.lumi_json import read_lumi_json
-from samples.io.sources import FileSpec, FileSpecs, expand, writing
+from samples.io.sources import FileSpec, FileSpecs, expand
 from training.cert.recipe import Material, choose_sample, merged, train_on
 from training.cert.settings import CertSettings
 from training.trainer import Trainer
@@ -38,6 +39,7 @@ def train(
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Certifier:
     """Train both steps, calibrate their thresholds on held-out runs, and write one ONNX file.
 
@@ -52,7 +54,7 @@ def train(
     lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
     """
     settings, specs = load_settings(CertSettings, config, overrides), expand(files)
-    trainer = Trainer(settings.autoencoder.loop, Path(output))
+    trainer = Trainer(settings.autoencoder.loop, Path(output), kind=Spec, overwrite=overwrite)
     labels = None if golden is None else read_lumi_json(golden)
     with (
         Job(output, Execution(jobs, scheduler), [*specs, golden, dcs, lumi]) as job,
@@ -61,8 +63,7 @@ def train(
         inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
         material = gather(job, inputs, store, labels, settings)
         model = train_with_progress(material, settings, "training", trainer).model
-        with writing(output):
-            certifier = Certifier(trainer.save(model, partial(_check, model)))
+        certifier = Certifier(trainer.save(model, partial(_check, model)))
     spec = certifier.spec
     log.info(
         "Trained on %d runs and %d histogram(s); step 1 uses %s.",

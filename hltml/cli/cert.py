@@ -10,6 +10,7 @@ from hltml.cli.options import (
     Folder,
     ModelName,
     Output,
+    Overwrite,
     TrainingSeed,
     WithSettings,
     add_settings,
@@ -102,11 +103,12 @@ def review(
     golden: Annotated[Path, typer.Option("--golden", metavar="JSON", help="The one that `cert run` wrote.")],
     output: Output,
     dcs: Dcs = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Apply an expert's decisions on the review list, giving the final JSON."""
     from hltml.cert.review import review
 
-    review(decisions, output, golden=golden, dcs=dcs)
+    review(decisions, output, golden=golden, dcs=dcs, overwrite=overwrite)
 
 
 @app.command()
@@ -120,11 +122,12 @@ def json(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default the result is printed.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Combine two lumi JSON files. diff prints both differences, and writes their union."""
     from hltml.cert.combine import combine
 
-    result = combine(operation, first, second, output)
+    result = combine(operation, first, second, output, overwrite=overwrite)
     if operation == "diff":
         for one, other in ((first, second), (second, first)):
             only = combine("sub", one, other)

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from hltml.cli.options import Folder
+from hltml.cli.options import Folder, Overwrite
 from hltml.extras import naming_missing_extras
 
 # By name on the command line: the module, and the summary.
@@ -28,11 +28,11 @@ GROUPS = {
 PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "training", "hltml")
 
 
-def demo(output: Folder = Path("demo")) -> None:
+def demo(output: Folder = Path("demo"), overwrite: Overwrite = False) -> None:
     """Run all three systems on the bundled samples and write a report."""
     from hltml.demo import demo as run_demo
 
-    typer.echo(f"Open {run_demo(output)}")
+    typer.echo(f"Open {run_demo(output, overwrite=overwrite)}")
 
 
 def _print_version(wanted: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hltml.cli.options import Branches
+from hltml.cli.options import Branches, Overwrite
 
 app = typer.Typer()
 
@@ -82,11 +82,12 @@ def convert(
         Literal["trigger", "offline"], typer.Option(help="The efficiencies to set with --signal.")
     ] = "trigger",
     branches: Branches = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a model in another format. A folder of Athena's lwtnn tau networks becomes one identifier."""
     from hltml.model.convert import convert
 
     convert(
-        model, destination, to=to, profile=profile, name=name,
+        model, destination, to=to, profile=profile, name=name, overwrite=overwrite,
         signal=signal, raw_scores=raw_scores, working_points=working_points, branches=branches,
     )  # fmt: skip

@@ -30,6 +30,9 @@ Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, metavar="N", help="Loc
 Scheduler = Annotated[
     str | None, typer.Option("--scheduler", metavar="ADDRESS", help="Run the chunks on this Dask scheduler.")
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace files that are not an earlier output of this kind.")
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="The same seed gives the same result.")]
 Device = Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")]
 TrainingSeed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")]
@@ -40,6 +43,7 @@ class Running(TypedDict):
 
     jobs: Jobs
     scheduler: Scheduler
+    overwrite: Overwrite
 
 
 class WithBranches(Running):
@@ -55,7 +59,7 @@ class WithBoth(WithBranches, WithSettings):
     """For a command that has settings and reads ROOT trees."""
 
 
-_DEFAULTS = {"jobs": 1}
+_DEFAULTS = {"jobs": 1, "overwrite": False}
 
 
 def shared(command: Command) -> Command:

@@ -135,6 +135,7 @@ def compare(
     branches_b: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Comparison:
     """Tag two samples of the same events, and write a report on where they differ into the folder `output`.
 
@@ -154,7 +155,7 @@ def compare(
     """
     settings = load_settings(CompareSettings, config, overrides)
     inputs = [*model_files(model), *model_files(model_b or model), config, branches, branches_b]
-    report = Report(output, "Two detector chains", inputs=inputs)
+    report = Report(output, "Two detector chains", inputs, overwrite=overwrite)
     with Job(output, Execution(jobs, scheduler), inputs=inputs) as job:
         samples = []
         for files, nets, names in ((a, model, branches), (b, model_b or model, branches_b or branches)):

@@ -83,6 +83,7 @@ def evaluate(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> JetTally:
     """Write a report of purities, mis-tag rates and shapes into the folder `output`.
 
@@ -100,7 +101,7 @@ def evaluate(
     """
     settings = load_settings(EvaluateSettings, config, overrides)
     tagger, inputs = load_tagger(model, settings.chain), [*model_files(model), config, branches]
-    report = Report(output, "Flavour tagging", inputs)
+    report = Report(output, "Flavour tagging", inputs, overwrite=overwrite)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         overlap = overlap_with(job, chunks, tagger, settings.input)

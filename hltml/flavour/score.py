@@ -44,6 +44,7 @@ def score(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Scored:
     """Tag every jet, and write the tree ``jets`` in input order.
 
@@ -69,7 +70,9 @@ def score(
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         # Truth in any file gives the column; the other files' jets are then of unknown flavour.
         truth = any(events.jets.flavour is not None for events in first_events(chunks, settings.input))
-        total = job.write_scores(partial(_tag, tagger, settings.input, truth), chunks, "jets", count)
+        total = job.write_scores(
+            partial(_tag, tagger, settings.input, truth), chunks, "jets", count, overwrite
+        )
     scored = Scored(total, counts["untagged"], counts["broken"])
     log.info(
         f"{total:,} jets: {scored.untagged:,} could not be tagged, "

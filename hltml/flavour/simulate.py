@@ -30,6 +30,7 @@ def simulate(
     seed: int = 1,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Simulate e+e- to quarks and write the jets with their tracks.
 
@@ -58,7 +59,7 @@ def simulate(
     origin = f"hltml simulate flav --chain {chain} --energy {energy:g} --events {events} --seed {seed}"
     with (
         Job(output, Execution(jobs, scheduler)) as job,
-        write_tree(output, ntuple.TREE, separator="_", inputs=[origin]) as tree,
+        write_tree(output, ntuple.TREE, separator="_", inputs=[origin], overwrite=overwrite) as tree,
     ):
         for start, batch in zip(starts, job.map(simulate_batch, batches, "simulating"), strict=True):
             tree.append(ntuple.branches(batch, seed * _EVENTS_PER_SEED + start + np.arange(len(batch))))

@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from flavtag import Tagger
 from flavtag.inputs.resolution import fit_resolution
+from flavtag.tagger import Tagger, TaggerCard
 from hltml.jobs import Execution, Job
 from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
@@ -41,6 +41,7 @@ def train(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Tagger:
     """Fit the impact-parameter resolution, train a tagger, and save both as one ONNX file.
 
@@ -58,7 +59,7 @@ def train(
     if tagger not in _KINDS:
         raise InputError(f"there is no tagger {tagger!r}; the taggers are {' and '.join(_KINDS)}.")
     settings, target = load_settings(_KINDS[tagger], config, overrides), Path(output)
-    trainer = Trainer(settings.training, target, epoch_meter)
+    trainer = Trainer(settings.training, target, epoch_meter, TaggerCard, overwrite)
     with Job(None, Execution(jobs, scheduler)) as job, writing(target):
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
         protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])

@@ -124,20 +124,24 @@ class Job:
         chunks: "Sequence[Chunk]",
         tree: str,
         watch: Callable[[Scores], object] | None = None,
+        overwrite: bool = False,
     ) -> int:
         """Write each chunk's table to the job's output, and return the number of rows.
 
-        The column ``file`` is added: the position of the row's file among the inputs. `watch` sees
-        each table, for a summary.
+        Two columns name the row's file: ``file`` is its position among the inputs, and ``file_id`` holds
+        even after the outputs of several jobs are merged. `watch` sees each table, for a summary.
         """
         from samples.io.writer import write_tree
 
         assert self._output is not None
         position = {source: index for index, source in enumerate(dict.fromkeys(c.source for c in chunks))}
-        with write_tree(self._output, tree, inputs=[f"{s.path}:{s.tree}" for s in position]) as out:
+        names, ids = [f"{s.path}:{s.tree}" for s in position], [s.file_id for s in position]
+        with write_tree(self._output, tree, inputs=names, file_ids=ids, overwrite=overwrite) as out:
             for chunk, table in zip(chunks, self.map(task, chunks, "scoring"), strict=True):
-                rows = len(next(iter(table.values())))
-                out.append({"file": np.full(rows, position[chunk.source], np.int32), **table})
+                rows, file = len(next(iter(table.values()))), position[chunk.source]
+                out.append(
+                    {"file": np.full(rows, file, np.int32), **table, "file_id": np.full(rows, ids[file])}
+                )
                 if watch is not None:
                     watch(table)
         return out.entries

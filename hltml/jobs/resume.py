@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import xxhash
 from nn_core.errors import Error
 from samples.io.sources import writing
 
-_PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "hltml")
+_PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "training", "hltml")
 _MAGIC = b"hltml chunk 1\n"
 
 
@@ -73,7 +74,10 @@ class FinishedChunks:
 
     def load(self, name: str) -> Any:
         """A result. Raises IncompleteResult if it was not written whole."""
-        content = memoryview((self.folder / name).read_bytes())
+        try:
+            content = memoryview((self.folder / name).read_bytes())
+        except FileNotFoundError:  # Another job with this output has finished, and cleared the folder.
+            raise IncompleteResult(name) from None
         start = len(_MAGIC) + 16
         if content[:start] != _MAGIC + xxhash.xxh3_128_digest(content[start:]):
             raise IncompleteResult(name)
@@ -82,7 +86,7 @@ class FinishedChunks:
     def save(self, name: str, result: object) -> None:
         """Keep a result. A checksum stands in for a rename and a sync, which cost more."""
         content = pickle.dumps(result, protocol=5)
-        with writing(self._output):
+        with writing(self._output), suppress(FileNotFoundError):
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self.folder / name).open("wb") as file:
                 file.write(_MAGIC + xxhash.xxh3_128_digest(content))

@@ -10,10 +10,10 @@ from typing import Literal
 from hltml.model.files import load, path_of, tau_nets
 from hltml.model.text import listed
 from nn_core import InputError, Model
-from nn_core.atomic import atomic_folder, atomic_write
 from nn_core.formats import lcfi, lwtnn, profiles
 from nn_core.onnx.write import to_onnx
-from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs, writing
+from samples.io.outputs import OutputFolder, Recogniser, is_text, model_of, output_file, systems_of
+from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs
 from tauid.card import Card
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,7 @@ def convert(
     raw_scores: bool = False,
     working_points: Literal["trigger", "offline"] = "trigger",
     branches: FileSpec | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
     """Write a model in another form, and return the files written.
 
@@ -83,7 +84,12 @@ def convert(
     read += expand(signal) if signal else []
     for path in files:
         protect_inputs(path, read)
-    _write(files, target)
+    if target in files:
+        _write_files(files, target, model_of(systems_of(model)) if form == "onnx" else is_text, overwrite)
+    else:
+        with OutputFolder(target, f"{form} networks", overwrite=overwrite).staged() as staged:
+            for path, content in files.items():
+                _write(staged / path.name, content)
     log.info("Wrote %s.", listed(list(files), 3))
     return list(files)
 
@@ -138,10 +144,26 @@ def _one_net(model: Model) -> str:
     return lcfi.xml_of(output.node)
 
 
-def _write(files: Mapping[Path, bytes | str], target: Path) -> None:
-    """No file takes its place before all are written."""
-    with writing(target), ExitStack() as stack:
-        folder = None if target in files else stack.enter_context(atomic_folder(target))
+def _write_files(
+    files: Mapping[Path, bytes | str], target: Path, is_earlier: Recogniser, overwrite: bool
+) -> None:
+    """A model and its side files. None takes its place before all are written."""
+
+    def came_with_target(side_file: Path) -> bool:
+        earlier = target.is_file() and is_earlier(target) and profiles.KEY.encode() in target.read_bytes()
+        return earlier and side_file.stat().st_mtime <= target.stat().st_mtime
+
+    with ExitStack() as stack:
+        # The stack unwinds backwards, and a side file is judged by the model that is about to go.
+        temporary = {
+            path: stack.enter_context(
+                output_file(path, is_earlier if path == target else came_with_target, overwrite)
+            )
+            for path in reversed([*files])
+        }
         for path, content in files.items():
-            temporary = folder / path.name if folder else stack.enter_context(atomic_write(path))
-            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+            _write(temporary[path], content)
+
+
+def _write(path: Path, content: bytes | str) -> None:
+    path.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from fnmatch import fnmatch
 from importlib.metadata import version
 from pathlib import Path
 from types import TracebackType
@@ -18,9 +19,8 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from hltml.report import blocks, plots
-from nn_core.atomic import atomic_folder
-from nn_core.errors import InputError
-from samples.io.sources import FileSpec, protect_inputs, writing
+from samples.io.outputs import OutputFolder
+from samples.io.sources import FileSpec, protect_inputs
 
 FORMAT_VERSION = 1
 PAGE, METRICS, PLOTS = "report.html", "metrics.json", "plots"
@@ -35,8 +35,14 @@ class Report:
 
     Parameters
     ----------
+    title
+        Also the kind of output: a report replaces only the files of an earlier one with this title.
     inputs
         Files that nothing in the report may replace.
+    files
+        The further files that will be written, so that a clash is refused before any work.
+    overwrite
+        Replace other files too.
 
     Attributes
     ----------
@@ -44,20 +50,28 @@ class Report:
         What goes into ``metrics.json``: numbers, arrays, estimates, dataclasses and dicts of them.
     """
 
-    def __init__(self, folder: FileSpec, title: str, inputs: Iterable[FileSpec | None] = ()) -> None:
+    def __init__(
+        self,
+        folder: FileSpec,
+        title: str,
+        inputs: Iterable[FileSpec | None] = (),
+        files: Iterable[str] = (),
+        overwrite: bool = False,
+    ) -> None:
         self.folder = Path(folder)
         self.title = title
         self.metrics: dict[str, Any] = {}
         self._inputs = [path for path in inputs if path is not None]
         self._blocks: list[blocks.Block] = []
         self._plots: list[str] = []
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file, but a report needs a folder. Choose another with -o.")
+        self._files = (*files, PAGE, METRICS)
+        for name in self._files:
+            protect_inputs(self.folder / name, self._inputs)
+        self._output = OutputFolder(folder, title, self._files, overwrite, self._is_earlier)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            stack.enter_context(writing(self.folder))
-            self._staged = stack.enter_context(atomic_folder(self.folder))
+            self._staged = stack.enter_context(self._output.staged(outdated=f"{PLOTS}/*.png"))
             stack.enter_context(plots.style())
             stack.push(self._finish)
             self._stack = stack.pop_all()
@@ -134,17 +148,20 @@ class Report:
         self.path(PAGE).write_text(page, encoding="utf-8", errors="replace")
         metrics = {"format_version": FORMAT_VERSION, **self.metrics, "plots": self._plots}
         self.path(METRICS).write_text(json.dumps(blocks.as_json(metrics), indent=1) + "\n", encoding="utf-8")
-        self._remove_earlier_plots()
 
-    def _remove_earlier_plots(self) -> None:
-        """Only those that an earlier report here lists: anything else in the folder is the user's."""
+    def _is_earlier(self, path: Path) -> bool:
+        """Without a manifest: a page of ours with this title tells which files came with it, and when."""
         try:
-            earlier = json.loads((self.folder / METRICS).read_text(encoding="utf-8"))["plots"]
+            page, metrics = ((self.folder / name).read_text(encoding="utf-8") for name in (PAGE, METRICS))
+            names = (*self._files, *json.loads(metrics)["plots"])
         except (OSError, ValueError, KeyError, TypeError):
-            return
-        for plot in (self.folder / PLOTS).glob("*.png"):
-            if f"{PLOTS}/{plot.name}" in earlier:
-                plot.unlink()
+            return False
+        return (
+            f"<title>{html.escape(self.title)}</title>" in page
+            and "<footer>Made by hltml" in page
+            and any(fnmatch(path.relative_to(self.folder).as_posix(), name) for name in names)
+            and path.stat().st_mtime <= max((self.folder / name).stat().st_mtime for name in (PAGE, METRICS))
+        )
 
 
 def _slug(name: str) -> str:

@@ -98,6 +98,7 @@ def evaluate(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> dict[ProngClass, ClassPerformance]:
     """Write a report on the network and the BDT, and return the figures of each class.
 
@@ -116,7 +117,7 @@ def evaluate(
     identifier, inputs = load_identifier(model), [model_path(model, DEMO_MODEL), config, branches]
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, identifier.variables))
-        report = Report(output, "Tau identification", [*inputs, *paths(samples)])
+        report = Report(output, "Tau identification", [*inputs, *paths(samples)], overwrite=overwrite)
         evaluation = study(job, samples, identifier, settings)
         with report:
             write(report, evaluation, identifier, settings)

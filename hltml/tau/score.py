@@ -37,6 +37,7 @@ def score(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Decided:
     """Score every candidate, and write the tree ``taus`` in input order.
 
@@ -57,7 +58,7 @@ def score(
 
     with Job(output, Execution(jobs, scheduler), [model_path(model, DEMO_MODEL), branches]) as job:
         chunks = job.chunks(files, ntuple.TREES, ntuple.branch_map(branches, scorer.variables))
-        total = job.write_scores(partial(_score_chunk, scorer), chunks, "taus", count)
+        total = job.write_scores(partial(_score_chunk, scorer), chunks, "taus", count, overwrite)
     decided = Decided(*counts[[Decider.NETWORK, Decider.BDT, Decider.UNSCORED]].tolist())
     log.info(
         f"{total:,} candidates: {decided.network:,} decided by a network, {decided.bdt:,} by the BDT, "

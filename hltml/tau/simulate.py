@@ -29,6 +29,7 @@ def simulate(
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Write a simulated tau ntuple, and return the number of candidates.
 
@@ -49,7 +50,10 @@ def simulate(
         )
     task = partial(simulation.simulate, settings=load_settings(SimulationSettings, config, overrides))
     weight = 0.0
-    with Job(output, Execution(jobs, scheduler), [config]) as job, write_tree(output, "tree") as out:
+    with (
+        Job(output, Execution(jobs, scheduler), [config]) as job,
+        write_tree(output, "tree", overwrite=overwrite) as out,
+    ):
         for candidates in job.map(task, simulation.batches(process, events, seed), "simulating"):
             out.append(ntuple.branches(candidates))
             _, first = np.unique(ak.to_numpy(candidates.mcEventNumber), return_index=True)

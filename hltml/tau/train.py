@@ -12,6 +12,7 @@ from nn_core import InputError
 from samples.io.sources import FileSpec, FileSpecs, protect_inputs, writing
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
+from tauid.card import Card
 from tauid.identifier import Identifier
 from tauid.layout import EVENT, WEIGHT, name_of
 from training.tau.recipe import Recipe
@@ -34,6 +35,7 @@ def train(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Identifier:
     """Train the networks and the BDTs, set their working points, and save them all as one ONNX file.
 
@@ -49,7 +51,7 @@ def train(
     """
     settings = load_settings(TauSettings, config, overrides)
     preparation, target = Preparation(settings), Path(output)
-    trainer = Trainer(settings.training, target, epoch_meter)
+    trainer = Trainer(settings.training, target, epoch_meter, Card, overwrite)
     with Job(None, Execution(jobs, scheduler)) as job, writing(target):
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, preparation.variables))
         protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])

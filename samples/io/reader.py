@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import awkward as ak
 import numpy as np
+import xxhash
 
 from nn_core.errors import InputError
 from nn_core.names import simplified
@@ -43,6 +44,12 @@ class Source:
     version: str
     clusters: Sequence[int] = ()
     branches: BranchMap = NO_MAP
+
+    @property
+    def file_id(self) -> int:
+        """Tells this tree from all others, in any job. It has 48 bits, so that a double holds it."""
+        identity = f"{self.path}:{self.tree} {self.version.partition(' ')[0]}"
+        return xxhash.xxh3_64_intdigest(identity.encode(errors="surrogatepass")) >> 16
 
     def chunks(self, entries: int = CHUNK_ENTRIES) -> list["Chunk"]:
         """Ranges of at most `entries` entries. An empty tree gives one empty chunk."""

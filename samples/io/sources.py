@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import uproot
 
 CHUNK_ENTRIES = 25_000
+INPUTS_TREE = "hltml_inputs"
+"""In a file of scores, the list of the files that were scored."""
 FileSpec = str | PathLike[str]
 FileSpecs = FileSpec | Iterable[FileSpec]
 _DISK_FAULTS: dict[int, str] = {

@@ -18,7 +18,7 @@ from nn_core.errors import InputError
 from nn_core.names import simplified
 from samples.io.baskets import MAX_BYTES, Baskets
 from samples.io.column import Column
-from samples.io.sources import open_directory, reading
+from samples.io.sources import INPUTS_TREE, open_directory, reading
 
 _KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _VERSION = struct.Struct(">IH")
@@ -170,6 +170,7 @@ def _own_name(key: str) -> str:
 
 def _choose(path: str, directory: uproot.ReadOnlyDirectory, name: str | None, usual: Sequence[str]) -> str:
     trees = [key for key, kind in directory.classnames(cycle=False).items() if kind in _KINDS]
+    trees = [tree for tree in trees if tree != INPUTS_TREE]
     if not trees:
         raise InputError(f"{path}: holds no TTree or RNTuple. The job that wrote it may not have finished.")
     choice = f"It holds {', '.join(trees)}. Choose one as in {path}:{trees[0]}"

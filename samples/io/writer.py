@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -11,14 +12,14 @@ import numpy as np
 import uproot
 from numpy.typing import NDArray
 
-from nn_core.atomic import atomic_write
 from nn_core.errors import InputError
-from samples.io.sources import FileSpec, writing
+from samples.io.outputs import output_file
+from samples.io.sources import INPUTS_TREE, FileSpec, open_root
 
 if TYPE_CHECKING:
     import pyarrow.parquet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Columns = Mapping[str, NDArray[Any] | ak.Array]
 Compression = Literal["zstd", "zlib", "lzma"]
 _CODECS = {"zstd": uproot.ZSTD(1), "zlib": uproot.ZLIB(1), "lzma": uproot.LZMA(9)}
@@ -30,11 +31,15 @@ class _Backend(Protocol):
 
 
 class _Root:
-    def __init__(self, path: Path, tree: str, separator: str, compression: Compression, about: str) -> None:
+    def __init__(self, path: Path, separator: str, compression: Compression, about: dict[str, Any]) -> None:
         self._handle = path.open("w+b")
         self._file = uproot.recreate(self._handle, compression=_CODECS[compression])
-        self._file["hltml"] = about
-        self._name, self._separator = tree, separator
+        self._file["hltml"] = json.dumps(about)
+        if about["file_ids"]:
+            # hadd joins trees, but keeps each file's string apart.
+            inputs = self._file.mktree(INPUTS_TREE, {"file_id": np.int64, "path": "string"})
+            inputs.extend({"file_id": np.array(about["file_ids"], np.int64), "path": about["inputs"]})
+        self._name, self._separator = about["tree"], separator
         self._tree: uproot.WritableTree | None = None
 
     def append(self, table: Columns) -> None:
@@ -108,6 +113,8 @@ def write_tree(
     separator: str = ".",
     compression: Compression = "zstd",
     inputs: Sequence[str] = (),
+    file_ids: Sequence[int] = (),
+    overwrite: bool = False,
 ) -> Iterator[TreeWriter]:
     """Write a table in pieces.
 
@@ -120,19 +127,50 @@ def write_tree(
     inputs
         The files that the entries come from. They are stored, with the format version, as JSON under
         the name ``hltml``: a TObjString, or parquet metadata.
+    file_ids
+        A number for each input that no other file has. A ROOT file also lists both in `INPUTS_TREE`.
+    overwrite
+        Replace even a file that is not an earlier output with this `tree`.
     """
     final = Path(path)
     suffix = final.suffix.lower()
     if suffix not in (".root", ".parquet") or final.is_dir():
         raise InputError(f"{final}: the output must be a file whose name ends in .root or .parquet.")
-    about = json.dumps({"format_version": FORMAT_VERSION, "inputs": list(inputs)})
-    with writing(final), atomic_write(final) as temporary:
+    about = {"format_version": FORMAT_VERSION, "tree": tree, "inputs": [*inputs], "file_ids": [*file_ids]}
+    recognise = _is_earlier_root if suffix == ".root" else _is_earlier_parquet
+    with output_file(final, partial(recognise, tree), overwrite) as temporary:
         backend: _Backend = (
-            _Root(temporary, tree, separator, compression, about)
+            _Root(temporary, separator, compression, about)
             if suffix == ".root"
-            else _Parquet(temporary, about)
+            else _Parquet(temporary, json.dumps(about))
         )
         try:
             yield TreeWriter(final, backend)
         finally:
             backend.close()
+
+
+def _is_earlier_root(tree: str, path: Path) -> bool:
+    """A file that has been merged or added to has further keys, and is the user's."""
+    try:
+        with open_root(path) as directory:
+            return {*directory.keys()} - {f"{INPUTS_TREE};1"} == {"hltml;1", f"{tree};1"}
+    except InputError:
+        return False
+
+
+def _is_earlier_parquet(tree: str, path: Path) -> bool:
+    import pyarrow.parquet
+
+    try:
+        schema = pyarrow.parquet.read_schema(path)
+        about = json.loads(schema.metadata[b"hltml"])
+        if about["format_version"] == 1:  # which did not name its tree
+            scores, simulated = (
+                "jets" if "jet" in schema.names else "taus",
+                "events" if about["inputs"] else "tree",
+            )
+            return tree == (scores if "file" in schema.names else simulated)
+        return bool(about["tree"] == tree)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False

@@ -79,17 +79,17 @@ def files(folder):
 
 
 def test_a_failed_report_changes_nothing_and_a_new_one_replaces_only_its_own_files(tmp_path):
-    with Report(tmp_path, "first") as report:
+    with Report(tmp_path, "t") as report:
         report.figure("old", plots.axes(1, 1)[0])
     (tmp_path / "plots" / "mine.png").write_text("mine")
     before = files(tmp_path)
-    with pytest.raises(ZeroDivisionError), Report(tmp_path, "second") as report:
+    with pytest.raises(ZeroDivisionError), Report(tmp_path, "t") as report:
         report.path("golden.json").write_text("{}")
         report.metrics["x"] = 1 / 0
     assert files(tmp_path) == before
-    with Report(tmp_path, "third"):
+    with Report(tmp_path, "t"):
         pass
-    assert files(tmp_path).keys() == {"report.html", "metrics.json", "plots/mine.png"}
+    assert files(tmp_path).keys() == {".hltml.manifest", "report.html", "metrics.json", "plots/mine.png"}
 
 
 def test_a_report_never_replaces_an_input(tmp_path):

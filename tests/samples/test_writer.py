@@ -26,7 +26,7 @@ def test_pieces_make_one_ttree_with_a_shared_counter_and_the_inputs(tmp_path):
             "Track_pt": [[1, 2], [], [3]],
             "Track_hits": [[7, 8], [], [9]],
         }
-        assert json.loads(str(file["hltml"])) == {"format_version": 1, "inputs": ["in.root:tree"]}
+        assert json.loads(str(file["hltml"]))["inputs"] == ["in.root:tree"]
 
 
 def test_parquet_is_plain_arrow(tmp_path):
@@ -35,7 +35,7 @@ def test_parquet_is_plain_arrow(tmp_path):
         out.append(TABLE)
     table = pyarrow.parquet.read_table(tmp_path / "a.parquet")
     assert table.to_pylist() == ak.zip(TABLE, depth_limit=1).tolist()
-    assert json.loads(table.schema.metadata[b"hltml"])["format_version"] == 1
+    assert json.loads(table.schema.metadata[b"hltml"])["format_version"] == 2
 
 
 @pytest.mark.parametrize("name", ["a.root", "a.parquet"])
@@ -43,7 +43,7 @@ def test_a_failure_leaves_the_earlier_output_and_nothing_else(tmp_path, name):
     (tmp_path / name).write_text("earlier")
     with (
         pytest.raises(InputError, match="only some of the inputs give passed"),
-        write_tree(tmp_path / name, "t") as out,
+        write_tree(tmp_path / name, "t", overwrite=True) as out,
     ):
         out.append(TABLE)
         out.append({"entry": np.arange(3), "Track": TRACKS})

@@ -55,6 +55,7 @@ def trigger(
     branches: FileSpec | None = None,
     jobs: int = 1,
     scheduler: str | None = None,
+    overwrite: bool = False,
 ) -> Study:
     """Write a report on the efficiencies and rates of trigger chains, and return its figures.
 
@@ -77,7 +78,8 @@ def trigger(
     inputs = [model_path(model, DEMO_MODEL), scale_file, config, branches]
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, decider.variables))
-        report = Report(output, "Tau trigger chains", [*inputs, *paths(samples)])
+        fitted = [ENERGY_SCALE_FILE] if energy_scale == "fit" else []
+        report = Report(output, "Tau trigger chains", [*inputs, *paths(samples)], fitted, overwrite)
         notes = _check(samples, decider)
         reader = EventReader(overlap_with(job, samples, decider.identifier))
         notes += reader.overlap.notes

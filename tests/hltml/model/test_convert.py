@@ -52,7 +52,7 @@ def test_the_tau_model_in_cmssws_profile_comes_with_its_side_file(cli, tmp_path)
 def test_the_nine_nets_go_to_marlins_files_and_back_into_one(cli, tmp_path):
     assert cli("model", "convert", "demo-lcfi", tmp_path / "nets", "--to", "lcfi").code == 0
     names = {f"{tag}_net-{n}vtx.xml" for tag in ("b", "c", "bc") for n in (1, 2, 3)}
-    assert {path.name for path in (tmp_path / "nets").iterdir()} == names | {"chain.json"}
+    assert {path.name for path in (tmp_path / "nets").iterdir()} == names | {"chain.json", ".hltml.manifest"}
     assert cli("model", "convert", tmp_path / "nets", tmp_path / "nine.onnx").code == 0
     inputs = Maker(original := load("demo-lcfi"))(100)
     np.testing.assert_allclose(
