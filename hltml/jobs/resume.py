@@ -12,9 +12,9 @@ from typing import Any
 import xxhash
 
 from nn_core.errors import Error
+from nn_core.source_stamp import PACKAGES
 from samples.io.sources import writing
 
-_PACKAGES = ("nn_core", "tauid", "flavtag", "datacert", "samples", "training", "hltml")
 _MAGIC = b"hltml chunk 1\n"
 
 
@@ -23,7 +23,7 @@ def _source_digest() -> str:
     """Changes with our own source, so that results of another version are never mixed in."""
     root = Path(__file__).parents[2]
     digest = xxhash.xxh3_128()
-    for package in _PACKAGES:
+    for package in PACKAGES:
         for path in sorted((root / package).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
