@@ -7,6 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -47,8 +48,8 @@ class Source:
 
     @property
     def file_id(self) -> int:
-        """Tells this tree from all others, in any job. It has 48 bits, so that a double holds it."""
-        identity = f"{self.path}:{self.tree} {self.version.partition(' ')[0]}"
+        """Tells this tree from all others, in whichever folder. It has 48 bits, so that a double holds it."""
+        identity = f"{Path(self.path).name}:{self.tree} {self.entries} {self.version.partition(' ')[0]}"
         return xxhash.xxh3_64_intdigest(identity.encode(errors="surrogatepass")) >> 16
 
     def chunks(self, entries: int = CHUNK_ENTRIES) -> list["Chunk"]:

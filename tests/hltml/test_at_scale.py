@@ -149,7 +149,7 @@ def assert_gone(processes):
 @pytest.mark.parametrize(("name", "size"), [("out.root", 600), ("out.root", 20_000), ("out.parquet", 9000)])
 def test_a_full_disk_keeps_the_earlier_output_and_the_rerun_succeeds(inputs, serial, tmp_path, name, size):
     (tmp_path / name).write_text("earlier")
-    command = scoring(inputs, tmp_path / name, pattern="0*.root")
+    command = scoring(inputs, tmp_path / name, "--overwrite", pattern="0*.root")
     code, message = run_capped(command, file_size=size)  # which fails a write as a full disk does
     assert (code, (tmp_path / name).read_text()) == (1, "earlier")
     assert f"cannot write {tmp_path / name}" in message

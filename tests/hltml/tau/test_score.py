@@ -87,7 +87,7 @@ def test_the_output_has_an_entry_for_each_candidate_in_input_order(cli, tmp_path
     result = cli("tau", "score", *files, "--model", "demo", "-o", tmp_path / "out.root")
     assert (result.code, "80 candidates" in result.err) == (0, True)
     found = read(tmp_path / "out.root")
-    assert list(found) == ["file", "entry", *FIELDS]
+    assert list(found) == ["file", "entry", *FIELDS, "file_id"]
     assert found["file"].tolist() == [0] * 50 + [2] * 30
     assert found["entry"].tolist() == [*range(50), *range(30)]
     assert_same(found, clean)
