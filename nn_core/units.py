@@ -1,12 +1,66 @@
-"""Notice values that are plainly in other units than a model expects."""
+"""Units of energy and length, and the notice of values that are plainly in other ones than expected."""
 
 import math
+import re
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _SAMPLE = 1024
+# Each unit's dimension, and its size in MeV or mm.
+UNITS = {
+    "keV": ("energy", 1e-3),
+    "MeV": ("energy", 1.0),
+    "GeV": ("energy", 1e3),
+    "TeV": ("energy", 1e6),
+    "um": ("length", 1e-3),
+    "mm": ("length", 1.0),
+    "cm": ("length", 10.0),
+    "m": ("length", 1e3),
+}
+_SPELLINGS = {name.casefold(): name for name in UNITS} | {"\N{GREEK SMALL LETTER MU}m": "um", "micron": "um"}
+
+
+def powers(unit: str) -> dict[str, int] | None:
+    """``"MeV/mm^3"`` as ``{"MeV": 1, "mm": -3}``; None if it is not made of energies and lengths."""
+    found = {}
+    text = re.sub(r"/c(\^?2)?$", "", unit.casefold().replace("**", "^").replace(" ", ""))
+    for operator, factor in re.findall(r"(^|[*/])([^*/]+)", text.removeprefix("1")):
+        match = re.fullmatch(r"([^\d^-]+)\^?(-?\d)?", factor)
+        if not match or match[1] not in _SPELLINGS:
+            return None
+        found[_SPELLINGS[match[1]]] = int(match[2] or 1) * (-1 if operator == "/" else 1)
+    return found or None
+
+
+def factor(stated: str, wanted: str) -> float | None:
+    """What turns values in `stated` into values in `wanted`; None if they measure different things."""
+    if stated.casefold() == wanted.casefold():
+        return 1.0
+    have, want = powers(stated), powers(wanted)
+    if not have or not want:
+        return None
+    if {(UNITS[name][0], n) for name, n in have.items()} != {(UNITS[name][0], n) for name, n in want.items()}:
+        return None
+    return math.prod(UNITS[name][1] ** n for name, n in have.items()) / math.prod(
+        UNITS[name][1] ** n for name, n in want.items()
+    )
+
+
+def substituted(unit: str, base: str) -> str:
+    """`unit` with its energy or length replaced by `base`: ``("1/mm", "cm")`` gives ``"1/cm"``."""
+    for name in powers(unit) or ():
+        if UNITS[name][0] == UNITS[base][0]:
+            return re.sub(rf"(?<![A-Za-z]){name}(?![A-Za-z])", base, unit)
+    return unit
+
+
+def expressed(unit: str, bases: Iterable[str]) -> str:
+    """`unit` in a set of an energy and a length: ``("MeV/mm", ["GeV", "cm"])`` gives ``"GeV/cm"``."""
+    return reduce(substituted, bases, unit)
 
 
 def unusual_median(values: NDArray[Any], typical: tuple[float, float], unit: str) -> float | None:

@@ -1,6 +1,6 @@
 """Tau candidates as flat columns: the one form that files and awkward arrays are both brought into."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,29 +12,24 @@ from nn_core import InputError, Ragged
 from nn_core.ops import Input
 from nn_core.ragged import offsets_of
 from nn_core.runtime.arrays import stack
+from nn_core.stats.values import wrapped
+from nn_core.units import factor
 from tauid.derived import Recipe
-from tauid.features import FEATURES
 from tauid.layout import (
     CLASSES,
     CLUSTERS,
     INPUT_NAMES,
     LEADING,
-    PILEUP,
     PRONGS,
     PT,
     SCALARS,
     ProngClass,
     group_of,
     name_of,
+    unit_of,
 )
 
 Offsets = NDArray[np.int64]
-
-#: So many candidates do not all lack a value by chance, however they were selected.
-SURELY_SOME = 100
-# Ntuples write -999, -1111 or less for "undefined". These are undefined, or may be, below two prongs.
-_SENTINEL = -999
-_FOR_MULTI_PRONG = ("trFlightPathSig", "massTrkSys", "dRmax")
 
 
 class Branch(Protocol):
@@ -58,11 +53,13 @@ class Candidates:
     columns : by variable, such as ``TauTracks.d0``, a value for each candidate or for each constituent
     offsets : for ``TauTracks`` and ``TauClusters``, where each candidate's constituents start; shape (n + 1,)
     nesting : the offsets of the lists that the candidates came in; empty if there was one to an entry
+    vouched : the variables whose values the user has said are right, however odd they look
     """
 
     columns: Mapping[str, NDArray[Any]]
     offsets: Mapping[str, Offsets]
     nesting: tuple[Offsets, ...] = ()
+    vouched: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.columns[PT])
@@ -83,7 +80,7 @@ class Candidates:
         return {prongs: np.flatnonzero(chosen & (category == index)) for index, prongs in enumerate(CLASSES)}
 
     def inputs(self, nodes: Mapping[str, Input]) -> dict[str, NDArray[np.float32] | Ragged]:
-        """The arrays that a model takes. Scalars that were not read are NaN, and such sequences empty."""
+        """What a model takes, in its units. Scalars that were not read are NaN, and such sequences empty."""
         arrays: dict[str, NDArray[np.float32] | Ragged] = {}
         for group, name in INPUT_NAMES.items():
             if name not in nodes:
@@ -92,6 +89,9 @@ class Candidates:
             absent = np.broadcast_to(np.float32(np.nan), len(self) if group == SCALARS else offsets[-1])
             held = self.columns if group == SCALARS or group in self.offsets else {}
             rows = stack([held.get(f"{group}.{column}", absent) for column in nodes[name].variables])
+            for place, column in enumerate(nodes[name].columns):
+                if column.unit != (ours := unit_of(f"{group}.{column.name}")):
+                    rows[:, place] /= factor(column.unit, ours) or 1
             arrays[name] = rows if group == SCALARS else Ragged(rows, offsets)
         return arrays
 
@@ -120,26 +120,6 @@ class Candidates:
             for variable, values in self.columns.items():
                 if group_of(variable) == group and np.isnan(values[0]) and np.isnan(values).all():
                     raise InputError(f"{variable} is NaN for all {len(self)} candidates. {remedy}")
-
-    def require_filled(self, variables: Iterable[str], least: int = SURELY_SOME) -> None:
-        """Refuse an input that is NaN, infinite or a sentinel throughout, as a branch is that nobody filled.
-
-        It is judged once there are `least` candidates with enough prongs to have it.
-        """
-        if len(self) < least:
-            return
-        for variable in variables:
-            name, values = name_of(variable), self.columns[variable]
-            is_input = variable in (PILEUP, PRONGS) or any(name in known for known in FEATURES.values())
-            if not (is_input and len(values)) or _SENTINEL < values[0] < np.inf:
-                continue
-            fewest = 2 if name in _FOR_MULTI_PRONG else 1
-            expected = len(self) - np.count_nonzero(self.columns[PRONGS] < fewest)
-            if expected >= least and not np.any((values > _SENTINEL) & (values < np.inf)):
-                raise InputError(
-                    f"{variable} has no real value for any of {len(self)} candidates; the first is "
-                    f"{values[0]:g}. Fill the branch, or train a model without it (variables.without)."
-                )
 
 
 def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> Candidates:
@@ -172,6 +152,7 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> C
             variable: recipe.combine(*(ingredient(name, group_of(variable)) for name in recipe.ingredients))
             for variable, recipe in recipes.items()
         }
+    columns |= {name: wrapped(values) for name, values in columns.items() if name_of(name) == "dPhi"}
     for group in offsets:
         members = [branch.values for name, branch in branches.items() if group_of(name) == group]
         if members[0].ndim > 1 and LEADING[group] in columns:  # arrays of fixed size end in padding

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from nn_core.metadata import Metadata
+from tauid.domains import Sentinels
 from tauid.layout import ProngClass
 
 Choice = Literal["network", "bdt"]
@@ -10,7 +11,8 @@ Choice = Literal["network", "bdt"]
 
 def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     """What training saw now has a section of its own."""
-    return {key: value for key, value in fields.items() if key not in ("trained_on", "split")}
+    kept = {key: value for key, value in fields.items() if key not in ("trained_on", "split")}
+    return kept | {"sentinels": None, "units": None}
 
 
 class Card(Metadata):
@@ -23,6 +25,8 @@ class Card(Metadata):
     bdt_variables : all that is read when the BDT decides
     efficiencies : by class, the targets of the four working points
     selection : that of the training, which evaluation starts from
+    sentinels : by class and variable, those that training had. None in format 1, whose graph lacks the rule.
+    units : the energy and length units of the inputs, those not known by name included. None in format 1.
     """
 
     KEY, KIND, MADE_BY = "tau", "a tau identifier", "hltml tau train"
@@ -33,6 +37,8 @@ class Card(Metadata):
     bdt_variables: list[str]
     efficiencies: dict[ProngClass, list[float]]
     selection: dict[str, Any]
+    sentinels: Sentinels | None
+    units: tuple[str, ...] | None
 
     @property
     def identifiers(self) -> tuple[Choice, ...]:

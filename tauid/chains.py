@@ -37,12 +37,14 @@ class Taus:
     ----------
     pt : calibrated, in GeV
     flat_score : NaN for a candidate that could not be scored, which passes nothing at any pT
+    far_out : whether that score rests on a value far outside the training range
     """
 
     pt: Doubles
     core_tracks: NDArray[np.float32]
     isolation_tracks: NDArray[np.float32]
     flat_score: NDArray[np.float32]
+    far_out: Mask | bool = False
 
     @property
     def prong_class(self) -> NDArray[np.intp]:

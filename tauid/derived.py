@@ -20,7 +20,8 @@ class Recipe:
 def delta_phi(phi: Values, axis: Values) -> Values:
     delta = phi - axis
     turn = np.float32(2 * np.pi)
-    return np.asarray(delta - turn * np.rint(delta / turn))
+    # A sentinel must not come out as an ordinary angle.
+    return np.where(np.maximum(abs(phi), abs(axis)) <= turn, delta - turn * np.rint(delta / turn), np.nan)
 
 
 def _angles(group: str) -> dict[str, tuple[Recipe, ...]]:

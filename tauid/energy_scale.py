@@ -11,9 +11,11 @@ import nn_core
 from nn_core import Model, Output, ops
 from nn_core.errors import naming_model
 from nn_core.metadata import Metadata
+from nn_core.stats.requirements import guarded
 from tauid.candidates import Candidates
+from tauid.domains import presumed_sentinels, requirement
 from tauid.features import FEATURES, Features
-from tauid.layout import INPUT_NAMES, SCALARS, UNITS
+from tauid.layout import CLASSES, INPUT_NAMES, SCALARS, unit_of
 
 _LOG = ops.Column(0, function="log10")
 #: The inputs and their transforms. All but the first are optional. The ratios of track to calorimeter
@@ -40,8 +42,7 @@ _LARGEST_CORRECTION = 0.7
 
 def regression(names: Sequence[str], sample: NDArray[np.float32]) -> ops.Node:
     """The untrained graph for log(true pT / pT), with its inputs standardised on ``sample``, shape (n, F)."""
-    units = {name: UNITS.get(f"{SCALARS}.{name}") for name in names}
-    variables = tuple(ops.Variable(name, unit.name if unit else "") for name, unit in units.items())
+    variables = tuple(ops.Variable(name, unit_of(f"{SCALARS}.{name}")) for name in names)
     columns = tuple(replace(INPUTS[name], source=index) for index, name in enumerate(names))
     transform = ops.Transform(ops.Input(INPUT_NAMES[SCALARS], variables), columns)
     features = Features({SCALARS: transform}, {SCALARS: tuple(names)}).scaled({INPUT_NAMES[SCALARS]: sample})
@@ -49,6 +50,13 @@ def regression(names: Sequence[str], sample: NDArray[np.float32]) -> ops.Node:
     for width, activation in (*((width, ops.RELU) for width in _HIDDEN), (1, ops.LINEAR)):
         x = ops.Dense.blank(x, width, activation)
     return x
+
+
+def _where_possible(pt: ops.Node) -> Output:
+    (scalar,) = Model({"pt": pt}).inputs.values()
+    sentinels = presumed_sentinels(scalar)
+    sound = (requirement({SCALARS: scalar}, prongs, scalar.variables, sentinels) for prongs in CLASSES)
+    return Output(guarded(pt, *sound), ("pt",))
 
 
 class ScaleCard(Metadata):
@@ -71,7 +79,7 @@ class EnergyScale:
         factor = ops.Activate(bounded, ops.Activation("exp"))
         pt = ops.Arithmetic("multiply", ops.Select(scalar, (scalar.variables.index("pt"),)), factor)
         metadata = ScaleCard().metadata() | {"provenance": provenance}
-        return cls(Model({"pt": Output(pt, ("pt",))}, metadata))
+        return cls(Model({"pt": _where_possible(pt)}, metadata))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "EnergyScale":
@@ -79,7 +87,8 @@ class EnergyScale:
         model = nn_core.load(path)
         with naming_model(path):
             ScaleCard.of(model)
-        return cls(model)
+        # Not every stored file has the rule in its graph, and twice does no harm.
+        return cls(Model({"pt": _where_possible(model.outputs["pt"].node)}, model.metadata))
 
     @property
     def variables(self) -> list[str]:
@@ -87,5 +96,5 @@ class EnergyScale:
         return [f"{SCALARS}.{name}" for name in self.model.inputs[INPUT_NAMES[SCALARS]].variables]
 
     def __call__(self, candidates: Candidates) -> NDArray[np.float32]:
-        """Return the calibrated pT in MeV, shape (n,); NaN where an input is NaN."""
+        """Return the calibrated pT in MeV, shape (n,); NaN where an input is impossible."""
         return np.asarray(self.model(candidates.inputs(self.model.inputs))["pt"][:, 0])

@@ -9,13 +9,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Model, Ragged, ops
-from tauid.layout import CLASSES, CLUSTERS, INPUT_NAMES, LEADING, SCALARS, TRACKS, UNITS, ProngClass, name_of
+from tauid.layout import (
+    CLASSES,
+    CLUSTERS,
+    INPUT_NAMES,
+    LEADING,
+    SCALARS,
+    TRACKS,
+    ProngClass,
+    name_of,
+    unit_of,
+)
 from tauid.settings import Variables
 
 Arrays = Mapping[str, NDArray[np.float32] | Ragged]
 
-# The candidate's own variable that each track and cluster is given too.
-_REPEATED = "ptJetSeed"
+#: The candidate's own variable that each track and cluster is given too.
+REPEATED = "ptJetSeed"
 # A tau's structure lies at a tenth of the cone's size. The first layer could learn to magnify angles, but
 # does so only for some seeds; on a small sample, magnified angles only help it to overfit.
 _CANDIDATES_PER_MAGNIFICATION, _MOST_MAGNIFICATION = 8000, 10
@@ -41,7 +51,7 @@ _PLAIN = Feature(ops.Column(0))
 _ANGLE = Feature(ops.Column(0, scale=1 / 0.4), "angle")
 _HITS = Feature(ops.Column(0), "min_max")
 
-# The floors also absorb the -1111 that stands for "undefined" in ATLAS's high-level variables.
+# The floors also absorb the -1111 that stands for "undefined", where `tauid.domains` lets it through.
 FEATURES: dict[str, dict[str, Feature]] = {
     TRACKS: {
         "pt": _log(),
@@ -91,13 +101,12 @@ def model_inputs(variables: Variables, networks: bool = True) -> dict[str, ops.I
         names[SCALARS] += [name for prongs in CLASSES for name in variables.of_network(prongs)]
         for group in LEADING:
             wanted = variables.of_constituents(group)
-            names[SCALARS] += [name for name in wanted if name == _REPEATED]
-            names[group] = [name for name in wanted if name != _REPEATED]
+            names[SCALARS] += [name for name in wanted if name == REPEATED]
+            names[group] = [name for name in wanted if name != REPEATED]
     limits = {TRACKS: variables.max_tracks, CLUSTERS: variables.max_clusters}
     inputs = {}
     for group, listed in names.items():
-        units = {name: UNITS.get(f"{group}.{name}") for name in listed}
-        columns = tuple(ops.Variable(name, unit.name if unit else "") for name, unit in units.items())
+        columns = tuple(ops.Variable(name, unit_of(f"{group}.{name}")) for name in dict.fromkeys(listed))
         order = name_of(LEADING[group]) if group in LEADING else None
         inputs[group] = ops.Input(INPUT_NAMES[group], columns, group in LEADING, limits.get(group, 0), order)
     return inputs
@@ -124,9 +133,9 @@ class Features:
         for group, wanted in names.items():
             source: ops.Node = inputs[group]
             held = inputs[group].variables
-            if group != SCALARS and _REPEATED in wanted:
-                source = ops.Concat((source, ops.Repeat(select(inputs[SCALARS], (_REPEATED,)), source)))
-                held.append(_REPEATED)
+            if group != SCALARS and REPEATED in wanted:
+                source = ops.Concat((source, ops.Repeat(select(inputs[SCALARS], (REPEATED,)), source)))
+                held.append(REPEATED)
             columns = (replace(FEATURES[group].get(n, _PLAIN).column, source=held.index(n)) for n in wanted)
             nodes[group] = ops.Transform(source, tuple(columns))
         return cls(nodes, names)

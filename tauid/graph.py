@@ -1,94 +1,156 @@
 """The whole identifier as one graph: routing by prongs, the BDT fallback, flattening, working points."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nn_core import Output, ops
-from tauid import flattening, working_points
-from tauid.features import FEATURES, Features, select
-from tauid.layout import CLASSES, CLUSTERS, LEADING, PRONGS, SCALARS, Decider, ProngClass, name_of
+from nn_core import InputError, Model, Output, ops
+from nn_core.formats.rescale import in_units
+from nn_core.stats.requirements import met
+from nn_core.units import expressed
+from tauid import working_points
+from tauid.card import Card
+from tauid.domains import DOMAINS, Sentinels, presumed_sentinels, requirement
+from tauid.layout import CLASSES, INPUT_NAMES, OUR_UNITS, PRONGS, SCALARS, Decider, ProngClass, name_of
 from tauid.quantiles import Floats
-from tauid.settings import WorkingPoints
-
-# No transformed input of a real track or cluster comes near this; sentinels such as -999 are beyond it.
-_LARGEST_FEATURE = 100.0
 
 
 @dataclass(frozen=True)
 class Classifier:
-    """A logit, the node that is 1 where it can be trusted, and the logits at which `levels` are reached."""
+    """A logit, and the logits at which the flat score reaches its levels; None for a raw score."""
 
     logit: ops.Node
-    usable: ops.Node
-    cuts: ops.Table
+    cuts: ops.Node | None
+
+    def reads(self, scalar: ops.Input) -> list[str]:
+        """The high-level variables that it needs."""
+        columns: set[int] = set()
+        for node in ops.ordered(filter(None, (self.logit, self.cuts))):
+            if isinstance(node, ops.Select | ops.Transform) and node.x is scalar:
+                columns |= {c.source if isinstance(c, ops.Column) else c for c in node.columns}
+        return [scalar.variables[column] for column in sorted(columns)]
 
 
-def bdt_usable(scalar: ops.Input, names: tuple[str, ...]) -> ops.Node:
-    """1 where these variables, and those of the flattening, are finite."""
-    return ops.Finite(ops.Concat((select(scalar, names), flattening.position(scalar))))
+@dataclass(frozen=True)
+class Parts:
+    """What an identifier is made of. Any class may lack its network or its BDT, and 0p may share 1p's forest.
 
-
-def network_usable(scalar: ops.Input, features: Features, prongs: ProngClass) -> ops.Node:
-    """1 where a candidate has sound high-level variables, tracks and clusters; `features` are unscaled.
-
-    A candidate has at least one cluster, and a track for each prong, so an empty list is a broken one.
+    Attributes
+    ----------
+    inputs : by group
+    levels : the flat scores at the classifiers' cuts
     """
-    conditions = [bdt_usable(scalar, features.names[SCALARS]), ops.Finite(features.nodes[SCALARS])]
-    for group, leading in LEADING.items():
-        names = features.names[group]
-        peaks = ops.Pool(ops.Activate(features.nodes[group], ops.Activation("abs")), "max")
-        limits = [_LARGEST_FEATURE if name in FEATURES[group] else 1e30 for name in names]
-        conditions.append(ops.Arithmetic("greater", ops.Constant.of(*limits), peaks))
-        if group == CLUSTERS or prongs != "0p":
-            hardest = ops.Select(peaks, (names.index(name_of(leading)),))
-            conditions.append(ops.Arithmetic("greater", hardest, ops.Constant.of(0)))
-    met = ops.Concat(tuple(conditions))
-    return ops.Arithmetic("greater_equal", ops.Sum(met, (met.width,)), ops.Constant.of(met.width))
+
+    inputs: Mapping[str, ops.Input]
+    networks: Mapping[ProngClass, Classifier]
+    bdts: Mapping[ProngClass, Classifier]
+    levels: Floats
+    sentinels: Sentinels
+
+    @classmethod
+    def of(cls, model: Model) -> "Parts":
+        """Take apart an identifier of any format version, whose inputs are in MeV and mm."""
+        card, levels = Card.of(model), np.empty(0)
+        inputs = {group: model.inputs[name] for group, name in INPUT_NAMES.items() if name in model.inputs}
+        networks: list[Classifier] = []
+        bdts: dict[ProngClass, Classifier] = {}
+        (route,) = model.outputs["score"].node.sources
+        for branch in route.sources[2:]:
+            score, flat, *_ = branch.sources
+            (logit,) = score.sources
+            cuts, levels = (flat.knots, flat.levels) if isinstance(flat, ops.Interpolate) else (None, levels)
+            if isinstance(cuts, ops.Route):
+                zero, one, _ = cuts.branches[-3:]
+                bdts |= {"1p": Classifier(logit, one), "0p": Classifier(logit, zero)}
+            elif isinstance(logit, ops.Forest):
+                bdts["mp"] = Classifier(logit, cuts)
+            else:
+                networks.append(Classifier(logit, cuts))
+        sentinels = presumed_sentinels(inputs[SCALARS]) if card.sentinels is None else card.sentinels
+        return cls(inputs, dict(zip(card.networks, networks, strict=True)), bdts, levels, sentinels)
+
+    def reads(self, prongs: ProngClass) -> set[str]:
+        """The high-level variables that a class's classifiers need."""
+        classifiers = (each[prongs] for each in (self.networks, self.bdts) if prongs in each)
+        return {name_of(PRONGS)}.union(*(one.reads(self.inputs[SCALARS]) for one in classifiers))
+
+    def outputs(self, efficiencies: Mapping[ProngClass, Sequence[float]]) -> dict[str, Output]:
+        """Join the classifiers.
+
+        A candidate goes to its network if all that this reads is possible, otherwise to its BDT if the same
+        holds. Otherwise its scores are NaN and it passes nothing.
+        """
+        scalar, points = self.inputs[SCALARS], len(working_points.NAMES)
+        branches: list[ops.Node] = [ops.Constant.of(np.nan, np.nan, Decider.UNSCORED, *[0] * points)]
+        requirements, classes, targets = [], [], []
+        for decider, classifiers in ((Decider.BDT, self.bdts), (Decider.NETWORK, self.networks)):
+            inputs = self.inputs if decider == Decider.NETWORK else {SCALARS: scalar}
+            for logit in dict.fromkeys(classifier.logit for classifier in classifiers.values()):
+                served = {prongs: c for prongs, c in classifiers.items() if c.logit is logit}
+                for prongs, classifier in served.items():
+                    requirements.append(requirement(inputs, prongs, classifier.reads(scalar), self.sentinels))
+                    classes.append(CLASSES.index(prongs))
+                    targets.append(len(branches))
+                flat, passes = self._flattened(served, efficiencies)
+                score = ops.Activate(logit, ops.SIGMOID)
+                branches.append(ops.Concat((score, flat, ops.Constant.of(decider), passes)))
+
+        # Of a class's requirements that are met, only the later one counts, which is the network's.
+        later = np.tril(np.equal.outer(classes, classes), -1)
+        taken = ops.Dense(met(requirements), np.eye(len(classes)) - later, np.zeros(len(classes)), ops.RELU)
+        choice = ops.Dense(taken, np.c_[targets].astype(float), np.zeros(1))
+        result = ops.Route(choice, tuple(branches))
+        names = ("score", "flat_score", "identifier")
+        outputs = {name: Output(ops.Select(result, (column,)), (name,)) for column, name in enumerate(names)}
+        return outputs | {
+            "pass": Output(ops.Select(result, tuple(range(3, 3 + points))), working_points.NAMES)
+        }
+
+    def _flattened(
+        self, served: Mapping[ProngClass, Classifier], efficiencies: Mapping[ProngClass, Sequence[float]]
+    ) -> tuple[ops.Node, ops.Node]:
+        """The flat score and the working points, of the classes that share one logit."""
+        first = next(iter(served.values()))
+        tables = {prongs: one.cuts for prongs, one in served.items() if one.cuts}
+        if not tables:
+            return ops.Constant.of(np.nan), ops.Constant(np.zeros(len(working_points.NAMES)))
+
+        def by_class(nodes: Mapping[ProngClass, ops.Node]) -> ops.Node:
+            usual, *others = nodes.values()
+            scalar = self.inputs[SCALARS]
+            prongs = ops.Transform(scalar, (ops.Column(scalar.variables.index(name_of(PRONGS)), high=2),))
+            return ops.Route(prongs, tuple(nodes.get(p, usual) for p in CLASSES)) if others else usual
+
+        flat = ops.Interpolate(first.logit, by_class(tables), self.levels)
+        least = {prongs: ops.Constant(1 - np.array(efficiencies[prongs])) for prongs in served}
+        return flat, ops.Arithmetic("greater", flat, by_class(least))
 
 
-def identifier_outputs(
-    scalar: ops.Input,
-    networks: Mapping[ProngClass, Classifier],
-    bdts: Mapping[ProngClass, Classifier],
-    levels: Floats,
-    points: WorkingPoints,
-) -> dict[str, Output]:
-    """Join the classifiers. Any class may lack its network or its BDT, and classes may share a forest.
+def with_rule(model: Model) -> Model:
+    """An identifier as it is or, if it is of format 1, with the rule on impossible values in its graph."""
+    card = Card.of(model)
+    if card.sentinels is not None:
+        return model
+    parts = Parts.of(model)
+    metadata = {**model.metadata, **card.model_copy(update={"sentinels": parts.sentinels}).metadata()}
+    return Model(parts.outputs(card.efficiencies), metadata, tuple(model.inputs.values()))
 
-    A candidate goes to its network if that can use it, otherwise to its BDT if that can. Otherwise its
-    scores are NaN and it passes nothing.
-    """
-    reached = ops.Arithmetic("greater_equal", select(scalar, (name_of(PRONGS),)), ops.Constant.of(0, 1, 2))
-    category = ops.Sum(reached, (3,))  # 0 where nTracks is negative or NaN
 
-    def by_class(nodes: Mapping[ProngClass, ops.Node], otherwise: ops.Node) -> ops.Node:
-        return ops.Route(category, (otherwise, *(nodes.get(prongs, otherwise) for prongs in CLASSES)))
-
-    branches: list[ops.Node] = [ops.Constant.of(np.nan, np.nan, Decider.UNSCORED)]
-    choice: dict[ProngClass, ops.Node] = {}
-    # The networks come last, so that the highest usable branch is the one to take.
-    for decider, classifiers in ((Decider.BDT, bdts), (Decider.NETWORK, networks)):
-        for logit in dict.fromkeys(classifier.logit for classifier in classifiers.values()):
-            served = {prongs: c for prongs, c in classifiers.items() if c.logit is logit}
-            tables = {prongs: classifier.cuts for prongs, classifier in served.items()}
-            first, *others = tables.values()
-            flat = ops.Interpolate(logit, by_class(tables, first) if others else first, levels)
-            for prongs, classifier in served.items():
-                offer = ops.Arithmetic("multiply", classifier.usable, ops.Constant.of(len(branches)))
-                choice[prongs] = (
-                    ops.Arithmetic("maximum", choice[prongs], offer) if prongs in choice else offer
-                )
-            branches.append(ops.Concat((ops.Activate(logit, ops.SIGMOID), flat, ops.Constant.of(decider))))
-
-    result = ops.Route(by_class(choice, ops.Constant.of(0)), tuple(branches))
-    score, flat_score, identifier = (ops.Select(result, (column,)) for column in range(3))
-    least = {prongs: ops.Constant(1 - np.array(points.of(prongs))) for prongs in CLASSES}
-    passes = ops.Arithmetic("greater", flat_score, by_class(least, least["mp"]))
-    return {
-        "score": Output(score, ("score",)),
-        "flat_score": Output(flat_score, ("flat_score",)),
-        "identifier": Output(identifier, ("identifier",)),
-        "pass": Output(passes, working_points.NAMES),
-    }
+def exported(model: Model, units: Sequence[str] = ()) -> Model:
+    """An identifier `with_rule`, whose inputs are all in these units; where none is given, in its own."""
+    model = with_rule(model)
+    card = Card.of(model)
+    new = tuple(expressed(unit, units) for unit in card.units or OUR_UNITS)
+    if new == (card.units or OUR_UNITS):
+        return model
+    for group, name in INPUT_NAMES.items():
+        variables = model.inputs[name].variables if name in model.inputs else []
+        if unknown := [variable for variable in variables if variable not in DOMAINS[group]]:
+            raise InputError(
+                f"the unit of {group}.{unknown[0]} is not known, so the model cannot be given other"
+                " units than those of its training files"
+            )
+    model = in_units(model, new)
+    metadata = {**model.metadata, **card.model_copy(update={"units": new}).metadata()}
+    return Model(model.outputs, metadata, tuple(model.inputs.values()))

@@ -1,6 +1,6 @@
 """The whole job, from candidates to decisions, in one object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, get_args
@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 import nn_core
 from nn_core import InputError, LoadError, Model
 from nn_core.errors import naming_model
+from nn_core.formats.rescale import in_units
+from nn_core.stats.values import ENOUGH_TO_JUDGE
 from tauid import working_points
-from tauid.candidates import SURELY_SOME, Candidates
+from tauid.candidates import Candidates
 from tauid.card import Card
 from tauid.card import Choice as Choice
-from tauid.layout import INPUT_NAMES
+from tauid.checks import Checks
+from tauid.graph import Parts, with_rule
+from tauid.layout import CLASSES, INPUT_NAMES, OUR_UNITS
 from tauid.records import from_awkward
 
 Scores = dict[str, NDArray[Any]]
@@ -30,7 +34,7 @@ class Identifier:
     ----------
     model : made by ``hltml tau train``
     identifier : with ``bdt`` the BDT decides on every candidate, and tracks and clusters are not read
-    check_units : whether to refuse awkward arrays whose values are plainly not in MeV and mm
+    check_units : whether to refuse awkward arrays whose values are plainly not in MeV and mm, or constant
     """
 
     model: Model
@@ -65,6 +69,15 @@ class Identifier:
         inputs = {group: self.model.inputs[name] for group, name in INPUT_NAMES.items()}
         return [f"{group}.{name}" for group, node in inputs.items() for name in node.variables]
 
+    @cached_property
+    def _graph(self) -> Model:
+        return with_rule(in_units(self.model, OUR_UNITS))
+
+    @cached_property
+    def _checks(self) -> Checks:
+        parts = Parts.of(self._graph)
+        return Checks.of(parts.inputs, {prongs: parts.reads(prongs) for prongs in CLASSES}, parts.sentinels)
+
     def __call__(self, candidates: ak.Array | ak.Record) -> ak.Array | ak.Record:
         """Score an awkward array of candidates or of events that hold lists of them, or one record.
 
@@ -81,27 +94,31 @@ class Identifier:
             at = candidates.layout.at
             return self(ak.Array(candidates.layout.array[at : at + 1]))[0]
         columns = from_awkward(ak.Array(candidates), self.variables, (), self.check_units)
-        columns.require_constituents(SURELY_SOME)
-        columns.require_filled(self.variables)
+        columns.require_constituents(ENOUGH_TO_JUDGE)
         result = ak.zip(self.scores(columns))
         for offsets in reversed(columns.nesting):
             result = ak.unflatten(result, np.diff(offsets))
         return result
 
     def scores(self, candidates: Candidates) -> Scores:
-        """Score flat columns.
+        """Score flat columns. An input that is mostly impossible, or constant, is refused.
 
         Returns
         -------
         Arrays of shape (n,): ``score`` and ``flat_score`` (NaN if unscored), ``identifier`` (1 network,
-        2 BDT, 0 unscored), ``pass_very_loose``, ``pass_loose``, ``pass_medium`` and ``pass_tight``.
+        2 BDT, 0 unscored), ``pass_very_loose``, ``pass_loose``, ``pass_medium``, ``pass_tight``, and
+        ``far_out`` for a score that rests on a value far outside the training range.
         """
-        # Without tracks and clusters the graph falls back on the BDT.
-        given = candidates if self.identifier == "network" else Candidates(candidates.columns, {})
-        results = self.model(given.inputs(self.model.inputs))
+        if self.identifier == "bdt":  # Without tracks and clusters the graph falls back on it.
+            own = {name: candidates.columns[name] for name in self.variables}
+            candidates = replace(candidates, columns=own, offsets={})
+        self._checks.require_sound(candidates)
+        results = self._graph(candidates.inputs(self._graph.inputs))
+        decider = results["identifier"][:, 0].astype(np.int32)
         return {
             "score": results["score"][:, 0],
             "flat_score": results["flat_score"][:, 0],
-            "identifier": results["identifier"][:, 0].astype(np.int32),
+            "identifier": decider,
             **{f"pass_{name}": results["pass"][:, k] > 0 for k, name in enumerate(working_points.NAMES)},
+            "far_out": self._checks.far_out(candidates, decider),
         }

@@ -43,6 +43,9 @@ class Unit:
     typical: tuple[float, float]
 
 
+#: Those of `Candidates`, and of the graph behind any conversion.
+OUR_UNITS = ("MeV", "mm")
+
 _CANDIDATE_PT = Unit("MeV", (4e3, 7e6))
 _CONSTITUENT_PT = Unit("MeV", (200, 3e6))
 _MASS = Unit("MeV", (60, 3e5))
@@ -91,6 +94,11 @@ def group_of(variable: str) -> str:
 def name_of(variable: str) -> str:
     """Return ``d0`` for ``TauTracks.d0``."""
     return variable.partition(".")[2]
+
+
+def unit_of(variable: str) -> str:
+    """Return ``mm`` for ``TauTracks.d0``, and nothing for a pure number or an unknown variable."""
+    return UNITS[variable].name if variable in UNITS else ""
 
 
 def spellings(variable: str) -> tuple[str, ...]:

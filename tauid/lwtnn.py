@@ -7,15 +7,26 @@ scales, and a high-level variable or a cluster moment keeps its raw name though 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from nn_core import InputError, LoadError, Model, Output, ops
 from nn_core.formats.lwtnn.layers import scaled
+from nn_core.formats.rescale import in_units
 from nn_core.ops.rewrite import rewritten
-from tauid import flattening, graph
+from nn_core.stats.requirements import met
 from tauid.card import Card
+from tauid.domains import presumed_sentinels, requirement
 from tauid.features import FEATURES, Features, model_inputs
-from tauid.layout import CLASSES, CLUSTERS, INPUT_NAMES, LEADING, SCALARS, TITLES, TRACKS, Decider, ProngClass
+from tauid.graph import Classifier, Parts
+from tauid.layout import (
+    CLASSES,
+    CLUSTERS,
+    INPUT_NAMES,
+    LEADING,
+    OUR_UNITS,
+    SCALARS,
+    TITLES,
+    TRACKS,
+    ProngClass,
+)
 from tauid.quantiles import Floats
 from tauid.settings import Variables, WorkingPoints
 
@@ -54,14 +65,8 @@ def export(model: Model) -> dict[ProngClass, Model]:
     card = Card.of(model)
     if not card.networks:
         raise InputError("the identifier has only BDTs, and lwtnn holds only networks")
-    scores = [
-        node.parts[0]
-        for node in model.nodes
-        if isinstance(node, ops.Concat)
-        and isinstance(node.parts[-1], ops.Constant)
-        and node.parts[-1].values.tolist() == [Decider.NETWORK]
-    ]
-    return dict(zip(card.networks, map(_exported, scores), strict=True))
+    networks = Parts.of(in_units(model, OUR_UNITS)).networks
+    return {prongs: _exported(ops.Activate(one.logit, ops.SIGMOID)) for prongs, one in networks.items()}
 
 
 def _exported(score: ops.Node) -> Model:
@@ -131,7 +136,8 @@ class Assembly:
                 nets[prongs].inputs[INPUT_NAMES[group]]: node for group, node in features.nodes.items()
             }
             logits[prongs] = rewritten([logit], changes)[logit]
-            usable[prongs] = graph.network_usable(inputs[SCALARS], features, prongs)
+            reads = [*Classifier(logits[prongs], None).reads(inputs[SCALARS]), *variables.of_flattening]
+            usable[prongs] = met([requirement(inputs, prongs, reads, presumed_sentinels(inputs[SCALARS]))])
         return cls(inputs, logits, usable)
 
     def identifier(
@@ -143,26 +149,21 @@ class Assembly:
         ----------
         cuts : from `flattening.fit_cuts` at `levels`. Without them the flat score is NaN, and nothing passes.
         """
-        scalar = self.inputs[SCALARS]
-        blank = ops.Table(flattening.position(scalar), np.zeros(1), np.zeros(1), levels[None, None])
-        networks = {
-            p: graph.Classifier(x, self.usable[p], cuts[p] if cuts else blank) for p, x in self.logits.items()
-        }
-        outputs = graph.identifier_outputs(scalar, networks, {}, levels, points)
-        nodes = ops.ordered(output.node for output in outputs.values())
-        if not cuts:
-            new = rewritten(
-                nodes, {n: ops.Constant.of(np.nan) for n in nodes if isinstance(n, ops.Interpolate)}
-            )
-            outputs = {name: replace(output, node=new[output.node]) for name, output in outputs.items()}
+        networks = {p: Classifier(logit, cuts[p] if cuts else None) for p, logit in self.logits.items()}
+        parts = Parts(self.inputs, networks, {}, levels, presumed_sentinels(self.inputs[SCALARS]))
+        efficiencies = {prongs: list(points.of(prongs)) for prongs in CLASSES} if cuts else {}
+        nodes = ops.ordered(self.logits.values())
         card = Card(
             architecture="rnn" if any(isinstance(node, ops.Recurrent) for node in nodes) else "deepset",
             networks=list(networks),
             bdt_variables=[],
-            efficiencies={p: list(points.of(p)) for p in CLASSES} if cuts else {},
+            efficiencies=efficiencies,
             selection={},
+            sentinels=parts.sentinels,
+            units=OUR_UNITS,
         )
-        return Model(outputs, card.metadata() | {"source": {"format": "lwtnn"}}, tuple(self.inputs.values()))
+        metadata = card.metadata() | {"source": {"format": "lwtnn"}}
+        return Model(parts.outputs(efficiencies), metadata, tuple(self.inputs.values()))
 
 
 def _names(net: Model, title: str) -> dict[str, tuple[str, ...]]:

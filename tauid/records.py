@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from operator import getitem
 from typing import Any
@@ -65,7 +65,7 @@ def from_awkward(
                 f"{unit.typical[0]:g} and {unit.typical[1]:g}. Convert energies to MeV and lengths to mm or, "
                 "if they are so already, load the identifier with check_units=False."
             )
-    return candidates
+    return candidates if check_units else replace(candidates, vouched=tuple(candidates.columns))
 
 
 def _leaves(form: ak.forms.Form, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

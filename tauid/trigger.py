@@ -65,5 +65,6 @@ class Trigger:
 
     def taus(self, candidates: Candidates) -> Taus:
         """Calibrate and score flat columns."""
-        columns, flat_score = candidates.columns, self.identifier.scores(candidates)["flat_score"]
-        return Taus(self.calibrated_pt(candidates), columns[PRONGS], columns[ISOLATION_TRACKS], flat_score)
+        columns, scores = candidates.columns, self.identifier.scores(candidates)
+        tracks = columns[PRONGS], columns[ISOLATION_TRACKS]
+        return Taus(self.calibrated_pt(candidates), *tracks, scores["flat_score"], scores["far_out"])

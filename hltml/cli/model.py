@@ -68,6 +68,10 @@ def convert(
     name: Annotated[
         str | None, typer.Option(help="The model's name in Athena. By default, the file's.")
     ] = None,
+    units: Annotated[
+        str | None,
+        typer.Option(metavar="GeV,cm", help="The units that the ONNX file takes. By default, the model's."),
+    ] = None,
     signal: Annotated[
         list[str] | None,
         typer.Option(
@@ -88,6 +92,6 @@ def convert(
     from hltml.model.convert import convert
 
     convert(
-        model, destination, to=to, profile=profile, name=name, overwrite=overwrite,
+        model, destination, to=to, profile=profile, name=name, units=units, overwrite=overwrite,
         signal=signal, raw_scores=raw_scores, working_points=working_points, branches=branches,
     )  # fmt: skip

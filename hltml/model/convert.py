@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,9 @@ from hltml.model.files import load, path_of, tau_nets
 from hltml.model.text import listed
 from nn_core import InputError, Model
 from nn_core.formats import lcfi, lwtnn, profiles
+from nn_core.formats.rescale import in_units
 from nn_core.onnx.write import to_onnx
+from samples.io.branch_map import parse_units
 from samples.io.outputs import OutputFolder, Recogniser, is_text, model_of, output_file, systems_of
 from samples.io.sources import FileSpec, FileSpecs, expand, protect_inputs
 from tauid.card import Card
@@ -30,6 +32,7 @@ def convert(
     to: Format | None = None,
     profile: Profile | None = None,
     name: str | None = None,
+    units: str | Sequence[str] | None = None,
     signal: FileSpecs | None = None,
     raw_scores: bool = False,
     working_points: Literal["trigger", "offline"] = "trigger",
@@ -45,6 +48,7 @@ def convert(
     to : by default, what the destination's suffix says
     profile : the framework whose signature an ONNX file gets. ``cmssw`` also writes ``*.preprocess.json``.
     name : the model's name in Athena; by default, the letters and digits of the destination's stem
+    units : those that an ONNX file is to take, such as ``"GeV,cm"``; by default, the model's own
     signal, working_points, branches : for a folder of tau networks, which hold no flattening and no working
         points: ntuples of true taus to set them on, the efficiencies, and a YAML file of branch names
     raw_scores : join such a folder without them. The flat score is then NaN, and nothing passes.
@@ -71,6 +75,11 @@ def convert(
         )
     else:
         model = load(source)
+    if units and form != "onnx":
+        raise InputError("--units applies to ONNX files only; the other formats have their framework's")
+    model = _prepared(
+        model, parse_units(units if isinstance(units, str) else [*units], "--units") if units else ()
+    )
 
     files: Mapping[Path, bytes | str]
     if form == "onnx":
@@ -92,6 +101,17 @@ def convert(
                 _write(staged / path.name, content)
     log.info("Wrote %s.", listed(list(files), 3))
     return list(files)
+
+
+def _prepared(model: Model, units: Sequence[str]) -> Model:
+    """The model in these units. An older tau identifier gains the rule on impossible values."""
+    if not Card.describes(model):
+        return in_units(model, units)
+    from tauid.graph import exported
+    from training.seen import Seen
+
+    new, seen = exported(model, units), Seen.by(model)
+    return Model(new.outputs, {**new.metadata, **seen.metadata()}, tuple(new.inputs.values()))
 
 
 def _onnx(model: Model, target: Path, profile: Profile | None, name: str | None) -> dict[Path, bytes | str]:

@@ -79,6 +79,10 @@ def _expectations(
             edges
         ).all():
             yield node.a, 0, Range(float(edges.min()), float(edges.max()) + 1, whole=len(edges) > 1)
+        case ops.Arithmetic(operator="greater_equal", a=ops.Constant(values=edges), b=ops.Select() as tested):
+            # A requirement that a column be exactly 1 marks it as a count.
+            for place in np.flatnonzero(edges == np.nextafter(np.float32(1), np.float32(0))).tolist():
+                yield tested, place, Range(0, 3, whole=True)
         case ops.Transform():
             for recipe, wanted in zip(node.columns, own, strict=True):
                 yield node.x, recipe.source, wanted and _undone(recipe, wanted)

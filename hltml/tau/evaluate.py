@@ -13,15 +13,15 @@ from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau import report as sections
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, overlap_with, paths
+from hltml.tau.inputs import DEMO_MODEL, branch_map_for, labelled_chunks, load_identifier, overlap_with, paths
 from nn_core import InputError
 from nn_core.settings import Strict
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Direction, Reweighting, balance
 from nn_core.stats.tally import Tally
 from samples.bundled import model_path
-from samples.io.sources import FileSpec, FileSpecs
-from samples.tau import ntuple
+from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.tau.labelled import Labelled, Sample, Selection, read_labelled
+from tauid.checks import far_out_note
 from tauid.identifier import Identifier
 from tauid.layout import CLASSES, PT, TITLES, ProngClass
 from tauid.validation.performance import ClassPerformance, measure
@@ -79,7 +79,8 @@ class _Counter:
         candidates, weight = labelled.candidates, labelled.weight.astype(np.float64)
         for prongs, rows in candidates.by_class(labelled.chosen).items():
             weight[rows] *= factors[prongs, sample.signal](candidates.columns[PT][rows])
-        return count(self.identifier, candidates, sample.signal, labelled.chosen, weight)
+        with naming(sample.chunk.source.path):
+            return count(self.identifier, candidates, sample.signal, labelled.chosen, weight)
 
     def _read(self, sample: Sample, variables: Sequence[str] = (), optional: Sequence[str] = ()) -> Labelled:
         """Of a file that the model was trained on, only the test events are chosen."""
@@ -116,7 +117,9 @@ def evaluate(
     settings = load_settings(EvaluationSettings, config, overrides)
     identifier, inputs = load_identifier(model), [model_path(model, DEMO_MODEL), config, branches]
     with Job(output, Execution(jobs, scheduler), inputs) as job:
-        samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, identifier.variables))
+        samples = labelled_chunks(
+            job, signal, background, branch_map_for(identifier, branches, identifier.variables)
+        )
         report = Report(output, "Tau identification", [*inputs, *paths(samples)], overwrite=overwrite)
         evaluation = study(job, samples, identifier, settings)
         with report:
@@ -148,9 +151,10 @@ def study(
         *overlap.notes,
         *(f"There are no {title} taus, or no such jets, to evaluate on." for title in absent),
     ]
+    tally = Tally.sum(job.map(partial(counter.performance, factors), samples, "scoring"))
+    notes += far_out_note(tally[Key(p, signal, "far_out")] for p in filled for signal in (True, False))
     for note in notes:
         log.warning(note)
-    tally = Tally.sum(job.map(partial(counter.performance, factors), samples, "scoring"))
     classes = {p: measure(tally, p, card.identifiers, card.efficiencies[p]) for p in filled}
     return Evaluation(tally, classes, notes)
 

@@ -6,11 +6,12 @@ from functools import partial
 from hltml.jobs import Job
 from hltml.overlap import find_overlap
 from hltml.tau.roles import check_roles
+from nn_core import InputError
 from samples.bundled import model_path
 from samples.io.branch_map import BranchMap
 from samples.io.sources import FileSpec, FileSpecs
+from samples.tau import ntuple
 from samples.tau.labelled import Sample, fingerprint
-from samples.tau.ntuple import TREES
 from tauid.identifier import Choice, Identifier
 from training.seen import Overlap
 from training.tau.identity import read_keys
@@ -23,9 +24,24 @@ def load_identifier(model: FileSpec, identifier: Choice = "network") -> Identifi
     return Identifier.load(model_path(model, DEMO_MODEL), identifier)
 
 
+def branch_map_for(identifier: Identifier, path: FileSpec | None, variables: Iterable[str]) -> BranchMap:
+    """Read ``--branches``. Refuse files in other units than the model's if it has inputs of unknown unit."""
+    branches = ntuple.branch_map(path, variables)
+    ours, theirs = identifier.card.units, ntuple.units(branches, identifier.variables)
+    stated = {rule.field for rule in branches.rules if rule.unit is not None}
+    unknown = [name for name in identifier.variables if name not in (*ntuple.KNOWN, *stated)]
+    if ours not in (None, theirs) and unknown:
+        raise InputError(
+            f"the model was trained on files in {' and '.join(ours or ())}, and these are in"
+            f" {' and '.join(theirs)}. {unknown[0]} cannot be converted, since its unit is not known."
+            f" If it is a pure number, give --branches the line \"{unknown[0]}: {{unit: ''}}\"."
+        )
+    return branches
+
+
 def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches: BranchMap) -> list[Sample]:
     """The chunks of the signal files, then those of the background files."""
-    taus, jets = (job.chunks(files, TREES, branches) for files in (signal, background))
+    taus, jets = (job.chunks(files, ntuple.TREES, branches) for files in (signal, background))
     samples = [Sample(chunk, True) for chunk in taus] + [Sample(chunk, False) for chunk in jets]
     check_roles(job, samples)
     return samples

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from hltml.jobs import Execution, Job
-from hltml.tau.inputs import DEMO_MODEL, load_identifier
+from hltml.tau.inputs import DEMO_MODEL, branch_map_for, load_identifier
 from nn_core import InputError
 from samples.bundled import model_path
 from samples.io.reader import Chunk
-from samples.io.sources import FileSpec, FileSpecs
+from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.tau import ntuple
 from tauid.identifier import Choice, Identifier, Scores
 from tauid.layout import Decider
@@ -21,11 +21,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Decided:
-    """How many candidates each identifier decided on."""
+    """How many candidates each identifier decided on, and how many of those lie far outside training."""
 
     network: int
     bdt: int
     unscored: int
+    far_out: int = 0
 
 
 def score(
@@ -51,19 +52,23 @@ def score(
     jobs, scheduler : the local cores to use, or the address of a Dask scheduler
     """
     scorer = load_identifier(model, identifier)
-    counts = np.zeros(len(Decider), np.int64)
+    counts = np.zeros(len(Decider) + 1, np.int64)
 
     def count(table: Scores) -> None:
-        counts[:] += np.bincount(table["identifier"], minlength=len(Decider))
+        counts[:] += [*np.bincount(table["identifier"], minlength=len(Decider)), table["far_out"].sum()]
 
     with Job(output, Execution(jobs, scheduler), [model_path(model, DEMO_MODEL), branches]) as job:
-        chunks = job.chunks(files, ntuple.TREES, ntuple.branch_map(branches, scorer.variables))
+        chunks = job.chunks(files, ntuple.TREES, branch_map_for(scorer, branches, scorer.variables))
         total = job.write_scores(partial(_score_chunk, scorer), chunks, "taus", count, overwrite)
-    decided = Decided(*counts[[Decider.NETWORK, Decider.BDT, Decider.UNSCORED]].tolist())
+    decided = Decided(*counts[[Decider.NETWORK, Decider.BDT, Decider.UNSCORED, -1]].tolist())
     log.info(
         f"{total:,} candidates: {decided.network:,} decided by a network, {decided.bdt:,} by the BDT, "
         f"{decided.unscored:,} unscored."
     )
+    if decided.far_out:
+        log.warning(
+            f"{decided.far_out:,} have a value far outside the training range, and are marked far_out."
+        )
     return decided
 
 
@@ -75,4 +80,5 @@ def _score_chunk(scorer: Identifier, chunk: Chunk) -> Scores:
         if for_bdt and ntuple.missing(chunk, scorer.variables) and not ntuple.missing(chunk, for_bdt):
             raise InputError(f"{error} The file does have all that --identifier bdt needs.") from None
         raise
-    return {"entry": chunk.start + candidates.entry, **scorer.scores(candidates)}
+    with naming(chunk.source.path):
+        return {"entry": chunk.start + candidates.entry, **scorer.scores(candidates)}

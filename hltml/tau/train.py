@@ -53,11 +53,12 @@ def train(
     preparation, target = Preparation(settings), Path(output)
     trainer = Trainer(settings.training, target, epoch_meter, Card, overwrite)
     with Job(None, Execution(jobs, scheduler)) as job, writing(target):
-        samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, preparation.variables))
+        names = ntuple.branch_map(branches, preparation.variables)
+        samples = labelled_chunks(job, signal, background, names)
         protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])
         _check_branches(samples, preparation.variables)
         with cached(preparation, job.map(preparation, samples, "reading"), target.parent) as sample:
-            recipe = Recipe(sample, settings, trainer)
+            recipe = Recipe(sample, settings, trainer, ntuple.units(names, preparation.variables))
             return Identifier(trainer.save(recipe.train(), recipe.check))
 
 

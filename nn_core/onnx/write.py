@@ -52,5 +52,8 @@ def to_onnx(model: Model) -> ModelProto:
     }
     # For callers that have no JSON parser.
     metadata |= {f"hltml.variables.{name}": "\n".join(node.variables) for name, node in model.inputs.items()}
+    for name, node in model.inputs.items():
+        if any(column.unit for column in node.columns):
+            metadata[f"hltml.units.{name}"] = "\n".join(column.unit for column in node.columns)
     helper.set_model_props(proto, metadata)
     return seal(proto)

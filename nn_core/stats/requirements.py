@@ -57,9 +57,11 @@ def met(requirements: Sequence[Requirement]) -> ops.Node:
     return ops.Dense(ops.Arithmetic("greater_equal", edges, values), signs, bias, ops.RELU)
 
 
-def guarded(node: ops.Node, requirement: Requirement) -> ops.Node:
-    """The node's value for an object that meets the requirement, and NaN for any other."""
-    return ops.Arithmetic("add", node, ops.Arithmetic("divide", ops.Constant.of(0), met([requirement])))
+def guarded(node: ops.Node, *requirements: Requirement) -> ops.Node:
+    """The node's value for an object that meets one of the requirements, and NaN for any other."""
+    passed = met(requirements)
+    passed = ops.Sum(passed, (passed.width,)) if passed.width > 1 else passed
+    return ops.Arithmetic("add", node, ops.Arithmetic("divide", ops.Constant.of(0), passed))
 
 
 def _edges(domain: Domain) -> list[tuple[float, int]]:

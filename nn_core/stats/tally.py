@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from nn_core.metrics import Doubles, Histogram
 
 Key = TypeVar("Key", bound=Hashable)
+#: For booleans: the one bin holds those that are true.
+FLAG_EDGES = np.array([0.5, 1.5])
 
 
 class Tally(Generic[Key]):

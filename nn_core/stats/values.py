@@ -72,13 +72,14 @@ def require_possible(
 ) -> None:
     """Refuse a column of `least` values or more, most of which are impossible: it is unfilled or misread.
 
-    Zeros do not count, since they are the same in any unit.
+    It is also enough that most of the distinct values are: zeros are the same in any unit.
     """
     if len(values) < least:
         return
     sample = _thinned(values)
     wrong = sample[~domain.allows(sample)]
-    if 2 * len(wrong) > max(int(np.count_nonzero(sample)), least // 5):
+    distinct = len(np.unique(wrong))
+    if 2 * len(wrong) > len(sample) or (distinct > least // 10 and 2 * distinct > len(np.unique(sample))):
         bounded = f" It can be {domain.low:g} to {domain.high:g}." if domain.high < _LARGEST else ""
         raise InputError(
             f"{name} is impossible or undefined in {len(wrong) / len(sample):.0%} of {len(values):,} values,"

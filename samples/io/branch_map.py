@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
 
+from nn_core import units
 from nn_core.errors import InputError
 from nn_core.names import simplified
-from samples.io import units
 from samples.io.fields import Field
 
 
@@ -39,12 +39,13 @@ class BranchMap:
         """The rule for a field; an empty one if the user gave none."""
         return next((rule for rule in self.rules if rule.field == field.name), Rule(field.name))
 
+    def unit(self, field: Field) -> str:
+        """The unit of the file's values."""
+        return self.rule(field).unit or units.expressed(field.unit, self.base_units)
+
     def scale(self, field: Field) -> float:
         """What turns the file's values into the field's unit."""
-        stated = field.unit
-        for base in self.base_units:
-            stated = units.substituted(stated, base)
-        stated = self.rule(field).unit or stated
+        stated = self.unit(field)
         scale = units.factor(stated, field.unit)
         if scale is None:
             measure = f"is measured in {field.unit}" if field.unit else "has no unit"
@@ -65,7 +66,7 @@ def load_branch_map(path: str | PathLike[str] | None, known: Iterable[Field]) ->
     base_units: tuple[str, ...] = ()
     for key, value in read_yaml(path).items():
         if key.casefold() in ("units", "unit"):
-            base_units = _base_units(value, path)
+            base_units = parse_units(value, path)
             continue
         field = fields.get(simplified(key))
         if field is None:
@@ -85,7 +86,8 @@ def _advice(key: str, value: object, fields: dict[str, Field]) -> str:
     return f"The names are {', '.join(sorted({field.name for field in fields.values()}))}."
 
 
-def _base_units(value: object, path: str | PathLike[str]) -> tuple[str, ...]:
+def parse_units(value: object, path: str | PathLike[str]) -> tuple[str, ...]:
+    """An energy, a length or one of each. `path` says in a message where they were given."""
     listed = list(value.values()) if isinstance(value, dict) else value
     words = listed if isinstance(listed, list) else re.split(r"[,\s]+", str(listed).strip())
     parsed = [units.powers(str(word)) or {} for word in words]

@@ -10,7 +10,8 @@ from samples.io.column import Column
 from samples.io.fields import Field
 from samples.io.reader import Chunk
 from tauid.association import build_candidates
-from tauid.regions import AXIS, CELL, CLUSTER, TRACK, Groups, Records, Regions
+from tauid.derived import delta_phi
+from tauid.regions import AXIS, CELL, CLUSTER, TRACK, Groups, Regions
 
 #: The candidates that are kept, in MeV.
 LOWEST_PT, WIDEST_ETA = 20_000.0, 2.5
@@ -19,12 +20,19 @@ LOWEST_PT, WIDEST_ETA = 20_000.0, 2.5
 _SMALLEST_ERROR = 0.01
 # An event with pile-up has a thousand towers, against the twenty constituents that are kept of it.
 _EVENTS_AT_ONCE = 2000
+# A jet is a true tau if one with this visible pT, in GeV, lies so near to its axis.
+_LOWEST_VISIBLE_PT, _MATCHING_CONE = 10.0, 0.3
 
 _JET = {"pt": "Jet.PT", "eta": "Jet.Eta", "phi": "Jet.Phi"}
 _TRACK = {"pt": "Track.PT", "eta": "Track.Eta", "phi": "Track.Phi", "d0": "Track.D0", "z0": "Track.DZ"}
 _TRACK |= {"d0_error": "Track.ErrorD0", "z0_error": "Track.ErrorDZ"}
 _TOWER = {"et": "Tower.ET", "eta": "Tower.Eta", "phi": "Tower.Phi"}
+_PARTICLES = (
+    *(Field(f"Particle.{name}", required=False, dtype=np.int64) for name in ("PID", "M1")),
+    *(Field(f"Particle.{name}", required=False) for name in ("Px", "Py", "Pz")),
+)
 _FIELDS = (
+    *_PARTICLES,
     *map(Field, (*_JET.values(), *_TRACK.values(), *_TOWER.values(), "Tower.Eem", "Tower.E")),
     *(Field(name, required=False) for name in ("Jet.TauFlavor", "Jet.TauTag", "Vertex.Z", "Event.Weight")),
     Field("Event.Number", required=False, dtype=np.int64),
@@ -69,13 +77,41 @@ def _towers(columns: dict[str, Column]) -> Groups:
     return towers
 
 
-def _is_tau(columns: dict[str, Column], jets: Records) -> NDArray[np.bool_]:
-    """TauFlavor is the truth. Older Delphes has only TauTag, the truth with the card's efficiency."""
+def _is_tau(columns: dict[str, Column], jets: Groups) -> NDArray[np.bool_]:
+    """By the generator's particles, and by TauFlavor, which only cards with the module TauTagging set.
+
+    An older file may have only TauTag, the truth with the card's efficiency.
+    """
+    found = np.zeros(len(jets.values), np.bool_)
     if "Jet.TauFlavor" in columns:
-        return np.asarray(np.abs(columns["Jet.TauFlavor"].values) == 15)
-    if "Jet.TauTag" in columns:
-        return np.asarray(columns["Jet.TauTag"].values != 0)
-    return np.zeros(len(jets), np.bool_)
+        found |= np.abs(columns["Jet.TauFlavor"].values) == 15
+    if all(field.name in columns for field in _PARTICLES):
+        event, visible = _hadronic_taus(*(columns[field.name] for field in _PARTICLES))
+        around = ak.unflatten(np.arange(len(found)), jets.stop - jets.start)[event]
+        tau, jet = np.repeat(np.arange(len(event)), ak.num(around)), ak.flatten(around).to_numpy()
+        x, y, z = visible[tau].T
+        eta, phi = np.arcsinh(z / np.hypot(x, y)), np.arctan2(y, x)
+        distance = np.hypot(jets.values["eta"][jet] - eta, delta_phi(jets.values["phi"][jet], phi))
+        found[jet[distance < _MATCHING_CONE]] = True
+    elif "Jet.TauFlavor" not in columns and "Jet.TauTag" in columns:
+        found |= columns["Jet.TauTag"].values != 0
+    return found
+
+
+def _hadronic_taus(
+    code: Column, mother: Column, *momentum: Column
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """The event and the visible momentum, shape (n, 3), of each generated tau that decays to hadrons."""
+    (offsets,), kind = code.offsets, np.abs(code.values)
+    event = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    known = (mother.values >= 0) & (mother.values < np.diff(offsets)[event])
+    parent = np.where(known, offsets[event] + mother.values, np.arange(len(kind)))
+    parent = np.where(kind[parent] == 24, parent[parent], parent)  # some generators list the virtual W
+    neutrino = np.flatnonzero((kind == 16) & (kind[parent] == 15))
+    neutrino = neutrino[~np.isin(parent[neutrino], parent[(kind == 12) | (kind == 14)])]
+    visible = np.column_stack([axis.values[parent[neutrino]] - axis.values[neutrino] for axis in momentum])
+    hard = np.hypot(visible[:, 0], visible[:, 1]) > _LOWEST_VISIBLE_PT
+    return event[neutrino][hard], visible[hard]
 
 
 def _build(chunk: Chunk) -> ak.Array:
@@ -94,6 +130,6 @@ def _build(chunk: Chunk) -> ak.Array:
     built["mu"] = np.maximum(vertices - 1, 0).astype(np.float32)[event]
     built["mcEventNumber"] = of_event("Event.Number", np.arange(chunk.start, chunk.stop))
     built["mcEventWeight"] = of_event("Event.Weight", np.ones(len(chunk), np.float32))
-    built["IsTruthMatched"] = _is_tau(columns, jets.values).astype(np.int8)
+    built["IsTruthMatched"] = _is_tau(columns, jets).astype(np.int8)
     keep = (ak.to_numpy(built["pt"]) > LOWEST_PT) & (np.abs(ak.to_numpy(built["eta"])) < WIDEST_ETA)
     return ak.unflatten(ak.to_packed(built[keep]), np.bincount(event[keep], minlength=len(chunk)))

@@ -1,25 +1,29 @@
 """Tau ntuples, with an entry for each candidate or for each event, and Delphes files as if they were such."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from os import PathLike
+from statistics import mode
 
 import awkward as ak
 import numpy as np
 
 from nn_core import InputError
+from nn_core.units import expressed, powers
 from samples.io.branch_map import BranchMap, load_branch_map
 from samples.io.fields import Field
 from samples.io.reader import Chunk, find_chunks
 from samples.io.sources import FileSpecs, naming
 from tauid import derived
-from tauid.candidates import SURELY_SOME, Candidates, assemble
+from tauid.candidates import Candidates, assemble
 from tauid.features import FEATURES
 from tauid.layout import (
     ETA,
     EVENT,
     INPUT_NAMES,
     MATCHED,
+    OUR_UNITS,
     PILEUP,
     PRONGS,
     PT,
@@ -27,6 +31,7 @@ from tauid.layout import (
     UNITS,
     WEIGHT,
     spellings,
+    unit_of,
 )
 from tauid.records import from_awkward
 
@@ -84,7 +89,7 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
 
         built = delphes.candidates(chunk)
         try:
-            return from_awkward(built, wanted, optional, check_units=False)
+            return replace(from_awkward(built, wanted, optional, check_units=False), vouched=())
         except InputError as error:
             advice = (
                 "Delphes has no hit counts or shower moments: train with --set variables.preset=delphes, "
@@ -98,8 +103,20 @@ def read_chunk(chunk: Chunk, variables: Iterable[str], optional: Iterable[str] =
         candidates = assemble(recipes, columns)
         # A file's first chunk speaks for the file; a later one may be an odd few candidates.
         candidates.require_constituents(3 if chunk.start == 0 else 1000)
-        candidates.require_filled(wanted, SURELY_SOME if chunk.start == 0 else 1000)
-    return candidates
+    rules = chunk.source.branches.rules
+    return replace(
+        candidates, vouched=tuple(rule.field for rule in rules if rule.unit == unit_of(rule.field))
+    )
+
+
+def units(branches: BranchMap, variables: Iterable[str]) -> tuple[str, ...]:
+    """The energy and the length unit of files: those given for all branches, or else those that most have."""
+    found = []
+    for ours in OUR_UNITS:
+        stated = [branches.unit(field(name)) for name in variables if unit_of(name) == ours]
+        usual = expressed(ours, branches.base_units)
+        found.append(usual if usual != ours else next(iter(powers(mode([*stated, ours])) or [ours])))
+    return tuple(found)
 
 
 def read(files: FileSpecs, branches: str | PathLike[str] | None = None) -> ak.Array:

@@ -11,6 +11,7 @@ from nn_core import InputError
 from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction, weighted_quantile
 from tauid import working_points
 from tauid.chains import STEPS, Chain, Doubles
+from tauid.checks import far_out_note
 from tauid.layout import CLASSES, ProngClass
 from tauid.study.settings import StudySettings, Variant
 from tauid.study.tally import PT_EDGES, THRESHOLD_EDGES, Counts
@@ -227,6 +228,7 @@ def measure(tally: Counts, trigger: Trigger, settings: StudySettings, notes: lis
             notes.append(
                 f"{unscored.sumw[1]:,.0f} of {unscored.total:,.0f} {what}s could not be scored, and fail."
             )
+    notes += far_out_note(tally["far_out", signal] for signal in (True, False))
     total = settings.generated_weight or tally["weight", False].total
     if not total > 0:
         raise InputError(f"the background's weights add up to {total:g}, so it has no rate.")

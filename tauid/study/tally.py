@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nn_core.metrics import score_edges
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Reweighting
-from nn_core.stats.tally import Tally
+from nn_core.stats.tally import FLAG_EDGES, Tally
 from tauid.candidates import Candidates
 from tauid.chains import STEPS, Chain, Doubles, Mask, Taus, ranked
 from tauid.identifier import Choice
@@ -27,7 +27,6 @@ THRESHOLD_EDGES = np.geomspace(10, 1000, 101)
 TURN_ON_EDGES = np.array([0.6, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.2, 1.3, 1.45, 1.6, 2, 2.5, 3.2, 4])
 #: A chain fires at the last of these that its margin reaches; the one just above 1 is its working point.
 MARGIN_EDGES = np.union1d(np.geomspace(1e-3, 1e3, 2400), [0, np.nextafter(1, 2)])
-_ONE_BIN = np.array([0.5, 1.5])
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,9 @@ class Counter:
             for choice in identifier.card.identifiers
         }
         best = next(iter(taus.values()))
-        tally.fill(("weight", signal), [1], _ONE_BIN, [events.total_weight])
-        tally.fill(("unscored", signal), np.isnan(best.pt + best.flat_score)[events.used], _ONE_BIN)
+        tally.fill(("weight", signal), [1], FLAG_EDGES, [events.total_weight])
+        tally.fill(("unscored", signal), np.isnan(best.pt + best.flat_score)[events.used], FLAG_EDGES)
+        tally.fill(("far_out", signal), (best.far_out & events.used)[events.used], FLAG_EDGES)
         for prongs, rows in self._to_identify(events, best).items():
             weight = events.weight[events.event[rows]]
             if signal:
@@ -132,7 +132,7 @@ class Counter:
             tally.fill(("margin", signal, name, variant), decision[counted], MARGIN_EDGES, weight[counted])
             for step, passes in zip(STEPS, (events.used, *cuts.track_cuts(own), margin > 1), strict=True):
                 fired = cuts.fires(pt, passes, event, count)[counted]
-                tally.fill(("step", signal, name, variant, step), fired, _ONE_BIN, weight[counted])
+                tally.fill(("step", signal, name, variant, step), fired, FLAG_EDGES, weight[counted])
             if signal:
                 for axis, (values, edges, rows) in places.items():
                     tally.fill((axis, signal, name, variant), values, edges, weight * rows * (decision > 1))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.metrics import Doubles, score_edges
-from nn_core.stats.tally import Tally
+from nn_core.stats.tally import FLAG_EDGES, Tally
 from tauid import working_points
 from tauid.candidates import Candidates
 from tauid.identifier import Identifier
@@ -57,6 +57,7 @@ def count(
         }
         decided = scores[choices[0]]["identifier"][rows]
         tally.fill(Key(prongs, signal, "decided"), decided, np.arange(len(Decider) + 1.0))
+        tally.fill(Key(prongs, signal, "far_out"), scores[choices[0]]["far_out"][rows], FLAG_EDGES)
         for name, values in places.items():
             tally.fill(Key(prongs, signal, name), values, AXES[name].edges, weight)
         for choice, table in scores.items():

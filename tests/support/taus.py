@@ -11,6 +11,7 @@ from tauid import Identifier
 
 SIGNAL, BACKGROUND, MODEL = map(bundled, ("tau_signal.root", "tau_background.root", "tau_model.onnx"))
 FIELDS = ["score", "flat_score", "identifier", "pass_very_loose", "pass_loose", "pass_medium", "pass_tight"]
+FIELDS.append("far_out")
 
 
 @cache

@@ -75,7 +75,7 @@ def test_a_candidate_passes_when_its_flat_score_is_above_one_minus_its_target(br
     expected = (
         clean["flat_score"][:, None] > 1 - targets[np.minimum(ak.to_numpy(branches["TauJets.nTracks"]), 2)]
     )
-    assert np.array_equal(np.column_stack([clean[name] for name in FIELDS[3:]]), expected)
+    assert np.array_equal(np.column_stack([clean[name] for name in FIELDS[3:7]]), expected)
 
 
 def test_the_bdt_decides_when_asked_and_needs_no_constituents(branches, clean, by_bdt):
@@ -87,7 +87,11 @@ def test_the_bdt_decides_when_asked_and_needs_no_constituents(branches, clean, b
 
 def test_zero_prong_candidates_use_the_one_prong_forest(branches):
     bdt = replace(demo(), identifier="bdt")
-    zero, one, two = (scored(branches | {"TauJets.nTracks": np.full(300, n)}, bdt)["score"] for n in range(3))
+    branches = {name: values[branches["TauJets.nTracks"] > 1] for name, values in branches.items()}
+    zero, one, two = (
+        scored(branches | {"TauJets.nTracks": branches["TauJets.nTracks"] * 0 + n}, bdt)["score"]
+        for n in range(3)
+    )
     assert np.array_equal(zero, one)
     assert not np.allclose(one, two, atol=0.05)
 
@@ -143,7 +147,7 @@ def test_an_empty_list_is_broken_unless_it_is_the_tracks_of_a_zero_prong(branche
 def test_what_cannot_be_scored_is_marked_and_passes_nothing(branches, clean, name, value):
     victim = int(np.flatnonzero(clean["pass_tight"])[0])
     found = scored(branches | {f"TauJets.{name}": replaced(branches[f"TauJets.{name}"], victim, value)})
-    assert_same(rows(found, victim), dict(zip(FIELDS, [np.nan, np.nan, 0, *[False] * 4], strict=True)))
+    assert_same(rows(found, victim), dict(zip(FIELDS, [np.nan, np.nan, 0, *[False] * 5], strict=True)))
     assert_same(rows(found, np.arange(300) != victim), rows(clean, np.arange(300) != victim))
 
 

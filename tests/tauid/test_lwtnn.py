@@ -127,7 +127,6 @@ def foreign_net(rng, scalars, tracks):
 
 def test_assembled_nets_score_as_athena_would_and_a_class_without_one_is_unscored():
     rng, branches = np.random.default_rng(0), taus.mixed()
-    branches["TauJets.absipSigLeadTrk"] = -branches["TauJets.absipSigLeadTrk"]
     nets = {
         "1p": foreign_net(rng, ["absipSigLeadTrk", "innerTrkAvgDist", "centFrac"], TRACK_NAMES[::-1]),
         "mp": foreign_net(rng, ["massTrkSys", "pt", "trFlightPathSig"], TRACK_NAMES[:3]),

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import InputError, Model, ops
-from tauid import flattening, graph
+from nn_core.formats.rescale import in_units
+from tauid import flattening
 from tauid.card import Card
 from tauid.features import Features, select
-from tauid.graph import Classifier
-from tauid.layout import CLASSES, SCALARS, TITLES, ProngClass
+from tauid.graph import Classifier, Parts
+from tauid.layout import CLASSES, OUR_UNITS, SCALARS, TITLES, ProngClass
 from tauid.networks import network
 from training.boosting import Rows, boost
 from training.network import check_against_torch
@@ -32,11 +33,12 @@ _ROWS_FOR_SCALING, _ROWS_FOR_FLATTENING, _ROWS_FOR_CHECKING = 200_000, 300_000, 
 
 @dataclass
 class Recipe:
-    """One training."""
+    """One training. The model takes its inputs in `units`, an energy and a length."""
 
     sample: TauSample
     settings: TauSettings
     trainer: Trainer
+    units: tuple[str, ...]
     bdts: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
     networks: dict[ProngClass, Classifier] = field(default_factory=dict, init=False)
     summary: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
@@ -65,20 +67,21 @@ class Recipe:
             bdt_variables=list(settings.variables.for_bdt()),
             efficiencies=self._efficiencies,
             selection=settings.selection.model_dump(),
+            sentinels=self.sample.sentinels,
+            units=self.units,
         )
-        return Model(
-            graph.identifier_outputs(
-                self._scalar, self.networks, self.bdts, self._levels, settings.working_points
-            ),
-            card.metadata()
-            | self.sample.seen.metadata()
-            | {"training": self.summary, "provenance": provenance(settings, settings.training.seed)},
-            tuple(self.sample.inputs.values()),
+        parts = Parts(self.sample.inputs, self.networks, self.bdts, self._levels, self.sample.sentinels)
+        history = {"training": self.summary, "provenance": provenance(settings, settings.training.seed)}
+        model = Model(
+            parts.outputs(self._efficiencies),
+            card.metadata() | self.sample.seen.metadata() | history,
+            tuple(parts.inputs.values()),
         )
+        return in_units(model, self.units)
 
     def check(self, saved: Model) -> float:
         """The worst difference between the saved file's scores and torch's."""
-        worst = 0.0
+        worst, saved = 0.0, in_units(saved, OUR_UNITS)
         for prongs, trained in self.networks.items():
             sample = self.sample.of(prongs)
             rows = sample.rows(sample.for_network, Part.VALIDATION)
@@ -117,11 +120,11 @@ class Recipe:
             "leaf_weight": boosted.leaf_weight,
             "validation_loss": boosted.validation_loss,
         }
-        logit, usable = boosted.forest(source), graph.bdt_usable(self._scalar, names)
+        logit = boosted.forest(source)
         cuts = {prongs: self._cuts(logit, sample, sample.for_bdt) for prongs, sample in samples.items()}
         for prongs, own in cuts.items():
             if table := own or next(filter(None, cuts.values()), None):
-                self.bdts[prongs] = Classifier(logit, usable, table)
+                self.bdts[prongs] = Classifier(logit, table)
             if table and not own:
                 log.warning(
                     "Too few %s taus for working points: they share the other's cuts.", TITLES[prongs]
@@ -155,9 +158,7 @@ class Recipe:
         resumed = f", resumed after epoch {fitted.resumed}" if fitted.resumed else ""
         log.info(f"The {title} network's validation loss is {loss:.4f} ({len(train):,} candidates{resumed}).")
         if cuts := self._cuts(fitted.graph, sample, sample.for_network):
-            self.networks[prongs] = Classifier(
-                fitted.graph, graph.network_usable(self._scalar, unscaled, prongs), cuts
-            )
+            self.networks[prongs] = Classifier(fitted.graph, cuts)
 
     def _cuts(self, logit: ops.Node, sample: ClassSample, usable: NDArray[np.bool_]) -> ops.Table | None:
         """Flatten on the validation taus, if there are enough."""

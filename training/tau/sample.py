@@ -11,11 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Model, Ragged, ops
+from nn_core.agreement import rows_of
 from nn_core.stats import reweighting
+from nn_core.stats.requirements import met
+from samples.io.sources import naming
 from samples.tau.labelled import Sample, read_labelled
-from tauid import graph
-from tauid.features import Features, model_inputs
-from tauid.layout import CLASSES, INPUT_NAMES, PT, SCALARS, ProngClass
+from tauid.checks import Checks
+from tauid.domains import Sentinels, domain, may_be_undefined, requirement
+from tauid.features import REPEATED, model_inputs
+from tauid.layout import CLASSES, INPUT_NAMES, PRONGS, PT, SCALARS, ProngClass, name_of
 from training.cache import Cache, Table
 from training.examples import Examples
 from training.ranges import extremes, with_ranges
@@ -28,10 +32,11 @@ from training.tau.settings import TauSettings
 
 @dataclass(frozen=True)
 class Piece:
-    """What one chunk adds: a table for each class, the range of each input, and its candidates' keys."""
+    """What one chunk adds: a table for each class, ranges, sentinels, and its candidates' keys."""
 
     tables: dict[ProngClass, Table]
     ranges: dict[str, NDArray[np.float32]]
+    sentinels: set[tuple[ProngClass, str, float]]
     keys: Keys
 
 
@@ -52,21 +57,39 @@ class Preparation:
     @cached_property
     def _front(self) -> Model:
         """The identifier's own sorting, truncation and tests of what is usable."""
-        variables, scalar = self.settings.variables, self.inputs[SCALARS]
+        scalar = self.inputs[SCALARS]
+        # Whatever sentinel the sample has, the classifiers learn.
+        every = {n: domain(SCALARS, n).sentinels for n in scalar.variables if may_be_undefined(n)}
+        sentinels = dict.fromkeys(CLASSES, every)
         outputs: dict[str, ops.Node] = {node.name: node for node in self.inputs.values()}
         for prongs in CLASSES:
-            network: ops.Node = ops.Constant.of(0)
-            if len(self.inputs) > 1:
-                network = graph.network_usable(scalar, Features.of(self.inputs, variables, prongs), prongs)
-            outputs[prongs] = ops.Concat((network, graph.bdt_usable(scalar, variables.of_forest(prongs))))
+            for_network, for_bdt = self._reads(prongs)
+            network = requirement(self.inputs, prongs, for_network, sentinels)
+            outputs[prongs] = met([network, requirement({SCALARS: scalar}, prongs, for_bdt, sentinels)])
         return Model(outputs)
+
+    def _reads(self, prongs: ProngClass) -> tuple[list[str], list[str]]:
+        """The high-level variables of a class's network, and those of its BDT."""
+        variables, held = self.settings.variables, self.inputs[SCALARS].variables
+        network = [*variables.of_network(prongs), *variables.of_flattening, REPEATED]
+        return [name for name in network if name in held], [
+            *variables.of_forest(prongs),
+            *variables.of_flattening,
+        ]
+
+    @cached_property
+    def _checks(self) -> Checks:
+        reads = {prongs: {name_of(PRONGS)}.union(*self._reads(prongs)) for prongs in CLASSES}
+        return Checks.of(self.inputs, reads, {prongs: {} for prongs in CLASSES}).known()
 
     def __call__(self, sample: Sample) -> Piece:
         labelled = read_labelled(sample, self.settings.selection, self.variables)
         candidates, part = labelled.candidates, self.settings.split.parts(labelled.event)
+        with naming(sample.chunk.source.path):
+            self._checks.require_sound(candidates)
         results = self._front(candidates.inputs(self._front.inputs))
         kept = labelled.chosen & (part != Part.TEST)
-        tables = {}
+        tables, sentinels = {}, set()
         for index, prongs in enumerate(CLASSES):
             whole: Table = {name: results[name] for name in self._front.inputs} | {
                 "signal": np.full(len(part), sample.signal),
@@ -77,10 +100,16 @@ class Preparation:
             }
             rows = np.flatnonzero(kept & (candidates.prong_class == index))
             tables[prongs] = {name: column[rows] for name, column in whole.items()}
-        ranges = {name: extremes(results[name][kept]) for name in self._front.inputs}
-        return Piece(
-            tables, ranges, lowest(candidate_keys(labelled, self.settings.variables.for_bdt())[kept])
-        )
+            for name in filter(may_be_undefined, self.inputs[SCALARS].variables):
+                found = domain(SCALARS, name).sentinels_in(candidates.columns[f"{SCALARS}.{name}"][rows])
+                sentinels |= {(prongs, name, value) for value in found}
+        ranges = {}
+        for group, node in self.inputs.items():
+            columns = zip(node.variables, rows_of(results[node.name][kept]).T, strict=True)
+            measured = [np.where(domain(group, name).measured(x), x, np.nan) for name, x in columns]
+            ranges[node.name] = extremes(np.column_stack(measured))
+        keys = candidate_keys(labelled, self.settings.variables.for_bdt())
+        return Piece(tables, ranges, sentinels, lowest(keys[kept]))
 
 
 @dataclass(frozen=True)
@@ -142,6 +171,7 @@ class TauSample:
     """All that was read. `inputs` hold the ranges that were seen."""
 
     inputs: dict[str, ops.Input]
+    sentinels: Sentinels
     caches: dict[ProngClass, Cache]
     seen: Seen
     settings: TauSettings
@@ -156,14 +186,20 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
     """Store the pieces in `folder` for as long as the block lasts."""
     with ExitStack() as stack:
         caches = {prongs: stack.enter_context(Cache(folder)) for prongs in CLASSES}
-        keys, ranges = [], []
+        keys, ranges, found = [], [], set()
         for piece in pieces:
             for prongs, table in piece.tables.items():
                 caches[prongs].append(table)
             keys.append(piece.keys)
             ranges.append(piece.ranges)
+            found |= piece.sentinels
+        sentinels: Sentinels = {prongs: {} for prongs in CLASSES}
+        for prongs, name, value in sorted(found):
+            sentinels[prongs][name] = (*sentinels[prongs].get(name, ()), value)
         inputs = {
             group: with_ranges(node, np.concatenate([each[node.name] for each in ranges]))
             for group, node in preparation.inputs.items()
         }
-        yield TauSample(inputs, caches, Seen.record(keys, preparation.settings.split), preparation.settings)
+        yield TauSample(
+            inputs, sentinels, caches, Seen.record(keys, preparation.settings.split), preparation.settings
+        )

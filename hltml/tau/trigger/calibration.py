@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from hltml.jobs import Job
 from hltml.jobs.epochs import epoch_meter
+from nn_core.stats.values import SENTINELS
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
+from tauid.domains import domain, may_be_undefined
 from tauid.energy_scale import INPUTS, EnergyScale
 from tauid.layout import SCALARS, TRUE_PT, name_of
 from training.settings import TrainingSettings
@@ -59,5 +61,7 @@ def _taus(variables: list[str], split: Split, sample: Sample) -> NDArray[np.floa
     """The inputs of each usable tau, and then its true pT."""
     labelled = read_labelled(sample, Selection(), [*variables, TRUE_PT])
     rows = np.stack([labelled.candidates.columns[name] for name in (*variables, TRUE_PT)], axis=1)
-    usable = labelled.chosen & np.isfinite(rows).all(axis=1) & (rows[:, -1] > 0)
+    usable = labelled.chosen & np.isfinite(rows[:, -1]) & (rows[:, -1] > 0)
+    for name, values in zip(map(name_of, variables), rows.T, strict=False):
+        usable &= domain(SCALARS, name, SENTINELS if may_be_undefined(name) else ()).allows(values)
     return np.asarray(rows[usable & (split.parts(labelled.event) == Part.VALIDATION)], np.float32)

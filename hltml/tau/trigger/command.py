@@ -11,14 +11,14 @@ import nn_core
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.settings import load_settings
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier, overlap_with, paths
+from hltml.tau.inputs import DEMO_MODEL, branch_map_for, labelled_chunks, load_identifier, overlap_with, paths
 from hltml.tau.trigger import calibration
 from hltml.tau.trigger.events import EventReader
 from hltml.tau.trigger.report import write
 from nn_core.stats.reweighting import match
 from nn_core.stats.tally import Tally
 from samples.bundled import model_path
-from samples.io.sources import FileSpec, FileSpecs
+from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.energy_scale import EnergyScale
@@ -77,7 +77,9 @@ def trigger(
     decider = Trigger(load_identifier(model), settings.chains, scale)
     inputs = [model_path(model, DEMO_MODEL), scale_file, config, branches]
     with Job(output, Execution(jobs, scheduler), inputs) as job:
-        samples = labelled_chunks(job, signal, background, ntuple.branch_map(branches, decider.variables))
+        samples = labelled_chunks(
+            job, signal, background, branch_map_for(decider.identifier, branches, decider.variables)
+        )
         fitted = [ENERGY_SCALE_FILE] if energy_scale == "fit" else []
         report = Report(output, "Tau trigger chains", [*inputs, *paths(samples)], fitted, overwrite)
         notes = _check(samples, decider)
@@ -106,7 +108,8 @@ def trigger(
 
 
 def _count(count: Callable[[Events], Counts], read: Callable[[Sample], Events], sample: Sample) -> Counts:
-    return count(read(sample))
+    with naming(sample.chunk.source.path):
+        return count(read(sample))
 
 
 def _check(samples: Sequence[Sample], decider: Trigger) -> list[str]:

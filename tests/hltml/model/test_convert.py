@@ -15,6 +15,7 @@ from samples.tau import ntuple
 from support import graphs, taus
 from support.jets import branches
 from tauid import Identifier
+from tauid.layout import INPUT_NAMES
 from training.seen import Seen
 
 
@@ -39,13 +40,13 @@ def test_the_tau_model_in_athenas_profile_is_named_after_its_file(cli, tmp_path)
     path = tmp_path / "tau_v2.onnx"
     assert cli("model", "convert", "demo", path, "--profile", "athena").code == 0
     outputs = [output.name for output in nn_core.OnnxRuntime(path).session.get_outputs()]
-    assert outputs == [f"tauv2_{name}" for name in taus.FIELDS]
+    assert outputs == [f"tauv2_{name}" for name in taus.FIELDS[:-1]]
     assert hltml.model_check(path, tolerance=1e-5).agree
 
 
 def test_the_tau_model_in_cmssws_profile_comes_with_its_side_file(cli, tmp_path):
     assert cli("model", "convert", "demo", tmp_path / "tau.onnx", "--profile", "cmssw").code == 0
-    assert json.loads((tmp_path / "tau.preprocess.json").read_text())["output_names"] == taus.FIELDS
+    assert json.loads((tmp_path / "tau.preprocess.json").read_text())["output_names"] == taus.FIELDS[:-1]
     assert hltml.model_check(tmp_path / "tau.onnx", tolerance=1e-5).agree
 
 
@@ -137,3 +138,17 @@ def test_what_cannot_be_done_is_refused_and_nothing_is_written(
     outcome = cli("model", "convert", *arguments)
     assert outcome.code == 1 and message in outcome.err
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_model_converted_to_other_units_scores_values_in_those(tmp_path):
+    (path,) = hltml.model_convert("demo", tmp_path / "cgs.onnx", units="GeV, cm")
+    model, branches = nn_core.load(path), taus.mixed(30)
+    sizes = {"": 1, "GeV": 1000, "cm": 10, "cm^2": 100}
+    data = {
+        name: {c.name: branches[f"{group}.{c.name}"] / sizes[c.unit] for c in model.inputs[name].columns}
+        for group, name in INPUT_NAMES.items()
+    }
+    expected = taus.scored(branches)
+    np.testing.assert_allclose(nn_core.OnnxRuntime(path)(data)["score"][:, 0], expected["score"], atol=1e-4)
+    taus.assert_same(taus.scored(branches, Identifier(model)), expected)
+    assert Seen.by(model).files == Seen.by(taus.demo().model).files != ()

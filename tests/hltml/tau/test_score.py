@@ -214,7 +214,7 @@ def test_a_fault_in_every_candidate_is_an_error_and_no_fallback(refusal, branche
 )
 def test_a_branch_that_was_never_filled_is_an_error(refusal, name, value):
     branches = mixed()
-    assert f"{name} has no real value" in refusal(branches | {name: branches[name] * 0.0 + value})
+    assert f"{name} is impossible or undefined" in refusal(branches | {name: branches[name] * 0.0 + value})
 
 
 def test_a_file_of_one_prong_taus_needs_no_flight_path(run):
@@ -241,7 +241,8 @@ def test_broken_candidates_are_counted(tmp_path, branches):
 
 def test_the_real_atlas_candidates_are_scored_without_a_branch_map(reference_data, tmp_path):
     real = reference_data / "tau" / "atlas_taus.root"
-    assert score(real, "demo", tmp_path / "out.root") == Decided(network=9, bdt=0, unscored=0)
+    # Two have a track that misses the vertex by several cm, where our simulation stops at 1 cm.
+    assert score(real, "demo", tmp_path / "out.root") == Decided(network=9, bdt=0, unscored=0, far_out=2)
     assert score(f"{real}:hlt", "demo", tmp_path / "hlt.root", identifier="bdt") == Decided(0, 17, 0)
 
 

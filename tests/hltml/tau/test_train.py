@@ -4,9 +4,12 @@ import awkward as ak
 import numpy as np
 import pytest
 
+import nn_core
 from hltml.jobs import Job
+from hltml.model.convert import convert
 from hltml.tau.evaluate import EvaluationSettings, study
 from hltml.tau.inputs import labelled_chunks
+from hltml.tau.score import score
 from hltml.tau.train import train
 from nn_core import InputError, ops
 from samples.io.branch_map import BranchMap
@@ -109,7 +112,7 @@ def test_working_points_are_exact_on_the_validation_taus(trained, samples):
 
 def test_a_class_with_too_little_data_is_left_to_the_bdt(trained, samples):
     decided = Identifier.load(trained)(samples[0]).identifier
-    assert set(decided[samples[0].nTracks == 0].tolist()) == {2}
+    assert set(decided[(samples[0].nTracks == 0) & (samples[0].ChPiEMEOverCaloEME != -1111)].tolist()) == {2}
     assert set(decided[samples[0].nTracks > 1].tolist()) == {1}
 
 
@@ -125,6 +128,44 @@ def test_an_interrupted_training_resumes_to_the_same_bytes(trained, tmp_path, mo
     train(SIGNAL, BACKGROUND, tmp_path / "model.onnx", overrides=SMALL)
     assert "resumed after epoch 3" in caplog.text
     assert (tmp_path / "model.onnx").read_bytes() == trained.read_bytes()
+
+
+def test_a_model_takes_the_units_of_its_training_files_throughout(samples, tmp_path):
+    def in_gev(candidates):
+        candidates = ak.with_field(candidates, candidates.mEflowApprox, "ownMass")
+        for name in ("pt", "ptJetSeed", "massTrkSys", "mEflowApprox", "ownMass"):
+            candidates[name] = candidates[name] / np.float32(1000)
+        return candidates
+
+    taus, jets = (in_gev(each[:1500]) for each in samples)
+    paths, model, names = files(tmp_path, taus, jets), tmp_path / "model.onnx", tmp_path / "names.yaml"
+    names.write_text("units: [GeV, cm]")
+    own = "variables.bdt={1p: [centFrac, mEflowApprox, ownMass], mp: [massTrkSys, ownMass]}"
+    scalar = train(*paths, model, overrides=[*ONLY_BDT, own], branches=names).model.inputs["scalar"]
+    assert {column.name: column.unit for column in scalar.columns if column.unit} == dict.fromkeys(
+        ("pt", "mEflowApprox", "massTrkSys"), "GeV"
+    )
+    score(paths[0], model, tmp_path / "scores.parquet", branches=names)
+    as_in_the_file = np.column_stack([taus[name].to_numpy() for name in scalar.variables]).astype(np.float32)
+    expected = nn_core.load(model)(as_in_the_file)["score"][:, 0]
+    assert (
+        np.array_equal(ak.from_parquet(tmp_path / "scores.parquet").score, expected) and expected.std() > 0.05
+    )
+    with pytest.raises(InputError, match=r"trained on files in GeV and cm.*ownMass cannot be converted"):
+        score(SIGNAL, model, tmp_path / "other.root")
+    with pytest.raises(InputError, match=r"unit of TauJets\.ownMass is not known"):
+        convert(model, tmp_path / "mev.onnx", units="MeV")
+
+
+def test_a_sentinel_is_scored_in_the_class_in_which_training_had_it(samples, tmp_path):
+    def undefined(candidates, rows):
+        return ak.with_field(candidates, ak.where(rows, np.float32(-999), candidates.centFrac), "centFrac")
+
+    some = [undefined(each, (each.nTracks > 1) & (np.arange(len(each)) % 9 == 0)) for each in samples]
+    identifier = train(*files(tmp_path, *some), tmp_path / "model.onnx", overrides=ONLY_BDT)
+    few = undefined(samples[0][:60], np.ones(60, bool))
+    assert identifier(few).identifier.tolist() == np.where(few.nTracks > 1, 2, 0).tolist()
+    assert identifier.model.inputs["scalar"].columns[3].low > -1
 
 
 def test_test_events_do_not_shape_the_model(trained, samples, tmp_path):
@@ -187,14 +228,17 @@ def test_a_class_that_training_never_saw_is_unscored(samples, tmp_path, caplog):
     one_prong = [each[each.nTracks == 1] for each in samples]
     identifier = train(*files(tmp_path, *one_prong), tmp_path / "model.onnx", overrides=ONLY_BDT)
     assert "leave them unscored" in caplog.text
-    assert identifier(samples[0]).identifier.tolist() == np.where(samples[0].nTracks > 1, 0, 2).tolist()
+    # A 0-prong candidate would go to the same forest, but has a sentinel that this has never seen.
+    assert identifier(samples[0]).identifier.tolist() == np.where(samples[0].nTracks == 1, 2, 0).tolist()
 
 
 def test_taus_are_scored_even_if_few_jets_are_of_their_class(samples, tmp_path):
     taus, jets = samples[0][:300], samples[1][:100]
     assert ak.sum(held_out(jets, Part.VALIDATION).nTracks < 2) < 10
     identifier = train(*files(tmp_path, taus, jets), tmp_path / "model.onnx", overrides=ONLY_BDT)
-    unseen = [each[300:][each[300:].nTracks == 1] for each in samples]
+    unseen = [
+        each[300:][((each.nTracks == 1) & (each.ChPiEMEOverCaloEME != -1111))[300:]] for each in samples
+    ]
     assert set(identifier(unseen[0]).identifier.tolist()) == {2}
     assert separation(identifier, unseen) > 0.75
 

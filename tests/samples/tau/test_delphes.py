@@ -89,3 +89,36 @@ def test_taus_that_delphes_wrote_look_like_taus(reference_data):
     taus = ak.flatten(taus)
     assert len(taus) > 20
     assert ak.mean((taus.nTracks == 1) | (taus.nTracks == 3)) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("codes", "mothers", "matched"),
+    [
+        ([15, 15, 16, -211], [-1, 0, 1, 1], 1),
+        ([-15, 24, -16, 211], [-1, 0, 0, 1], 1),
+        ([15, 11, 16, -12], [-1, 0, 0, 0], 0),
+        ([15, -24, 16, -14], [-1, 0, 0, 1], 0),
+        ([511, 15, -16, 211], [-1, 0, 0, 0], 0),
+    ],
+)
+def test_a_jet_is_matched_to_the_visible_part_of_a_hadronic_tau(
+    tmp_path, monkeypatch, codes, mothers, matched
+):
+    # The tau itself points 0.46 away from the jet, and its neutrino takes all of that.
+    particles = {"PID": codes, "M1": mothers, "Px": [60, 60, 20, 40], "Py": [30, 30, 30, 0], "Pz": [0] * 4}
+    monkeypatch.setitem(EVENTS, "Particle", particles)
+    monkeypatch.setitem(EVENTS["Jet"], "TauFlavor", [0, 0, 0])
+    assert candidates(tmp_path)[1].IsTruthMatched.tolist() == [matched]
+
+
+def test_the_stock_atlas_card_has_true_taus(reference_data):
+    path = reference_data / "faults" / "delphes_stock_atlas_tautau.root"
+    built = ak.flatten(delphes.candidates(*find_chunks(path)))
+    with uproot.open(path) as file:
+        jets = file["Delphes"].arrays(["Jet.PT", "Jet.TauTag"])
+    # The card's own tagger keeps about two thirds of the true taus, and hardly any jets.
+    tagged = np.isin(
+        built.ptJetSeed.to_numpy(), ak.flatten(1000 * jets["Jet.PT"][jets["Jet.TauTag"] > 0]).to_numpy()
+    )
+    true = built.IsTruthMatched.to_numpy() == 1
+    assert true[tagged].mean() > 0.9 and 0.4 < tagged[true].mean() < 0.9

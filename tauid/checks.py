@@ -1,0 +1,113 @@
+"""Checks of whole columns: inputs that nobody filled are refused, and values far from training are marked."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nn_core import ops
+from nn_core.metrics import Histogram
+from nn_core.stats.values import ENOUGH_TO_JUDGE, Domain, require_possible, require_varied
+from tauid.candidates import Candidates
+from tauid.domains import DOMAINS, PRONGS_NEEDED, Sentinels, domain
+from tauid.layout import CLASSES, PILEUP, PRONGS, PT, SCALARS, Decider, ProngClass, group_of, name_of, unit_of
+
+_REMEDY = "Mend the branch, or train a model without it (variables.without)."
+# A sample may well have one pile-up, or one number of prongs.
+_MAY_BE_CONSTANT = (PILEUP, PRONGS)
+
+
+@dataclass(frozen=True)
+class Column:
+    """An input: its domain, its training range, and by the index in `CLASSES` whether a class uses it."""
+
+    domain: Domain
+    low: float | None
+    high: float | None
+    used: tuple[bool, ...]
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Those of one model's `columns`, by names such as ``TauTracks.d0``."""
+
+    columns: Mapping[str, Column]
+
+    @classmethod
+    def of(
+        cls, inputs: Mapping[str, ops.Input], reads: Mapping[ProngClass, set[str]], sentinels: Sentinels
+    ) -> "Checks":
+        """`reads` has the high-level variables of each class. One without prongs enough for it is ignored."""
+        columns = {}
+        for group, node in inputs.items():
+            for variable in node.columns:
+                name, classes = variable.name, list(CLASSES)
+                if group == SCALARS:
+                    classes = [p for p in CLASSES[PRONGS_NEEDED.get(name, 0) :] if name in reads.get(p, ())]
+                expected = {
+                    value for p in classes if group == SCALARS for value in sentinels[p].get(name, ())
+                }
+                used = tuple(prongs in classes for prongs in CLASSES)
+                columns[f"{group}.{name}"] = Column(
+                    domain(group, name, expected), variable.low, variable.high, used
+                )
+        return cls(columns)
+
+    def known(self) -> "Checks":
+        """Without the variables whose domain is not known, in which a training sample may have anything."""
+        return Checks({v: c for v, c in self.columns.items() if name_of(v) in DOMAINS[group_of(v)]})
+
+    def require_sound(self, candidates: Candidates) -> None:
+        """Refuse an input that is mostly impossible, or constant where training varied."""
+        if len(candidates) < ENOUGH_TO_JUDGE:
+            return
+        # A test or a timing may well repeat one candidate.
+        own = (values for name, values in candidates.columns.items() if group_of(name) == SCALARS)
+        copies = all((values == values[0]).all() for values in own)
+        # A masked candidate has no value at all.
+        category, absent = candidates.prong_class, np.isnan(candidates.columns[PT])
+        absent &= category < 0
+        rows = {
+            used: slice(None)
+            if all(used) and not absent.any()
+            else np.flatnonzero(np.take(used, category) & ~absent)
+            for used in {column.used for column in self.columns.values()}
+        }
+        for variable, column in self.columns.items():
+            if (values := candidates.columns.get(variable)) is None:
+                continue
+            values = values[rows[column.used]] if group_of(variable) == SCALARS else values
+            require_possible(variable, values, column.domain, _REMEDY)
+            if column.low != column.high and not (
+                copies or variable in (*_MAY_BE_CONSTANT, *candidates.vouched)
+            ):
+                remedy = (
+                    f'{_REMEDY} If that is as it should be, give --branches the line "{variable}: {{unit:'
+                    f" '{unit_of(variable)}'}}\", or the Identifier check_units=False."
+                )
+                if name_of(variable) == "SumPtTrkFrac" or "Hits" in variable:  # mostly one value anyway
+                    require_varied(variable, values, remedy, least=3 * ENOUGH_TO_JUDGE, share=1)
+                else:
+                    require_varied(variable, values, remedy)
+
+    def far_out(self, candidates: Candidates, decider: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Which scored candidates have a value far outside the training range."""
+        marked = np.zeros(len(candidates), np.bool_)
+        for variable, column in self.columns.items():
+            values = candidates.columns.get(variable)
+            if values is None or not len(places := column.domain.far_out(values, column.low, column.high)):
+                continue
+            if (offsets := candidates.offsets.get(group_of(variable))) is None:
+                marked[places[np.take(column.used, candidates.prong_class[places])]] = True
+            else:
+                owners = np.searchsorted(offsets, places, "right") - 1
+                marked[owners[decider[owners] == Decider.NETWORK]] = True
+        return np.asarray(marked & (decider != Decider.UNSCORED))
+
+
+def far_out_note(flags: Iterable[Histogram]) -> list[str]:
+    """For a report, from histograms of `Checks.far_out`; nothing if no candidate was marked."""
+    marked, total = np.sum([(each.sumw[1], each.total) for each in flags], axis=0)
+    note = f"{marked:,.0f} of {total:,.0f} candidates have a value far outside the training range."
+    return [note] if marked else []
