@@ -10,6 +10,10 @@ LANES = 16
 PANEL = 8 * LANES
 # This many trees are walked at once.
 TREE_GROUP = 8
+# Objects go through the whole graph in blocks of at most this many, so that their values stay in cache.
+BLOCK = 48
+# Integers are carried as float32, which holds every one up to this size.
+MAX_INTEGER = 2**24
 
 
 class Opcode(IntEnum):
@@ -40,6 +44,18 @@ class Function(Opcode):
     EXP = auto()
     LOG = auto()
     SQRT = auto()
+    EXPM1 = auto()
+    LOG1P = auto()
+    SOFTPLUS = auto()
+    ERF = auto()
+    GELU = auto()
+    SIN = auto()
+    COS = auto()
+    ATAN = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    ROUND = auto()
+    INTEGER = auto()
 
 
 class Operator(Opcode):
@@ -53,6 +69,7 @@ class Operator(Opcode):
     MINIMUM = auto()
     GREATER = auto()
     GREATER_EQUAL = auto()
+    EQUAL = auto()
 
 
 class Pooling(Opcode):
@@ -62,3 +79,60 @@ class Pooling(Opcode):
     SUM = auto()
     MEAN = auto()
     MAX = auto()
+
+
+class Reduction(Opcode):
+    """Along an axis."""
+
+    SUM = auto()
+    MEAN = auto()
+    MAX = auto()
+    MIN = auto()
+    PRODUCT = auto()
+
+
+class Calculation(Opcode):
+    """On two sizes."""
+
+    SUM = auto()
+    PRODUCT = auto()
+    QUOTIENT = auto()
+    LEAST = auto()
+
+
+class Element(Opcode):
+    """The type of a tensor's items in the caller's memory, as NumPy names it."""
+
+    FLOAT32 = auto()
+    FLOAT64 = auto()
+    INT64 = auto()
+    INT32 = auto()
+    INT8 = auto()
+    UINT8 = auto()
+    BOOL = auto()
+
+
+class Status(IntEnum):
+    """What a native call returns. Compiled models publish these numbers, so they never change."""
+
+    DONE = 0
+    NULL_POINTER = 1
+    BAD_COUNT = 2
+    BAD_OFFSETS = 3
+    TOO_LONG = 4
+    BAD_SHAPE = 5
+    BAD_INDEX = 6
+    BIG_INTEGER = 7
+
+    @property
+    def message(self) -> str:
+        return {
+            Status.DONE: "done",
+            Status.NULL_POINTER: "a pointer that the model needs is null",
+            Status.BAD_COUNT: "the number of objects is negative or absurd",
+            Status.BAD_OFFSETS: "the offsets of a sequence are negative or fall",
+            Status.TOO_LONG: "an object is longer than the workspace has room for",
+            Status.BAD_SHAPE: "the shapes of the inputs do not fit the model or each other",
+            Status.BAD_INDEX: "an index lies outside its axis",
+            Status.BIG_INTEGER: f"an integer is beyond {MAX_INTEGER:,}, which is the limit",
+        }[self]

@@ -15,12 +15,12 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return _cached(function, nogil=True)
+    return _cached(function, function, nogil=True)
 
 
 def kernel_with_gil(function: F) -> F:
     """Compile a kernel that touches Python objects."""
-    return _cached(function, nogil=False)
+    return _cached(function, function, nogil=False)
 
 
 def piece(function: F) -> F:
@@ -33,17 +33,28 @@ def inline(function: F) -> F:
     return _internal(function, forceinline=True)
 
 
+def named(closure: F, name: str) -> F:
+    """Give a closure a symbol of its own. Numba tells them apart by serial numbers, which processes reuse."""
+    closure.__qualname__ = name
+    return closure
+
+
+def linked(function: F, origin: Callable[..., object]) -> Any:
+    """Compile a function that kernels call by its address. It is cached under the name of ``origin``."""
+    return _cached(function, origin, no_cpython_wrapper=True)
+
+
 def entry_point(compiled: F, integers: int) -> F:
     """A kernel that takes only integers, without Numba's choice among signatures on each call."""
     return cast(F, cast(Any, compiled).compile((numba.int64,) * integers))
 
 
-def _cached(function: F, nogil: bool) -> F:
-    compiled = numba.njit(nogil=nogil, error_model="numpy", no_cfunc_wrapper=True)(function)
+def _cached(function: F, origin: Callable[..., object], **options: bool) -> F:
+    compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     # The hook imports every installed Numba extension, which only compiling needs, and which compiling does.
     compiled._compilation_chain_init_hook = lambda: None
     try:
-        compiled._cache = KernelCache(function)
+        compiled._cache = KernelCache(origin)
     except RuntimeError:
         compiled._cache = NoCache()
     return cast(F, compiled)

@@ -2,10 +2,9 @@
 
 import math
 
-import numpy as np
-
 from nn_core.encoding import LANES, PANEL
-from nn_core.jit import inline, piece
+from nn_core.freestanding import inline
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import copy
 from nn_core.kernels.operands import Layout, Matrix, padded, row, step
 from nn_core.kernels.primitive import Floats
@@ -15,14 +14,13 @@ from nn_core.kernels.rowwise import softmax
 
 @inline
 def _multiply(out: Matrix, x: Floats, x_stride: int, weights: Matrix, zeros: Floats) -> None:
-    same_row = int(np.int64(0))  # A literal 0 would make Numba compile a second `strip`.
     for column in range(0, out.width, PANEL):
         part = Matrix(out.data + column, out.rows, min(PANEL, out.width - column), out.stride)
         panel = Matrix(weights.data + column, weights.rows, part.width, weights.stride)
-        strip(part, x, x_stride, panel, zeros, same_row, -math.inf)
+        strip(part, x, x_stride, panel, zeros, 0, -math.inf)
 
 
-@piece
+@instruction
 def attention(
     out: Matrix, x: Matrix, layout: Layout, own: Matrix, keys: Matrix, odds: Matrix, mixed: Matrix,
     zeros: Floats, heads: int, scale: float,

@@ -1,28 +1,34 @@
 """Kernels that treat each value alone."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 
 from nn_core.encoding import LANES, Function, Operator
-from nn_core.jit import inline, piece
-from nn_core.kernels.functions import apply, clip, log, sigmoid, tanh
-from nn_core.kernels.memory import copy, load, store
-from nn_core.kernels.operands import Activation, Matrix, row
+from nn_core.freestanding import inline
+from nn_core.jit import named
+from nn_core.kernels.functions import PLAIN, WITH_ALPHA, clip, log, tanh
+from nn_core.kernels.instructions import Kernel, family, instruction
+from nn_core.kernels.memory import copy, load, store, store_first
+from nn_core.kernels.operands import Matrix, Strided, row, run_of
 from nn_core.kernels.primitive import Floats, Ints, Vec
-from nn_core.kernels.vector import at_least, at_most, if_equal, if_less, magnitude
+from nn_core.kernels.vector import at_least, at_most, if_equal, if_less, magnitude, splat
 
 _LOG10_E = math.log10(math.e)
 
 
-@piece
-def activate(out: Matrix, x: Matrix, function: Activation) -> None:
-    for at in range(0, x.rows * x.stride, LANES):
-        value = load(x.data + at)
-        if function.code == Function.SIGMOID:
-            store(out.data + at, sigmoid(value))
-        elif function.code == Function.TANH:
-            store(out.data + at, tanh(value))
-        else:
-            store(out.data + at, apply(function.code, function.alpha, value))
+@family
+def activate(function: Function) -> Kernel:
+    plain = PLAIN.get(function)
+    applied = (
+        WITH_ALPHA[function] if plain is None else inline(named(lambda x, alpha: plain(x), function.name))
+    )
+
+    def kernel(out: Matrix, x: Matrix, alpha: float) -> None:
+        for at in range(0, x.rows * x.stride, LANES):
+            store(out.data + at, applied(load(x.data + at), alpha))
+
+    return kernel
 
 
 @inline
@@ -32,29 +38,86 @@ def maximum(a: Vec, b: Vec) -> Vec:
 
 
 @inline
-def _combine(operator: int, a: Vec, b: Vec) -> Vec:
-    if operator == Operator.ADD:
-        return a + b
-    if operator == Operator.SUBTRACT:
-        return a - b
-    if operator == Operator.MULTIPLY:
-        return a * b
-    if operator == Operator.DIVIDE:
-        return a / b
-    if operator == Operator.MAXIMUM:
-        return maximum(a, b)
-    if operator == Operator.MINIMUM:
-        return if_equal(b, b, at_most(a, b), b)
-    return if_less(b, a, 1.0, if_equal(a, b, 1.0 if operator == Operator.GREATER_EQUAL else 0.0, 0.0))
+def minimum(a: Vec, b: Vec) -> Vec:
+    return if_equal(b, b, at_most(a, b), b)
 
 
-@piece
-def arithmetic(out: Matrix, a: Matrix, b: Matrix, operator: int) -> None:
-    for at in range(0, out.rows * out.stride, LANES):
-        store(out.data + at, _combine(operator, load(a.data + at), load(b.data + at)))
+_OPERATIONS: dict[Operator, Callable[[Vec, Vec], Vec]] = {
+    Operator.ADD: lambda a, b: a + b,
+    Operator.SUBTRACT: lambda a, b: a - b,
+    Operator.MULTIPLY: lambda a, b: a * b,
+    Operator.DIVIDE: lambda a, b: a / b,
+    Operator.MAXIMUM: lambda a, b: maximum(a, b),
+    Operator.MINIMUM: lambda a, b: minimum(a, b),
+    Operator.GREATER: lambda a, b: if_less(b, a, 1.0, 0.0),
+    Operator.GREATER_EQUAL: lambda a, b: if_less(b, a, 1.0, if_equal(a, b, 1.0, 0.0)),
+    Operator.EQUAL: lambda a, b: if_equal(a, b, 1.0, 0.0),
+}
 
 
-@piece
+@cache
+def operation(operator: Operator) -> Callable[[Vec, Vec], Vec]:
+    return inline(named(_OPERATIONS[operator], operator.name))
+
+
+@inline
+def vector_of(x: Strided, values: Floats, column: int) -> Vec:
+    """From a row of x, which may be one value that repeats."""
+    return splat(values[0]) if x.repeats else load(values + column)
+
+
+@family
+def arithmetic(operator: Operator) -> Kernel:
+    combine = operation(operator)
+
+    def kernel(out: Strided, a: Strided, b: Strided) -> None:
+        for run in range(out.runs):
+            to, left, right = run_of(out, run), run_of(a, run), run_of(b, run)
+            if out.width <= LANES and not (a.repeats or b.repeats):
+                for r in range(out.rows):
+                    store(to + r * out.stride, combine(load(left + r * a.stride), load(right + r * b.stride)))
+                continue
+            for _ in range(out.rows):
+                for column in range(0, out.width, LANES):
+                    store(to + column, combine(vector_of(a, left, column), vector_of(b, right, column)))
+                to, left, right = to + out.stride, left + a.stride, right + b.stride
+
+    return kernel
+
+
+@instruction
+def where(out: Strided, condition: Strided, a: Strided, b: Strided) -> None:
+    for run in range(out.runs):
+        to, tested, left, right = run_of(out, run), run_of(condition, run), run_of(a, run), run_of(b, run)
+        for r in range(out.rows):
+            for column in range(0, out.width, LANES):
+                test = vector_of(condition, tested + r * condition.stride, column)
+                yes, no = (
+                    vector_of(a, left + r * a.stride, column),
+                    vector_of(b, right + r * b.stride, column),
+                )
+                store(to + (r * out.stride + column), if_equal(test, 0.0, no, yes))
+
+
+@instruction
+def copy_view(out: Strided, x: Strided) -> None:
+    """Nothing is written beside the rows of ``out``, which may be columns of a wider matrix."""
+    for run in range(out.runs):
+        to, source = run_of(out, run), run_of(x, run)
+        if out.width == 1:
+            for r in range(out.rows):
+                to[r * out.stride] = source[r * x.stride]
+            continue
+        for r in range(out.rows):
+            if x.repeats:
+                for column in range(0, out.width, LANES):
+                    rest = min(out.width - column, LANES)
+                    store_first(to + (r * out.stride + column), splat(source[r * x.stride]), rest)
+            else:
+                copy(to + r * out.stride, source + r * x.stride, out.width)
+
+
+@instruction
 def transform(out: Matrix, x: Matrix, recipes: Floats, any_log: int, any_tanh: int) -> None:
     """``recipes`` has a row for each field of a `Column`, and then flags for the two functions."""
     for column in range(0, x.width, LANES):
@@ -72,21 +135,8 @@ def transform(out: Matrix, x: Matrix, recipes: Floats, any_log: int, any_tanh: i
             store(row(out, r) + column, (value + offset) * scale)
 
 
-@piece
-def copy_columns(out: Matrix, to: int, x: Matrix, first: int, count: int) -> None:
-    for r in range(out.rows):
-        copy(row(out, r) + to, row(x, r) + first, count)
-
-
-@piece
+@instruction
 def pick_columns(out: Matrix, x: Matrix, columns: Ints) -> None:
     for r in range(out.rows):
         for column in range(out.width):
             row(out, r)[column] = row(x, r)[columns[column]]
-
-
-@piece
-def fill_rows(out: Matrix, values: Floats) -> None:
-    for r in range(out.rows):
-        for column in range(0, out.width, LANES):
-            store(row(out, r) + column, load(values + column))

@@ -11,7 +11,8 @@ import numpy as np
 from numba.core import cgutils
 
 from nn_core.encoding import TREE_GROUP
-from nn_core.jit import inline, piece
+from nn_core.freestanding import inline
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import as_ints
 from nn_core.kernels.operands import Matrix, row
 from nn_core.kernels.primitive import F32, I32, I64, Code, Ints, Value, primitive
@@ -52,7 +53,7 @@ def _walk(code: Code, nodes: Value, group: Value, keys: Value) -> Value:
     return reduce(b.fadd, leaves)
 
 
-@piece
+@instruction
 def forest(out: Matrix, x: Matrix, keys: Matrix, nodes: Ints, groups: Ints, count: int, base: float) -> None:
     for r in range(x.rows):
         row(out, r)[0] = base

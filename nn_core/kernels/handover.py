@@ -1,29 +1,62 @@
-"""Copies one object's arrays into a standing call.
+"""Takes the caller's arrays straight from their Python objects, for calls with a single object.
 
-In Python, checking and copying them would add a third to the time of the tau network. The arrays are read
-through NumPy's C structures, which are part of its binary interface.
+In Python, checking them would add a third to the time of the tau network, and double that of a small one.
+They are read through NumPy's C structures, whose layout is checked when this module is imported.
 """
+
+import ctypes
 
 import numpy as np
 from llvmlite import ir
 
-from nn_core.jit import inline, kernel_with_gil
-from nn_core.kernels.memory import as_ints, copy, floats_at
+from nn_core.freestanding import inline
+from nn_core.jit import kernel_with_gil
+from nn_core.kernels.arguments import INPUT_WORDS
+from nn_core.kernels.memory import copy, floats_at, ints_at
 from nn_core.kernels.primitive import I64, Code, Ints, Value, primitive
 
 _HEAD = object.__basicsize__ // 8  # The words that every Python object begins with; the last is its type.
 _TYPE, _DATA, _AXES, _SHAPE, _STRIDES, _DTYPE = (_HEAD + word for word in (-1, 0, 1, 2, 3, 5))
-# A dtype's kind, its letter and its byte order, as they stand in one word.
-_SINGLE, _DOUBLE = (int.from_bytes(letters, "little") for letters in (b"ff=", b"fd="))
-ENTRY_WORDS = 5
+_FLAGS, _LETTERS = _HEAD + 6, _HEAD + 1
+_CONTIGUOUS_AND_ALIGNED = 0x101
+_HEADER_WORDS, _ROWS_WORDS, _TENSOR_WORDS = 3, 5, 4
+
+
+def type_word(name: str) -> int:
+    """A dtype's kind, its letter and its byte order, as they stand in one word of its structure."""
+    dtype = np.dtype(name)
+    return int.from_bytes(f"{dtype.kind}{dtype.char}{dtype.byteorder}".encode(), "little")
+
+
+_SINGLE, _DOUBLE = type_word("float32"), type_word("float64")
+
+
+def _check_layout() -> None:
+    def word(address: int, index: int = 0) -> int:
+        return ctypes.c_int64.from_address(address + 8 * index).value
+
+    x = np.zeros((2, 3), np.float32)
+    found = [word(id(x), index) for index in (_TYPE, _DATA, _DTYPE)]
+    expected = [id(np.ndarray), x.ctypes.data, id(x.dtype)]
+    if found == expected:  # Only then is it safe to follow the pointers.
+        found = [
+            word(id(x), _AXES) & 0xFF,
+            word(id(x), _FLAGS) & 0xFFF,
+            word(id(x.dtype), _LETTERS) & 0xFFFFFF,
+        ]
+        found += [word(word(id(x), _SHAPE), 1), word(word(id(x), _STRIDES))]
+        expected = [2, x.flags.num, _SINGLE, 3, 12]
+    if found != expected:
+        raise ImportError(
+            f"hltml does not know the arrays of NumPy {np.__version__} on this Python; upgrade hltml"
+        )
+
+
+_check_layout()
 
 
 def header(inputs: int) -> list[int]:
-    """The start of a table for `hand_over`.
-
-    Each input adds the id of its name, its width, the address and size of its buffer, and the address of its
-    number of steps, which is 0 unless it is a sequence.
-    """
+    """The start of a table for either kernel."""
     return [id(dict), id(np.ndarray), inputs]
 
 
@@ -44,22 +77,30 @@ def _double_at(code: Code, address: Value) -> Value:
 
 
 @inline
-def _words(address: int, count: int) -> Ints:
-    return as_ints(floats_at(address, 8 * count))
+def _letters(array: Ints) -> int:
+    return ints_at(array[_DTYPE], _LETTERS + 1)[_LETTERS] & 0xFFFFFF
+
+
+@inline
+def _array(table: Ints, given: int, name: int) -> int:
+    """The id of the plain array under this name in a dict, or of a lone one; otherwise 0."""
+    named = ints_at(given, _HEAD)[_TYPE] == table[0]
+    value = _item(given, name) if named else given if table[2] == 1 else 0
+    return value if value and ints_at(value, _HEAD)[_TYPE] == table[1] else 0
 
 
 @inline
 def _take(array: Ints, entry: Ints) -> bool:
     width, to, axes = entry[1], floats_at(entry[2], entry[3]), 2 if entry[4] else 1
-    kind = _words(array[_DTYPE], _HEAD + 2)[_HEAD + 1] & 0xFFFFFF
+    kind = _letters(array)
     if array[_AXES] & 0xFFFFFFFF != axes or (kind != _SINGLE and kind != _DOUBLE):
         return False
-    shape, strides = _words(array[_SHAPE], axes), _words(array[_STRIDES], axes)
+    shape, strides = ints_at(array[_SHAPE], axes), ints_at(array[_STRIDES], axes)
     rows, stride = shape[0] if entry[4] else 1, strides[axes - 1]
     if shape[axes - 1] != width or rows * width * 4 > entry[3]:
         return False
     if entry[4]:
-        _words(entry[4], 1)[0] = rows
+        ints_at(entry[4], 1)[0] = rows
     for r in range(rows):
         address = array[_DATA] + r * strides[0]
         if kind == _SINGLE and stride == 4:
@@ -72,34 +113,47 @@ def _take(array: Ints, entry: Ints) -> bool:
 
 
 @kernel_with_gil
-def hand_over(address: int, size: int, given: int) -> bool:
-    """Whether the object with the id ``given`` was a dict of plain arrays that fit, or one such array."""
-    table = _words(address, size // 8)
-    named = _words(given, _HEAD)[_TYPE] == table[0]
+def copy_object(address: int, given: int) -> bool:
+    """Copy the rows of one object into buffers; False unless they are plain arrays that fit.
+
+    After its header, the table has for each input the id of its name, its width, the address and size of its
+    buffer, and the address of its number of steps, which is 0 unless it is a sequence.
+    """
+    table = ints_at(address, _HEADER_WORDS)
     for index in range(table[2]):
-        entry = table + (3 + index * ENTRY_WORDS)
-        value = _item(given, entry[0]) if named else given if table[2] == 1 else 0
-        if (
-            not value
-            or _words(value, _HEAD)[_TYPE] != table[1]
-            or not _take(_words(value, _DTYPE + 1), entry)
-        ):
+        entry = ints_at(address + 8 * (_HEADER_WORDS + index * _ROWS_WORDS), _ROWS_WORDS)
+        array = _array(table, given, entry[0])
+        if not array or not _take(ints_at(array, _DTYPE + 1), entry):
             return False
     return True
 
 
 @kernel_with_gil
-def address_of(array: int) -> int:
-    """Where the data of the array with this id lie. ``ndarray.ctypes`` takes ten times as long to say."""
-    return _words(array, _DATA + 1)[_DATA]
+def point_at_tensors(address: int, given: int) -> int:
+    """Fill in the C interface's inputs, and return the number of objects; -1 unless the arrays are plain.
+
+    After its header, the table has the address of those inputs, and then for each the id of its name, its
+    `type_word`, its rank, and whether its first axis is the objects.
+    """
+    table, objects = ints_at(address, _HEADER_WORDS + 1), -1
+    for index in range(table[2]):
+        entry = ints_at(address + 8 * (_HEADER_WORDS + 1 + index * _TENSOR_WORDS), _TENSOR_WORDS)
+        found = _array(table, given, entry[0])
+        if not found:
+            return -1
+        array = ints_at(found, _FLAGS + 1)
+        plain = array[_FLAGS] & _CONTIGUOUS_AND_ALIGNED == _CONTIGUOUS_AND_ALIGNED
+        if not plain or _letters(array) != entry[1] or array[_AXES] & 0xFFFFFFFF != entry[2]:
+            return -1
+        own = ints_at(array[_SHAPE], 1)[0] if entry[3] else 1
+        if index and own != objects:
+            return -1
+        to, objects = ints_at(table[_HEADER_WORDS] + 8 * INPUT_WORDS * index, INPUT_WORDS), own
+        to[0], to[2] = array[_DATA], array[_SHAPE]
+    return objects
 
 
 @kernel_with_gil
-def longest_run(address: int, count: int, steps: int) -> int:
-    """The largest difference of some offsets, or -1 if they fall or leave the steps."""
-    offsets, longest = _words(address, count), 0
-    for index in range(1, count):
-        if offsets[index] < offsets[index - 1]:
-            return -1
-        longest = max(longest, offsets[index] - offsets[index - 1])
-    return longest if offsets[0] >= 0 and offsets[count - 1] <= steps else -1
+def address_of(array: int) -> int:
+    """Where the data of the array with this id lie. ``ndarray.ctypes`` takes ten times as long to say."""
+    return ints_at(array, _DATA + 1)[_DATA]

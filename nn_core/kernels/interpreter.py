@@ -1,74 +1,153 @@
-"""The one native entry point: it runs a program over a batch, chunk by chunk and block by block."""
+"""The one native entry point: it checks a call, and runs a program chunk by chunk and block by block.
 
-from nn_core.jit import inline, kernel
-from nn_core.kernels.instructions import Machine, buffer, execute
-from nn_core.kernels.memory import as_ints, floats_at
-from nn_core.kernels.operands import BLOCK, CHUNK, Lists, Members, kept, list_of
+Python and compiled models both call `run`. It allocates nothing and keeps nothing between calls.
+"""
+
+from nn_core.encoding import Status
+from nn_core.freestanding import inline, subroutine
+from nn_core.jit import kernel
+from nn_core.kernels import arguments as at
+from nn_core.kernels.instructions import execute
+from nn_core.kernels.memory import as_ints, floats_at, ints_at
+from nn_core.kernels.operands import CHUNK, LIST_SIZE, Lists, list_of
 from nn_core.kernels.primitive import Ints
 
-# A call is described by a table of words: these three, then an address and a size in bytes for each of the
-# five regions, and then the buffers.
-OBJECTS, CAPACITY, SEQUENCES, PROGRAM, CONSTANTS, SCRATCH, LAYOUTS, LISTS, BUFFERS = (
-    0,
-    1,
-    2,
-    3,
-    5,
-    7,
-    9,
-    11,
-    13,
-)
+# A model is three addresses: those of its program, of its constants and of its instructions' addresses.
+MODEL_WORDS = 3
+# A program is these words, a record for each input, a word for each output, and the stages.
+WORDS, CONSTANTS_BYTES, INSTRUCTIONS, REGISTERS, LISTS, LISTS_BYTES, CAPACITY, MOST_OBJECTS = range(8)
+INPUTS, OUTPUTS, HEADER = range(8, 11)
+# An input's record: the most steps that are used, or 0 if it is no sequence; whether its shape is needed;
+# and its rank. Its axes follow, each a size or one of the two marks.
+LIMIT, NEEDS_SHAPE, RANK, RECORD = range(4)
+FREE_AXIS, OBJECTS_AXIS = -1, -2
+ALIGNMENT = 64
+_ABSURD = 2**40
 
 
 @inline
-def _fitting(machine: Machine, sequences: int, ids: Ints, waiting: int) -> int:
-    """How many of the waiting objects make the next block. The first buffers are the sequence inputs."""
-    size = min(waiting, BLOCK)
-    for index in range(sequences):
-        source, rows = buffer(machine, index), 0
-        for b in range(size):
-            rows += kept(source, ids[b])
-            if rows > machine.capacity:
-                size = b
-                break
+def _offsets_status(given: Ints, objects: int, limit: int, capacity: int) -> int:
+    if not given[1]:
+        return Status.NULL_POINTER.value
+    offsets, longest = ints_at(given[1], objects + 1), 0
+    for index in range(objects):
+        if not 0 <= offsets[index] <= offsets[index + 1] < _ABSURD:
+            return Status.BAD_OFFSETS.value
+        longest = max(longest, offsets[index + 1] - offsets[index])
+    if longest and not given[0]:
+        return Status.NULL_POINTER.value
+    return Status.TOO_LONG.value if min(longest, limit) > capacity else 0
+
+
+@inline
+def _shape_status(given: Ints, objects: int, record: Ints, capacity: int) -> int:
+    if not given[2]:
+        return Status.NULL_POINTER.value if record[NEEDS_SHAPE] or not given[0] else 0
+    shape, empty = ints_at(given[2], record[RANK]), False
+    for axis in range(record[RANK]):
+        size, wanted = shape[axis], record[RECORD + axis]
+        if size < 0 or (wanted != FREE_AXIS and size != (objects if wanted == OBJECTS_AXIS else wanted)):
+            return Status.BAD_SHAPE.value
+        if wanted == FREE_AXIS and size > capacity:
+            return Status.TOO_LONG.value
+        empty |= size == 0
+    return 0 if given[0] or empty else Status.NULL_POINTER.value
+
+
+@inline
+def _checked(program: Ints, objects: int, inputs: int, outputs: int) -> tuple[int, Ints]:
+    """The status of the arguments, and the first stage. An output's word says whether it can be empty."""
+    record = program + HEADER
+    for index in range(program[INPUTS]):
+        given = ints_at(inputs + 8 * at.INPUT_WORDS * index, at.INPUT_WORDS)
+        if record[LIMIT]:
+            status = _offsets_status(given, objects, record[LIMIT], program[CAPACITY])
+        else:
+            status = _shape_status(given, objects, record, program[CAPACITY])
+        if status:
+            return status, record
+        record = record + (RECORD + record[RANK])
+    for index in range(program[OUTPUTS]):
+        if not record[index] and not ints_at(outputs, program[OUTPUTS])[index]:
+            return Status.NULL_POINTER.value, record
+    return 0, record + program[OUTPUTS]
+
+
+@inline
+def _fitting(program: Ints, registers: Ints, ids: Ints, waiting: int) -> int:
+    """How many of the waiting objects make the next block."""
+    size, record = min(waiting, program[MOST_OBJECTS]), program + HEADER
+    for index in range(program[INPUTS] if size > 1 else 0):
+        if record[LIMIT]:
+            given = ints_at(registers[at.INPUTS] + 8 * at.INPUT_WORDS * index, at.INPUT_WORDS)
+            offsets, rows = ints_at(given[1], registers[at.CALL_SIZE] + 1), 0
+            for b in range(size):
+                rows += min(offsets[ids[b] + 1] - offsets[ids[b]], record[LIMIT])
+                if rows > program[CAPACITY]:
+                    size = b
+                    break
+        record = record + (RECORD + record[RANK])
     return size
 
 
-@kernel
-def run(address: int, size: int) -> None:
-    """Run the call whose table is at this address.
+@subroutine
+def _run_stage(program: Ints, stage: Ints, instructions: Ints, registers: Ints, lists: Lists) -> int:
+    """A stage is its length in words, the number of the list whose objects it serves, and its instructions.
 
-    A program is a series of stages, each made of its length in words, the number of the list whose objects
-    it serves, and its instructions. A length of 0 ends it.
+    An instruction is its number, its length, and its arguments.
     """
-    call = as_ints(floats_at(address, size))
-    program = as_ints(floats_at(call[PROGRAM], call[PROGRAM + 1]))
-    machine = Machine(
-        floats_at(call[CONSTANTS], call[CONSTANTS + 1]),
-        floats_at(call[SCRATCH], call[SCRATCH + 1]),
-        call[CAPACITY],
-        as_ints(floats_at(call[LAYOUTS], call[LAYOUTS + 1])),
-        Lists(as_ints(floats_at(call[LISTS], call[LISTS + 1]))),
-        call + BUFFERS,
-    )
-    for first in range(0, call[OBJECTS], CHUNK):
-        stage = program
-        while stage[0]:
-            list_of(machine.lists, stage[1])[0] = 0
+    served, done = list_of(lists, stage[1]), 0
+    while done < served[0]:
+        size = _fitting(program, registers, served + (1 + done), served[0] - done)
+        registers[at.BLOCK_SIZE] = size
+        registers[at.BLOCK_IDS] = registers[at.LISTS] + 8 * (stage[1] * LIST_SIZE + 1 + done)
+        place = 2
+        while place < stage[0]:
+            result = execute(instructions[stage[place]], registers, stage + (place + 2))
+            if result > 0:
+                return result
+            place += result if result else stage[place + 1]
+        done += size
+    return 0
+
+
+@kernel
+def run(model: int, objects: int, inputs: int, outputs: int, workspace: int) -> int:
+    """Score some objects, and return a `Status`. The other arguments are addresses, as in the C interface."""
+    if not 0 < objects < _ABSURD:
+        return Status.BAD_COUNT.value if objects else 0
+    if not (inputs and outputs and workspace):
+        return Status.NULL_POINTER.value
+    parts = ints_at(model, MODEL_WORDS)
+    program = ints_at(parts[0], ints_at(parts[0], 1)[WORDS])
+    status, stages = _checked(program, objects, inputs, outputs)
+    if status:
+        return status
+
+    workspace = (workspace + ALIGNMENT - 1) & -ALIGNMENT
+    registers = ints_at(workspace, program[REGISTERS])
+    for index in range(at.FIRST_FREE, program[REGISTERS]):
+        registers[index] = 0
+    registers[at.ONE], registers[at.CALL_SIZE], registers[at.CAPACITY] = 1, objects, program[CAPACITY]
+    registers[at.WORKSPACE], registers[at.INPUTS], registers[at.OUTPUTS] = workspace, inputs, outputs
+    registers[at.CONSTANTS], registers[at.CONSTANTS_BYTES] = parts[1], program[CONSTANTS_BYTES]
+    registers[at.LISTS], registers[at.LISTS_BYTES] = workspace + program[LISTS], program[LISTS_BYTES]
+    lists = Lists(as_ints(floats_at(registers[at.LISTS], registers[at.LISTS_BYTES])))
+    instructions = ints_at(parts[2], program[INSTRUCTIONS])
+
+    for first in range(0, objects, CHUNK):
+        stage = stages
+        while stage[0]:  # A length of 0 ends the program.
+            list_of(lists, stage[1])[0] = 0
             stage = stage + stage[0]
-        everyone = list_of(machine.lists, 0)
-        everyone[0] = min(CHUNK, call[OBJECTS] - first)
+        everyone = list_of(lists, 0)
+        everyone[0] = min(CHUNK, objects - first)
         for index in range(everyone[0]):
             everyone[1 + index] = first + index
-        stage = program
+        stage = stages
         while stage[0]:
-            served, done = list_of(machine.lists, stage[1]), 0
-            while done < served[0]:
-                ids = served + (1 + done)
-                members = Members(ids, _fitting(machine, call[SEQUENCES], ids, served[0] - done))
-                at = 2
-                while at < stage[0]:
-                    at += execute(machine, members, stage + at)
-                done += members.size
+            status = _run_stage(program, stage, instructions, registers, lists)
+            if status:
+                return status
             stage = stage + stage[0]
+    return 0

@@ -2,15 +2,17 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from nn_core.encoding import LANES
-from nn_core.jit import inline
+from nn_core.freestanding import inline
 from nn_core.kernels.primitive import (
     I32,
     VECTOR,
@@ -67,6 +69,28 @@ def as_ints(code: Code, pointer: Value) -> Value:
 @primitive(Floats)
 def as_floats(code: Code, pointer: Value) -> Value:
     return code.pointer(Floats, *cgutils.unpack_tuple(code.builder, pointer, len(pointer.type.elements)))
+
+
+@primitive(bool)
+def is_null(code: Code, pointer: Value) -> Value:
+    return cgutils.is_null(code.builder, code.builder.extract_value(pointer, 0))
+
+
+@inline
+def ints_at(address: int, count: int) -> Ints:
+    return as_ints(floats_at(address, 8 * count))
+
+
+def item_reader(dtype: str) -> Callable[[Floats, int], float]:
+    """A primitive that takes a pointer for one to items of this type, and reads an item as a float64."""
+    kind = numba.from_dtype(np.dtype("uint8" if dtype == "bool" else dtype))
+
+    def read(code: Code, pointer: Value, index: Value) -> Value:
+        start = code.builder.bitcast(code.address(pointer, 0), code.context.get_value_type(kind).as_pointer())
+        item = code.builder.load(code.builder.gep(start, [index]), align=1)
+        return code.context.cast(code.builder, item, kind, types.float64)
+
+    return cast(Callable[[Floats, int], float], primitive(np.float64)(read))
 
 
 def _vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from nn_core.encoding import LANES
-from nn_core.jit import inline
+from nn_core.freestanding import inline
 from nn_core.kernels.primitive import Floats, Ints
 
-# Objects go through the whole graph in blocks of at most this many, so that their values stay in cache.
-BLOCK = 48
 # Routing collects each branch's objects from a chunk of this many, so that its blocks are full. A power of 2.
 CHUNK = 2048
 LIST_SIZE = CHUNK + 8
@@ -22,6 +20,24 @@ class Matrix(NamedTuple):
     stride: int
 
 
+class Strided(NamedTuple):
+    """Rows that lie anywhere: ``runs`` runs, each of ``rows`` rows that are ``stride`` apart.
+
+    All such arguments of a call have the same shape. If ``repeats``, a row is one value that stands for all
+    its columns. A vector may be read past the end of a row. `run_of` finds a run from the other fields.
+    """
+
+    data: Floats
+    runs: int
+    rows: int
+    width: int
+    stride: int
+    repeats: bool
+    outer_axes: int
+    axes: Ints
+    registers: Ints
+
+
 class Buffer(NamedTuple):
     """An array that outlives a block: an input, an output, or the result of a route. Its rows are not padded.
 
@@ -30,6 +46,7 @@ class Buffer(NamedTuple):
 
     data: Floats
     offsets: Ints
+    shape: Ints
     mask: int
     limit: int
 
@@ -61,6 +78,12 @@ class Lists(NamedTuple):
     data: Ints
 
 
+class Register(NamedTuple):
+    """Where a length is kept that later instructions read. It is 0 when a call begins."""
+
+    value: Ints
+
+
 class Activation(NamedTuple):
     code: int
     alpha: float
@@ -74,6 +97,22 @@ def row(matrix: Matrix, index: int) -> Floats:
 @inline
 def step(matrix: Matrix, layout: Layout, member: int, index: int) -> Floats:
     return row(matrix, layout.start[index] + layout.rank[member])
+
+
+@inline
+def size_at(words: Ints, registers: Ints) -> int:
+    """A size is two words: a factor, and the register that it multiplies."""
+    return words[0] * registers[words[1]]
+
+
+@inline
+def run_of(x: Strided, index: int) -> Floats:
+    """``axes`` holds a size and a stride for each outer axis, the innermost first."""
+    data, axis = x.data, x.axes
+    for _ in range(x.outer_axes - 1):
+        size = size_at(axis, x.registers)
+        data, index, axis = data + index % size * size_at(axis + 2, x.registers), index // size, axis + 4
+    return data + index * size_at(axis + 2, x.registers)
 
 
 @inline

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
@@ -80,7 +81,8 @@ class _PointerModel(models.StructModel):  # type: ignore[misc]
 
 TYPES = {
     Vec: VecType(), Floats: PointerType(types.float32), Ints: PointerType(types.int64),
-    int: types.int64, float: types.float32, bool: types.boolean, type(None): types.void,
+    int: types.int64, float: types.float32, np.float64: types.float64, bool: types.boolean,
+    type(None): types.void,
 }  # fmt: skip
 
 

@@ -3,7 +3,8 @@
 import math
 
 from nn_core.encoding import LANES, PANEL
-from nn_core.jit import piece
+from nn_core.freestanding import subroutine
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.operands import Matrix, padded
 from nn_core.kernels.primitive import Floats
 from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS, tile
@@ -12,7 +13,7 @@ from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS, tile
 _DEPTH = 8192 // PANEL
 
 
-@piece
+@subroutine
 def strip(
     out: Matrix, x: Floats, x_stride: int, weights: Matrix, start: Floats, start_stride: int, floor: float
 ) -> None:
@@ -35,7 +36,7 @@ def strip(
         remaining, column = remaining - vectors, column + vectors * LANES
 
 
-@piece
+@subroutine
 def product(out: Matrix, x: Matrix, panels: Floats, resume: bool, floor: float) -> None:
     """``out = max(bias + x @ weights, floor)``. With ``resume``, the sums go on from ``out`` instead."""
     for column in range(0, out.width, PANEL):
@@ -49,6 +50,6 @@ def product(out: Matrix, x: Matrix, panels: Floats, resume: bool, floor: float) 
             strip(part, x.data + first, x.stride, weights, start, stride, lowest)
 
 
-@piece
+@instruction
 def dense(out: Matrix, x: Matrix, panels: Floats, rectified: int) -> None:
     product(out, x, panels, False, 0.0 if rectified else -math.inf)

@@ -2,10 +2,12 @@
 
 import math
 
-from nn_core.jit import inline, piece
+from nn_core.encoding import LANES
+from nn_core.freestanding import inline
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Matrix, padded, row
-from nn_core.kernels.primitive import LANES, Floats, Ints, Vec
+from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import at_least, first, fma, if_less, largest, splat, total
 
 
@@ -33,7 +35,7 @@ def _widen(excess: Floats, variance: Floats, bins: int, shift: int, least: float
     return worst
 
 
-@piece
+@instruction
 def window_pulls(
     out: Matrix,
     counts: Matrix,

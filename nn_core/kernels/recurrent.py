@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from nn_core.encoding import LANES, Function
-from nn_core.jit import inline, piece
+from nn_core.encoding import BLOCK, LANES, Function
+from nn_core.freestanding import inline, subroutine
+from nn_core.jit import named
 from nn_core.kernels.functions import apply, hard_sigmoid, relu, sigmoid, tanh
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
-from nn_core.kernels.operands import BLOCK, Activation, Layout, Matrix, row
+from nn_core.kernels.operands import Activation, Layout, Matrix, row
 from nn_core.kernels.primitive import Floats, Vec
 from nn_core.kernels.product import product
 from nn_core.kernels.vector import fma, splat
@@ -30,8 +32,12 @@ def _any(function: Activation, x: Vec) -> Vec:
     return apply(function.code, function.alpha, x)
 
 
-def _fixed(activation: Callable[[Vec], Vec]) -> Callable[[Activation, Vec], Vec]:
-    return inline(lambda function, x: activation(x))
+def _fixed(activation: Any) -> Callable[[Activation, Vec], Vec]:
+    def fixed(function: Activation, x: Vec) -> Vec:
+        result: Vec = activation(x)
+        return result
+
+    return inline(named(fixed, f"fixed_{activation.__name__}"))
 
 
 def _lstm_cell(
@@ -39,7 +45,6 @@ def _lstm_cell(
 ) -> Callable[[Step, Activation, Activation], None]:
     """The cell, compiled for one pair of activations."""
 
-    @piece
     def cell(now: Step, activation: Activation, gate: Activation) -> None:
         size = now.out.width
         for r in range(now.out.rows):
@@ -55,7 +60,7 @@ def _lstm_cell(
                 opened = open_gate(gate, load(row(now.sums, r) + (3 * size + column)))
                 store(row(now.out, r) + column, opened * act(activation, load(row(now.memory, r) + column)))
 
-    return cell
+    return subroutine(named(cell, f"lstm_cell_{act.__qualname__}"))
 
 
 _tanh_cell = _lstm_cell(_fixed(tanh), _fixed(sigmoid))
@@ -63,7 +68,7 @@ _relu_cell = _lstm_cell(_fixed(relu), _fixed(hard_sigmoid))
 _any_cell = _lstm_cell(_any, _any)
 
 
-@piece
+@subroutine
 def _gru_cell(now: Step, candidate_panels: Floats, activation: Activation, gate: Activation) -> None:
     size, sums = now.out.width, now.sums
     for r in range(now.previous.rows):
@@ -80,7 +85,7 @@ def _gru_cell(now: Step, candidate_panels: Floats, activation: Activation, gate:
             store(row(now.out, r) + column, fma(update, state - candidate, candidate))
 
 
-@piece
+@subroutine
 def _plain_cell(now: Step, activation: Activation) -> None:
     for r in range(now.out.rows):
         for column in range(0, now.out.width, LANES):
@@ -92,7 +97,7 @@ def _rows(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
     return Matrix(row(matrix, first), count, width, matrix.stride)
 
 
-@piece
+@instruction
 def recurrent(
     out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int, input_panels: Floats,
     state_panels: Floats, candidate_panels: Floats, activation: Activation, gate: Activation,

@@ -3,8 +3,9 @@
 import math
 
 from nn_core.encoding import LANES
-from nn_core.jit import inline, piece
+from nn_core.freestanding import inline
 from nn_core.kernels.functions import exp
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Matrix, row
 from nn_core.kernels.primitive import Floats, Ints, Vec
@@ -19,7 +20,7 @@ def _sum(values: Floats, count: int) -> Vec:
     return total(sums)
 
 
-@piece
+@instruction
 def sum_runs(out: Matrix, x: Matrix, sizes: Ints) -> None:
     for r in range(x.rows):
         run = row(x, r)
@@ -28,7 +29,7 @@ def sum_runs(out: Matrix, x: Matrix, sizes: Ints) -> None:
             run = run + sizes[column]
 
 
-@piece
+@instruction
 def softmax(out: Matrix, x: Matrix, scale: float) -> None:
     """Of ``x`` times ``scale``, which is positive."""
     for r in range(x.rows):
@@ -46,7 +47,7 @@ def softmax(out: Matrix, x: Matrix, scale: float) -> None:
             store(odds + column, load(odds + column) / whole)
 
 
-@piece
+@instruction
 def layer_norm(out: Matrix, x: Matrix, gain: Floats, bias: Floats, epsilon: float) -> None:
     share = 1 / x.width
     for r in range(x.rows):
@@ -74,13 +75,13 @@ def is_clean(found: Vec) -> float:
     return 1.0 if first_lane(total(found)) == 0 else 0.0
 
 
-@piece
+@instruction
 def finite_rows(out: Matrix, x: Matrix) -> None:
     for r in range(x.rows):
         store(row(out, r), is_clean(poison(row(x, r), x.width, splat(0.0))))
 
 
-@piece
+@instruction
 def unit_area(out: Matrix, x: Matrix) -> None:
     # All the sums first: each ends in a long chain of dependent steps, which then overlap.
     for r in range(x.rows):
@@ -92,7 +93,7 @@ def unit_area(out: Matrix, x: Matrix) -> None:
             store(shares + column, load(values + column) * factor)
 
 
-@piece
+@instruction
 def squared_distance(out: Matrix, a: Matrix, b: Matrix) -> None:
     for r in range(a.rows):
         one, other, sums = row(a, r), row(b, r), splat(0.0)

@@ -1,15 +1,15 @@
 """Kernels between an object and its steps."""
 
 from nn_core.encoding import LANES, Pooling
-from nn_core.jit import piece
 from nn_core.kernels.elementwise import maximum
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Layout, Matrix, row, step
 from nn_core.kernels.rowwise import is_clean, poison
 from nn_core.kernels.vector import splat
 
 
-@piece
+@instruction
 def pool(out: Matrix, x: Matrix, layout: Layout, how: int) -> None:
     for b in range(out.rows):
         length = layout.length[b]
@@ -26,7 +26,7 @@ def pool(out: Matrix, x: Matrix, layout: Layout, how: int) -> None:
             store(row(out, b) + column, pooled)
 
 
-@piece
+@instruction
 def repeat(out: Matrix, x: Matrix, layout: Layout) -> None:
     for b in range(x.rows):
         for t in range(layout.length[b]):
@@ -34,7 +34,7 @@ def repeat(out: Matrix, x: Matrix, layout: Layout) -> None:
                 store(step(out, layout, b, t) + column, load(row(x, b) + column))
 
 
-@piece
+@instruction
 def finite_steps(out: Matrix, x: Matrix, layout: Layout) -> None:
     for b in range(out.rows):
         found = splat(0.0)

@@ -3,7 +3,8 @@
 import math
 
 from nn_core.encoding import LANES
-from nn_core.jit import inline, piece
+from nn_core.freestanding import inline
+from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Matrix, row
 from nn_core.kernels.primitive import Floats, Vec
@@ -28,7 +29,7 @@ def _between(low: Vec, high: Vec, way: Vec) -> Vec:
     return fma(way, high - low, low)
 
 
-@piece
+@instruction
 def table(
     out: Matrix, x: Matrix, down: Floats, rows: int, across: Floats, columns: int, values: Floats
 ) -> None:
@@ -46,7 +47,7 @@ def table(
             store(row(out, r) + column, _between(upper, lower, way_down))
 
 
-@piece
+@instruction
 def interpolate(out: Matrix, x: Matrix, knots: Matrix, levels: Floats) -> None:
     for r in range(out.rows):
         low, high, way = _segment(row(x, r)[0], row(knots, r), knots.width)

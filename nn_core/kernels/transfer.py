@@ -2,25 +2,38 @@
 
 import math
 
-from nn_core.jit import inline, piece
-from nn_core.kernels.memory import copy
-from nn_core.kernels.operands import Buffer, Layout, Lists, Matrix, Members, kept, list_of, row, step
+from nn_core.encoding import MAX_INTEGER, Element, Status
+from nn_core.freestanding import inline
+from nn_core.kernels.instructions import Kernel, family, instruction
+from nn_core.kernels.memory import copy, is_null, item_reader
+from nn_core.kernels.operands import (
+    Buffer,
+    Layout,
+    Lists,
+    Matrix,
+    Members,
+    Register,
+    kept,
+    list_of,
+    row,
+    step,
+)
 from nn_core.kernels.primitive import Floats, Ints
 
 
-@piece
+@instruction
 def read_rows(out: Matrix, source: Buffer, members: Members) -> None:
     for b in range(members.size):
         copy(row(out, b), source.data + (members.ids[b] & source.mask) * out.width, out.width)
 
 
-@piece
+@instruction
 def write_rows(to: Buffer, x: Matrix, members: Members) -> None:
     for b in range(members.size):
         copy(to.data + (members.ids[b] & to.mask) * x.width, row(x, b), x.width)
 
 
-@piece
+@instruction
 def arrange(layout: Layout, source: Buffer, members: Members) -> None:
     """Rank the block's objects by falling length, with a counting sort."""
     length, start = layout.length, layout.start
@@ -60,7 +73,7 @@ def _leading(order: Ints, wanted: int, keys: Floats, stride: int, count: int) ->
         order[place] = index
 
 
-@piece
+@instruction
 def read_steps(out: Matrix, source: Buffer, layout: Layout, members: Members, key: int) -> None:
     for b in range(members.size):
         first, stop = source.offsets[members.ids[b]], source.offsets[members.ids[b] + 1]
@@ -71,14 +84,48 @@ def read_steps(out: Matrix, source: Buffer, layout: Layout, members: Members, ke
             copy(step(out, layout, b, t), steps + (layout.spare[t] if key >= 0 else t) * out.width, out.width)
 
 
-@piece
-def write_steps(to: Buffer, x: Matrix, layout: Layout, members: Members) -> None:
+@instruction
+def write_steps(to: Buffer, x: Matrix, layout: Layout, members: Members, written: Register) -> int:
+    if x.rows and is_null(to.data):
+        return Status.NULL_POINTER.value
     for b in range(members.size):
         for t in range(layout.length[b]):
-            copy(to.data + (to.offsets[members.ids[b]] + t) * x.width, step(x, layout, b, t), x.width)
+            copy(to.data + written.value[0] * x.width, step(x, layout, b, t), x.width)
+            written.value[0] += 1
+    return 0
 
 
-@piece
+@instruction
+def append_rows(to: Buffer, x: Matrix, written: Register) -> int:
+    if x.rows and is_null(to.data):
+        return Status.NULL_POINTER.value
+    for r in range(x.rows):
+        copy(to.data + (written.value[0] + r) * x.width, row(x, r), x.width)
+    written.value[0] += x.rows
+    return 0
+
+
+@family
+def read_tensor(element: Element) -> Kernel:
+    item = item_reader(element.name.lower())
+    as_it_is, whole = element == Element.FLOAT32, element not in (Element.FLOAT32, Element.FLOAT64)
+
+    def read(out: Matrix, source: Buffer, members: Members, items: int) -> int:
+        for b in range(members.size):
+            to, first = out.data + b * items, members.ids[b] * items
+            if as_it_is:
+                copy(to, source.data + first, items)
+                continue
+            for index in range(items):
+                to[index] = value = item(source.data, first + index)
+                if whole and abs(value) >= MAX_INTEGER:
+                    return Status.BIG_INTEGER.value
+        return 0
+
+    return read
+
+
+@instruction
 def deal(lists: Lists, selector: Matrix, members: Members, targets: Ints, categories: int) -> None:
     """Add each object to the list of its category. The last target takes those that have none."""
     for b in range(members.size):

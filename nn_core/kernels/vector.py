@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
@@ -30,6 +30,13 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
+def _polynomial(code: Code, x: Value, coefficients: Value) -> Value:
+    *lower, result = cgutils.unpack_tuple(code.builder, coefficients)
+    for coefficient in reversed(lower):
+        result = fused(code, x, result, coefficient)
+    return result
+
+
 def fused(code: Code, a: Value, b: Value, c: Value) -> Value:
     return code.call(f"llvm.fma.v{LANES}f32", VECTOR, *map(code.vector, (a, b, c)))
 
@@ -41,6 +48,7 @@ def chosen(code: Code, relation: str, *operands: Value) -> Value:
 
 
 fma = primitive(Vec)(fused)
+polynomial = primitive(Vec)(_polynomial)  # Its coefficients are a tuple, the constant first.
 
 
 @primitive(Vec)
@@ -77,6 +85,18 @@ def magnitude(code: Code, x: Value) -> Value:
 @primitive(Vec)
 def root(code: Code, x: Value) -> Value:
     return code.call(f"llvm.sqrt.v{LANES}f32", VECTOR, x)
+
+
+def _rounding(name: str) -> Callable[[Vec], Vec]:
+    return primitive(Vec)(lambda code, x: code.call(f"llvm.{name}.v{LANES}f32", VECTOR, x))
+
+
+floor, ceil, nearest, truncated = map(_rounding, ("floor", "ceil", "nearbyint", "trunc"))
+
+
+@primitive(Vec)
+def with_sign_of(code: Code, x: Value, sign: Value) -> Value:
+    return code.call(f"llvm.copysign.v{LANES}f32", VECTOR, x, sign)
 
 
 @primitive(Vec)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.encoding import Function
+from nn_core.encoding import MAX_INTEGER, Function
 from nn_core.errors import LoadError
 from nn_core.ops.evaluation import Evaluation
-from nn_core.ops.node import Array, Node, Shape, registered
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.registry import registered
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -20,14 +23,20 @@ if TYPE_CHECKING:
 
 _ONNX = {
     "linear": "Identity", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "abs": "Abs",
-    "sign": "Sign", "exp": "Exp", "log": "Log", "sqrt": "Sqrt",
+    "sign": "Sign", "exp": "Exp", "log": "Log", "sqrt": "Sqrt", "softplus": "Softplus", "erf": "Erf",
+    "sin": "Sin", "cos": "Cos", "atan": "Atan", "floor": "Floor", "ceil": "Ceil", "round": "Round",
 }  # fmt: skip
+_erf = np.vectorize(math.erf, otypes=[float])
 
 
 @registered
 @dataclass(frozen=True)
 class Activation:
-    """A function of one value. ``alpha`` matters to ``elu``, ``leaky_relu`` and ``swish`` alone."""
+    """A function of one value. ``alpha`` matters to ``elu``, ``leaky_relu`` and ``swish`` alone.
+
+    ``round`` takes halves to the even side. ``integer`` drops the fraction, and gives NaN beyond the integers
+    that float32 holds exactly. ``sin`` and ``cos`` give NaN beyond four million.
+    """
 
     function: str = "linear"
     alpha: float = 1.0
@@ -56,6 +65,18 @@ class Activation:
             "exp": lambda: np.exp(x),
             "log": lambda: np.log(x),
             "sqrt": lambda: np.sqrt(x),
+            "expm1": lambda: np.expm1(x),
+            "log1p": lambda: np.log1p(x),
+            "softplus": lambda: np.logaddexp(x, 0),
+            "erf": lambda: _erf(x),
+            "gelu": lambda: x * (1 + _erf(x / math.sqrt(2))) / 2,
+            "sin": lambda: np.sin(np.where(np.abs(x) < 4e6, x, np.nan)),
+            "cos": lambda: np.cos(np.where(np.abs(x) < 4e6, x, np.nan)),
+            "atan": lambda: np.arctan(x),
+            "floor": lambda: np.floor(x),
+            "ceil": lambda: np.ceil(x),
+            "round": lambda: np.round(x),
+            "integer": lambda: np.where(np.abs(x) < MAX_INTEGER, np.trunc(x), np.nan),
         }
         return np.asarray(definitions[self.function]())
 
@@ -69,6 +90,20 @@ class Activation:
                 return scope.op("LeakyRelu", x, alpha=float(self.alpha))
             case "swish":
                 return scope.op("Mul", x, scope.op("Sigmoid", scope.op("Mul", x, scope.floats(self.alpha))))
+            case "expm1":  # From tanh(x / 2), which keeps the digits of a small result.
+                half = scope.op("Tanh", scope.op("Mul", x, scope.floats(0.5)))
+                return scope.op("Mul", half, scope.op("Add", scope.op("Exp", x), scope.floats(1.0)))
+            case "log1p":
+                return scope.op("Log", scope.op("Add", x, scope.floats(1.0)))
+            case "gelu":
+                erf = scope.op("Erf", scope.op("Mul", x, scope.floats(math.sqrt(0.5))))
+                return scope.op(
+                    "Mul", scope.op("Mul", x, scope.floats(0.5)), scope.op("Add", erf, scope.floats(1.0))
+                )
+            case "integer":
+                whole = scope.op("Mul", scope.op("Sign", x), scope.op("Floor", scope.op("Abs", x)))
+                exact = scope.op("Less", scope.op("Abs", x), scope.floats(MAX_INTEGER))
+                return scope.op("Where", exact, whole, scope.floats(np.nan))
         return scope.op(_ONNX[self.function], x)
 
 
@@ -97,5 +132,5 @@ class Activate(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        stage.call("activate", out, operands[0], self.activation)
+        stage.call("activate", out, operands[0], self.activation.alpha, self.activation.code)
         return out

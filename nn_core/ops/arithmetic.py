@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nn_core.encoding import Operator
-from nn_core.ops.columns import Select
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot, View
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -21,7 +21,7 @@ OPERATORS = Operator.names()
 
 _ONNX = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
-    "greater": "Greater", "greater_equal": "GreaterOrEqual",
+    "greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal",
 }  # fmt: skip
 
 
@@ -35,6 +35,11 @@ class Arithmetic(Node):
     operator: str
     a: Node
     b: Node
+    takes_views = True
+
+    @property
+    def compares(self) -> bool:
+        return self.operator in ("greater", "greater_equal", "equal")
 
     def check(self) -> Shape:
         self.require(self.operator in OPERATORS, f"unknown operator {self.operator!r}")
@@ -47,13 +52,35 @@ class Arithmetic(Node):
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         result = scope.op(_ONNX[self.operator], *operands)
-        return scope.as_float(result) if self.operator.startswith("greater") else result
+        return scope.as_float(result) if self.compares else result
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        a, b = (
-            slot if slot.width == self.width else Select(node, (0,) * self.width).lower(stage, [slot])
-            for node, slot in zip(self.sources, operands, strict=True)
-        )
+    def lower(self, stage: Stage, operands: list[View]) -> Slot:
         out = stage.slot(self)
-        stage.call("arithmetic", out, a, b, Operator[self.operator.upper()])
+        stage.call("arithmetic", out, *operands, Operator[self.operator.upper()])
+        return out
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Where(Node):
+    """``a`` where the condition is not 0, and ``b`` elsewhere. One column stands for any number."""
+
+    condition: Node
+    a: Node
+    b: Node
+    takes_views = True
+
+    def check(self) -> Shape:
+        widths = {source.width for source in self.sources}
+        self.require(len(widths - {1}) <= 1, f"its sources have the widths {widths}")
+        return max(widths), self.common_steps()
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return np.where(operands[0] != 0, operands[1], operands[2])
+
+    def onnx(self, scope: Scope, operands: list[str]) -> str:
+        return scope.op("Where", scope.op("Equal", operands[0], scope.floats(0.0)), operands[2], operands[1])
+
+    def lower(self, stage: Stage, operands: list[View]) -> Slot:
+        out = stage.slot(self)
+        stage.call("where", out, *operands)
         return out

@@ -10,7 +10,8 @@ import numpy as np
 from nn_core.encoding import LANES, PANEL
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope

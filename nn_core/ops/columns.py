@@ -9,7 +9,9 @@ import numpy as np
 
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.sizes import Dim
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot, View
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -21,6 +23,7 @@ class Select(Node):
 
     x: Node
     columns: tuple[int, ...]
+    takes_views = True
 
     def check(self) -> Shape:
         inside = all(0 <= column < self.x.width for column in self.columns)
@@ -33,15 +36,16 @@ class Select(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.op("Gather", operands[0], scope.ints(self.columns), axis=-1)
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+    def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
         first = self.columns[0]
         if self.columns == tuple(range(self.x.width)):
-            return operands[0]
-        out = stage.slot(self)
+            return stage.lowered(self.x)
         if self.columns == tuple(range(first, first + self.width)):
-            stage.call("copy_columns", out, 0, operands[0], first, self.width)
-        else:
-            stage.call("pick_columns", out, operands[0], self.columns)
+            return stage.view(self.x).cut(-1, first, self.width)
+        out = stage.slot(self)
+        if set(self.columns) == {first}:
+            return stage.view(self.x).cut(-1, first, 1).broadcast(out.view.shape)
+        stage.call("pick_columns", out, stage.value(self.x), self.columns)
         return out
 
 
@@ -50,6 +54,7 @@ class Concat(Node):
     """The columns of several nodes, side by side."""
 
     parts: tuple[Node, ...]
+    takes_views = True
 
     def check(self) -> Shape:
         return sum(part.width for part in self.parts), self.common_steps()
@@ -60,17 +65,17 @@ class Concat(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.op("Concat", *operands, axis=-1)
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+    def lower(self, stage: Stage, operands: list[View]) -> Slot:
         out, column = stage.slot(self), 0
-        for part in operands:
-            stage.call("copy_columns", out, column, part, 0, part.width)
+        for part, view in zip(self.parts, operands, strict=True):
+            stage.call("copy_view", out.view.cut(-1, column, part.width), view)
             column += part.width
         return out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Node):
-    """The same row for every object. NaN is allowed, to mark what cannot be scored."""
+    """The same row, or array of rows, for every object. NaN is allowed, to mark what cannot be scored."""
 
     values: Array
 
@@ -79,16 +84,18 @@ class Constant(Node):
         return cls(np.array(values, np.float64))
 
     def check(self) -> Shape:
-        self.require(self.values.ndim == 1, "values must be one row")
-        return len(self.values), None
+        self.require(self.values.ndim, "values must be at least one row")
+        return self.values.shape[-1], None
+
+    def find_axes(self) -> tuple[Dim, ...]:
+        return self.values.shape[:-1]
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
-        return np.tile(self.values.astype(np.float64), (len(batch), 1))
+        return np.tile(self.values.astype(np.float64).reshape(-1, self.width), (len(batch), 1))
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.op("Expand", scope.parameter(self, "values"), scope.shape_of_rows(self.width))
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
-        stage.call("fill_rows", out, self.values)
-        return out
+    def lower(self, stage: Stage, operands: list[Slot]) -> View:
+        view = View.packed(self.values, self.values.shape)
+        return view.picked([None, *range(self.values.ndim)], stage.rows(self))

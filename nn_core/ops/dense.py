@@ -10,7 +10,8 @@ import numpy as np
 from nn_core.ops.activation import LINEAR, RELU, Activation
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -55,5 +56,5 @@ class Dense(Node):
         out = stage.slot(self)
         stage.call("dense", out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
         if self.activation not in (LINEAR, RELU):
-            stage.call("activate", out, out, self.activation)
+            stage.call("activate", out, out, self.activation.alpha, self.activation.code)
         return out

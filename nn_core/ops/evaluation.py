@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nn_core.encoding import Status
+from nn_core.errors import InputError
 from nn_core.ops.node import Array, Node, Source, ordered
+from nn_core.ops.sizes import Dim, Length, value_of
 from nn_core.ragged import Ragged
 
 
@@ -16,6 +19,7 @@ class Evaluation:
 
     inputs: dict[Source, Array | Ragged]
     known: dict[Node, Array] = field(default_factory=dict)
+    free: dict[Length, int] = field(default_factory=dict)  # With free axes, there is only one object.
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))
@@ -26,8 +30,23 @@ class Evaluation:
                 self.known[needed] = needed.reference(self, [self.known[n] for n in needed.operands])
         return self.known[node]
 
+    def size(self, dim: Dim) -> int:
+        self.require((size := value_of(dim, self.free)) >= 0, Status.BAD_SHAPE)
+        return size
+
+    def shape(self, node: Node) -> tuple[int, ...]:
+        return len(self), *map(self.size, node.axes), node.width
+
+    def shaped(self, node: Node) -> Array:
+        """A node's value as an array of shape (objects, *axes, width)."""
+        return self.value(node).reshape(self.shape(node))
+
+    def require(self, condition: object, otherwise: Status) -> None:
+        if not condition:
+            raise InputError(otherwise.message)
+
     def subset(self, chosen: Array) -> Evaluation:
-        return Evaluation({node: data[chosen] for node, data in self.inputs.items()})
+        return Evaluation({node: data[chosen] for node, data in self.inputs.items()}, free=self.free)
 
     def rows(self, node: Source) -> Array:
         """An input as given."""

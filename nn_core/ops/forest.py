@@ -12,7 +12,8 @@ from nn_core.encoding import TREE_GROUP
 from nn_core.errors import LoadError
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope

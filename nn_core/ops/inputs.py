@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.encoding import Element
 from nn_core.ops.evaluation import Evaluation
-from nn_core.ops.node import Array, Shape, Source, registered
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.node import Array, Shape, Source
+from nn_core.ops.registry import registered
+from nn_core.ops.sizes import OBJECTS, Dim, Length, Size, product
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot, View
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -98,10 +103,80 @@ class Input(Source):
         # Padding becomes 1, which is harmless under a logarithm or as a divisor.
         return op("Where", scope.mask(self), x, scope.floats(1.0))
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot | View:
         out = stage.slot(self)
         if self.sequence:
             stage.call("read_steps", out, stage.buffer(self), stage.layout(self), stage.members, self.key)
         else:
             stage.call("read_rows", out, stage.buffer(self), stage.members)
         return out
+
+
+@registered
+@dataclass(frozen=True)
+class TensorType:
+    """A tensor of a foreign model, as its caller sees it.
+
+    Parameters
+    ----------
+    shape : of one object
+    dtype : NumPy's name for the type of its items
+    batched : whether the file's shape has one more axis in front, for the objects
+    """
+
+    shape: tuple[Dim, ...]
+    dtype: str = "float32"
+    batched: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.dtype} [{', '.join(['objects'] * self.batched + [str(size) for size in self.shape])}]"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorInput(Input):
+    """An input of a foreign model. Its last axis holds the columns, unless that is free."""
+
+    columns: tuple[Variable, ...] = ()
+    kind: TensorType = TensorType(())
+
+    def __repr__(self) -> str:
+        return f"TensorInput({self.name!r}, {self.kind})"
+
+    def check(self) -> Shape:
+        self.require(self.kind.dtype in Element.names(), f"{self.name!r} has the type {self.kind.dtype}")
+        last = (1, *self.kind.shape)[-1]
+        return last if isinstance(last, int) else 1, None
+
+    def find_axes(self) -> tuple[Dim, ...]:
+        shape = self.kind.shape
+        return shape[:-1] if shape and isinstance(shape[-1], int) else shape
+
+    @cached_property
+    def free_axes(self) -> dict[int, Size]:
+        """By their place in the file's shape."""
+        axes = enumerate(self.kind.shape, self.kind.batched)
+        return {axis: size for axis, size in axes if isinstance(size, Size)}
+
+    def _given(self, axis: int) -> Length:
+        return Length(f"axis {axis} of {self.name}")
+
+    def read_lengths(self, stage: Stage) -> None:
+        for axis, size in self.free_axes.items():
+            for length in filter(None, (self._given(axis), size.length)):
+                stage.call("read_length", length, stage.buffer(self), axis)
+
+    def check_lengths(self, stage: Stage) -> None:
+        """Once all inputs have given theirs: several may share one."""
+        for axis, size in self.free_axes.items():
+            stage.call("require_equal", self._given(axis).size, size)
+
+    def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
+        return batch.rows(self).reshape(-1, self.width)
+
+    def lower(self, stage: Stage, operands: list[Slot]) -> Slot | View:
+        items, dtype = product(self.kind.shape), self.kind.dtype
+        if not self.axes and dtype == "float32":
+            return super().lower(stage, operands)
+        out, source = stage.array(OBJECTS.size, items), stage.buffer(self, np.dtype(dtype).itemsize * items)
+        stage.call("read_tensor", out.base, source, stage.members, items, Element[dtype.upper()])
+        return out.split(1, (*self.axes, self.width))

@@ -5,28 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.errors import LoadError
+from nn_core.ops.registry import registered
+from nn_core.ops.sizes import Dim, Length
 
 Array = NDArray[Any]
 Shape = tuple[int, "Source | None"]  # A node's width and its steps.
-T = TypeVar("T")
-
-# By class name, the operations and the records that they hold. A model file names its nodes' types.
-REGISTERED: dict[str, type] = {}
-
-
-def registered(kind: type[T]) -> type[T]:
-    """Let a dataclass be stored in a model. Operations register themselves."""
-    known = REGISTERED.setdefault(kind.__name__, kind)
-    if known.__module__ != kind.__module__ and known.__module__.startswith("nn_core."):
-        raise TypeError(f"{kind.__name__} is already the name of {known.__module__}.{known.__name__}")
-    REGISTERED[kind.__name__] = kind
-    return kind
 
 
 def array_name(index: int, field: str) -> str:
@@ -36,18 +26,23 @@ def array_name(index: int, field: str) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node(ABC):
-    """An operation applied to other nodes. Its value is a row for each object, or for each step.
+    """An operation applied to other nodes. Its value is rows of features: one for each object, one for
+    each step, or an array of them for each object.
 
     Attributes
     ----------
     width : the number of columns
     steps : the sequence input whose steps the rows follow; None if there is a row for each object
+    axes : the shape of each object's array of rows, such as particles and their neighbours, or a grid
     trainable : the fields that training adjusts
+    takes_views : whether `lower` is given a `View` of each operand, which saves copies, instead of a `Slot`
     """
 
     width: int = field(init=False)
     steps: Source | None = field(init=False)
+    axes: tuple[Dim, ...] = field(init=False)
     trainable: ClassVar[tuple[str, ...]] = ()
+    takes_views: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         registered(cls)
@@ -56,7 +51,7 @@ class Node(ABC):
         for name, value in self.arguments().items():
             if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
-            elif isinstance(value, np.ndarray):
+            elif isinstance(value, np.ndarray) and (value.flags.writeable or not value.flags.owndata):
                 frozen = value.copy()
                 frozen.flags.writeable = False
                 object.__setattr__(self, name, frozen)
@@ -64,15 +59,18 @@ class Node(ABC):
         self.require(width > 0, "it has no columns")
         object.__setattr__(self, "width", width)
         object.__setattr__(self, "steps", steps)
+        object.__setattr__(self, "axes", self.find_axes())
+        self.require(not (steps and self.axes), "steps have no axes")
+        self.require(all(not isinstance(size, int) or size > 0 for size in self.axes), "an axis is empty")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(width={self.width})"
+        return f"{type(self).__name__}(width={self.width}{f', axes={self.axes}' * bool(self.axes)})"
 
     def arguments(self) -> dict[str, Any]:
         """What the node was made from, by name."""
         return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
 
-    @property
+    @cached_property
     def sources(self) -> tuple[Node, ...]:
         """The nodes that this one reads."""
         groups = (value if isinstance(value, tuple) else (value,) for value in self.arguments().values())
@@ -107,6 +105,17 @@ class Node(ABC):
         self.require(len(axes) == 1, "its sources must all be per object, or all follow one sequence")
         return axes.pop()
 
+    def find_axes(self) -> tuple[Dim, ...]:
+        """Those of the sources, which must agree, unless the operation says otherwise."""
+        found = {source.axes for source in self.sources}
+        self.require(len(found) <= 1, f"its sources differ in their axes: {found}")
+        return found.pop() if found else ()
+
+    @property
+    def counted(self) -> Length | None:
+        """The length that this node finds from the data, for itself and for the nodes after it."""
+        return None
+
     @abstractmethod
     def check(self) -> Shape:
         """Refuse arguments that do not fit; return the width and the steps."""
@@ -115,13 +124,13 @@ class Node(ABC):
     def reference(self, batch: Any, operands: list[Array]) -> Array:
         """The definition, in float64, on arrays of shape (rows, width). ``batch`` is an `Evaluation`."""
 
-    @abstractmethod
     def onnx(self, scope: Any, operands: list[str]) -> str:
         """The ONNX form, written into a `Scope`, on tensors (objects, width) or (objects, steps, width)."""
+        raise LoadError(f"{type(self).__name__} has no ONNX form")
 
     @abstractmethod
     def lower(self, stage: Any, operands: list[Any]) -> Any:
-        """Add the kernel calls to a `Stage`, and return the `Slot` that holds the result."""
+        """Add the kernel calls to a `Stage`, and return the `Slot` or the `View` of the result."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

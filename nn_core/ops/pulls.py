@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nn_core.ops.node import Array, Node
+from nn_core.encoding import LANES
+from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
-    from nn_core.onnx.scope import Scope
-    from nn_core.ops.inputs import Input
-    from nn_core.runtime.plan import Slot, Stage
-    from nn_core.runtime.reference import Evaluation
+    from nn_core.ops.scope import Scope
 
 LEAST_VARIANCE = 1e-30
 """A bin that is empty, as expected, has a pull of 0."""
@@ -46,7 +47,7 @@ class WindowPulls(Node):
     weights: Array
     noise: float = 1.0
 
-    def check(self) -> tuple[int, Input | None]:
+    def check(self) -> Shape:
         bins = self.counts.width
         self.require(self.shares.width == bins, f"it has {bins} counts and {self.shares.width} shares")
         fits = self.shifts[:1] == (0,) and all(0 <= shift < bins for shift in self.shifts)
@@ -97,7 +98,7 @@ class WindowPulls(Node):
         return scope.keep_nan(found, op("Add", op("Sqrt", counts), pulls[0]), last)
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out, room = stage.slot(self), self.counts.width + stage.lanes
+        out, room = stage.slot(self), self.counts.width + LANES
         windows = self.shifts, self.weights, len(self.shifts)
         work = stage.work(room), stage.work(room)
         stage.call("window_pulls", out, *operands, self.drift, self.noise, LEAST_VARIANCE, *windows, *work)

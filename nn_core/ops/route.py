@@ -9,7 +9,8 @@ import numpy as np
 
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -40,7 +41,7 @@ class Route(Node):
     def check(self) -> Shape:
         self.require(self.selector.width == 1, "the selector must be one column")
         self.require(len({branch.width for branch in self.branches}) == 1, "its branches differ in width")
-        self.require(self.common_steps() is None, "it routes objects, not steps")
+        self.require(not (self.common_steps() or self.find_axes()), "it routes objects, not steps or axes")
         return self.branches[0].width, None
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:

@@ -10,7 +10,8 @@ import numpy as np
 from nn_core.encoding import Pooling
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -88,6 +89,7 @@ class Finite(Node):
     x: Node
 
     def check(self) -> Shape:
+        self.require(not self.x.axes, "its source has axes")
         return 1, None
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:

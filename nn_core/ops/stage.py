@@ -2,55 +2,99 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nn_core.encoding import LANES, PANEL
 from nn_core.ops.node import Array, Node, Source, ordered
+from nn_core.ops.sizes import OBJECTS, Dim, Length, never_negative, product, quotient
+from nn_core.ops.views import Slot, View
+
+# The most steps that a block has room for, in each sequence, and the longest that a free axis may be.
+CAPACITY = Length("the capacity")
 
 
-@dataclass(frozen=True, eq=False)
-class Slot:
-    """A matrix in scratch space. Its rows follow the sequence input of this number, or the objects if -1."""
+class Port(NamedTuple):
+    """An array that outlives a block: the caller's ``input`` or ``output`` of this number, or a ``route``'s.
 
-    width: int
-    sequence: int = -1
+    ``size`` is the bytes of an object's value or of a step, and ``limit`` the most steps that are used.
+    """
 
-    @property
-    def stride(self) -> int:
-        return self.width + -self.width % LANES
+    kind: str
+    number: int
+    size: Dim
+    limit: int = 0
 
 
 @dataclass
 class Stage:
     """The kernel calls that serve one list of objects. Operations add theirs in ``lower``."""
 
-    inputs: Sequence[Source]  # In the order of their buffers.
-    route_buffer: Callable[[Any, int], int]
+    inputs: Sequence[Source]
+    route_port: Callable[[Any, int], Port]
     served: int
     calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list)
-    slots: dict[Node, Slot] = field(default_factory=dict)
-    arranged: set[int] = field(default_factory=set)
+    known: dict[object, Any] = field(default_factory=dict)
 
     members = lists = 0  # Arguments that the interpreter supplies.
 
     def call(self, kernel: str, *arguments: Any) -> None:
         self.calls.append((kernel, arguments))
 
+    def once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self.known:
+            self.known[key] = make()
+        return self.known[key]
+
+    def lowered(self, node: Node) -> Slot | View:
+        """A node's value, wherever it lies."""
+        for needed in ordered([node], lambda n: () if n in self.known else n.operands):
+            if needed not in self.known:
+                for axis in needed.axes:
+                    self.require(axis)
+                operands = [self.view(n) if needed.takes_views else self.value(n) for n in needed.operands]
+                self.known[needed] = needed.lower(self, operands)
+        found: Slot | View = self.known[node]
+        return found
+
+    def view(self, node: Node) -> View:
+        return self.lowered(node).view
+
     def value(self, node: Node) -> Slot:
-        for needed in ordered([node], lambda n: () if n in self.slots else n.operands):
-            if needed not in self.slots:
-                self.slots[needed] = needed.lower(self, [self.slots[n] for n in needed.operands])
-        return self.slots[node]
+        """A node's value as a matrix. A view is copied into one."""
+        found = self.lowered(node)
+        if isinstance(found, Slot):
+            return found
+        slot: Slot = self.once((node, Slot), lambda: self.copied(found, self.slot(node)))
+        return slot
+
+    def copied(self, source: View, to: Slot) -> Slot:
+        self.call("copy_view", to, source)
+        return to
+
+    def require(self, size: Dim) -> None:
+        """Stop the call unless this size is at least 0."""
+        if not never_negative(size):
+            self.once(("required", size), lambda: self.call("require", size))
+
+    def rows(self, node: Node) -> tuple[Dim, ...]:
+        if node.steps:
+            self.layout(node)
+            return (steps_of(self.inputs.index(node.steps)).size,)
+        return OBJECTS.size, *node.axes
 
     def slot(self, node: Node) -> Slot:
         """Room for a node's value."""
-        return Slot(node.width, self.layout(node) if node.steps else -1)
+        return Slot(node.width, self.rows(node))
 
     def work(self, width: int) -> Slot:
-        """Room for as many rows of this width as the block has objects or steps."""
-        return Slot(width)
+        """A row for each object, and room for as many as the block can have objects or steps."""
+        return Slot(width, room=CAPACITY.size)
+
+    def array(self, *shape: Dim) -> View:
+        """Room for floats without padding."""
+        return View.packed(Slot(LANES, (quotient(product(shape) + (LANES - 1), LANES),)), shape)
 
     def panels(self, weights: Array, bias: Array | None = None) -> Array:
         """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
@@ -58,27 +102,32 @@ class Stage:
         table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
         table[0, :neurons] = 0 if bias is None else bias
         table[1:, :neurons] = weights
-        return np.concatenate(
-            [panel.ravel() for panel in np.split(table, range(PANEL, neurons, PANEL), axis=1)]
-        )
+        return np.concatenate(np.split(table, range(PANEL, neurons, PANEL), axis=1), axis=None)
 
-    def buffer(self, node: Source) -> int:
-        return self.inputs.index(node)
+    def buffer(self, node: Source, size: Dim = 0) -> Port:
+        limit = node.most_steps if node.steps else 0
+        return Port("input", self.inputs.index(node), size or 4 * node.width, limit)
 
     def layout(self, node: Node) -> int:
         """Where the steps of a sequence node lie."""
-        sequence = self.buffer(node.sequence_input)
-        if sequence not in self.arranged:
-            self.arranged.add(sequence)
-            self.call("arrange", sequence, sequence, self.members)
-        return sequence
+        port = self.buffer(node.sequence_input)
+        self.once(port, lambda: self.call("arrange", port.number, port, self.members))
+        return port.number
 
-    def routed(self, route: Node) -> int:
+    def routed(self, route: Node) -> Port:
         """The buffer that holds a route's results for this stage's objects."""
-        return self.route_buffer(route, self.served)
+        return self.route_port(route, self.served)
 
-    def write(self, buffer: int, node: Node) -> None:
+    def write(self, port: Port, node: Node) -> None:
+        x, written = self.value(node), Length(f"the rows written to {port.kind} {port.number}")
         if node.steps:
-            self.call("write_steps", buffer, self.value(node), self.layout(node), self.members)
+            self.call("write_steps", port, x, self.layout(node), self.members, written)
+        elif node.axes:
+            self.call("append_rows", port, x, written)
         else:
-            self.call("write_rows", buffer, self.value(node), self.members)
+            self.call("write_rows", port, x, self.members)
+
+
+def steps_of(number: int) -> Length:
+    """How many steps the block has in the sequence input of this number."""
+    return Length(f"the steps of input {number}")

@@ -9,8 +9,10 @@ import numpy as np
 
 from nn_core.ops.columns import Select
 from nn_core.ops.evaluation import Evaluation
-from nn_core.ops.node import Array, Node, Shape, registered
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.node import Array, Node, Shape
+from nn_core.ops.registry import registered
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot, View
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -44,6 +46,7 @@ class Transform(Node):
 
     x: Node
     columns: tuple[Column, ...]
+    takes_views = True
 
     def _each(self, field: str) -> Array:
         return np.array([getattr(column, field) for column in self.columns])
@@ -90,8 +93,8 @@ class Transform(Node):
             x = op("Where", scope.constant(chosen), op("Tanh", x), x)
         return apply("Mul", apply("Add", x, "offset"), "scale")
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        x, out = self._selection().lower(stage, operands), stage.slot(self)
+    def lower(self, stage: Stage, operands: list[View]) -> Slot:
+        x, out = stage.value(self._selection()), stage.slot(self)
         log, tanh = self._each("function") == "log10", self._each("function") == "tanh"
         numbers = [self._each(f) for f in ("absolute", "factor", "low", "high", "shift", "offset", "scale")]
         stage.call("transform", out, x, np.array([*numbers, log, tanh], float), log.any(), tanh.any())

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nn_core.errors import LoadError
-from nn_core.ops.node import REGISTERED, Array, Node, array_name
+from nn_core.ops.node import Array, Node, array_name
+from nn_core.ops.registry import REGISTERED
 from nn_core.runtime.graph import Graph
 
 G = TypeVar("G", bound=Graph)
@@ -22,7 +23,9 @@ def describe(model: Graph) -> tuple[str, dict[str, Array]]:
         described = {"type": type(item).__name__}
         for field in fields(item):
             value = getattr(item, field.name)
-            if field.init and (field.default is MISSING or value != field.default):
+            if field.init and (
+                isinstance(value, np.ndarray) or field.default is MISSING or value != field.default
+            ):
                 described[field.name] = encode(value, index, field.name)
         return described
 

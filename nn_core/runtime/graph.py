@@ -7,8 +7,10 @@ from types import MappingProxyType
 from typing import Any
 
 from nn_core.errors import LoadError
-from nn_core.ops.inputs import Input
-from nn_core.ops.node import Node, ordered, registered
+from nn_core.ops.inputs import Input, TensorInput, TensorType
+from nn_core.ops.node import Node, ordered
+from nn_core.ops.registry import registered
+from nn_core.ops.sizes import lengths_in, sizes_among
 
 # By output name, an array of shape (n, k); for an output that has steps, a `Ragged`.
 Results = dict[str, Any]
@@ -17,10 +19,14 @@ Results = dict[str, Any]
 @registered
 @dataclass(frozen=True)
 class Output:
-    """A node whose value the model returns, and optionally a name for each of its columns."""
+    """A node whose value the model returns, and optionally a name for each of its columns.
+
+    An output of a foreign model has a ``kind``: the shape and the type in which it is returned.
+    """
 
     node: Node
     labels: tuple[str, ...] = ()
+    kind: TensorType | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))
@@ -47,6 +53,21 @@ class Graph:
             raise LoadError("a model needs at least one input and one output")
         if len(self.inputs) < len(found):
             raise LoadError(f"two inputs share a name: {[node.name for node in found]}")
+
+        self.tensors = [node for node in found if isinstance(node, TensorInput)]
+        if self.tensors and (len(self.tensors) < len(found) or not all(out.kind for out in named.values())):
+            raise LoadError("a model that takes tensors takes nothing else, and each output has a kind")
+        # Their lengths are needed before any node that has them among its sizes.
+        self.counters = sorted(
+            (node for node in self.nodes if node.counted), key=lambda node: str(node.counted)
+        )
+        used = lengths_in(
+            size for node in self.nodes for size in sizes_among([node.axes, *node.arguments().values()])
+        )
+        self.has_free_axes = bool(used)
+        given = {size.length for node in found for size in sizes_among(node.axes)}
+        if unknown := used - given - {node.counted for node in self.counters}:
+            raise LoadError(f"no input or operation gives the length {min(unknown).name!r}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(inputs={list(self.inputs)}, outputs={list(self.outputs)})"

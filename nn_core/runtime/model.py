@@ -12,6 +12,7 @@ from nn_core.runtime.graph import Graph, Results
 
 if TYPE_CHECKING:
     from nn_core.runtime.engine import Engine
+    from nn_core.runtime.tensor_engine import TensorEngine
 
 
 class Model(Graph):
@@ -37,10 +38,12 @@ class Model(Graph):
         return assemble, (Model, *describe(self))
 
     @cached_property
-    def _engine(self) -> Engine:
-        from nn_core.runtime.engine import Engine  # Importing Numba takes half a second.
+    def _engine(self) -> Engine | TensorEngine:
+        # Importing Numba takes half a second, which a model that is only inspected should not cost.
+        from nn_core.runtime.engine import Engine
+        from nn_core.runtime.tensor_engine import TensorEngine
 
-        return Engine(self)
+        return TensorEngine(self) if self.tensors else Engine(self)
 
     def __call__(self, inputs: Data) -> Results:
         """Score a batch.
@@ -50,10 +53,11 @@ class Model(Graph):
         inputs : a mapping by input name or, for a model with one input, that input alone.
             An input is an array of shape (n, F) or, for a sequence, a `Ragged` or an awkward array of type
             ``n * var * F``. Records, data frames and mappings are matched by variable name.
+            A foreign ONNX model takes the mapping that onnxruntime takes.
 
         Returns
         -------
-        By output name, a float32 array of shape (n, k).
+        By output name, a float32 array of shape (n, k); from a foreign model, as in its file.
         """
         return self._engine.batch(inputs)
 

@@ -1,136 +1,199 @@
 """Turns a graph into a program for the interpreter. Nothing is compiled: a new model is only new data."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
-from nn_core.encoding import LANES
-from nn_core.errors import LoadError
-from nn_core.kernels.instructions import KERNELS, WORDS, parameters
-from nn_core.kernels.operands import Activation, Matrix
-from nn_core.kernels.primitive import Floats, Ints
+from nn_core.encoding import BLOCK, LANES
+from nn_core.errors import InputError, LoadError
+from nn_core.kernels import interpreter
+from nn_core.kernels.arguments import layout_words
+from nn_core.kernels.operands import CHUNK, LIST_SIZE
 from nn_core.ops.columns import Constant
+from nn_core.ops.inputs import Input, TensorInput
 from nn_core.ops.node import Array
 from nn_core.ops.route import Route
-from nn_core.ops.stage import Slot, Stage
+from nn_core.ops.sizes import OBJECTS, Length, Size, largest, product
+from nn_core.ops.stage import CAPACITY, Port, Stage
+from nn_core.ops.views import Slot
+from nn_core.runtime.assembler import Assembler, Place, Region, Words
 from nn_core.runtime.graph import Graph
 
 MAX_BRANCHES = 4096
-_KERNELS = {kernel.__name__: (number, parameters(kernel)) for number, kernel in enumerate(KERNELS)}
+MAX_WORKSPACE = 16 << 30  # Bytes. Only the part that an object needs is ever touched.
+_LINE = 4 * LANES
+# A block of objects with axes is made small enough for its values to stay in the second-level cache.
+_BLOCK_BYTES = 512 << 10
+
+
+@dataclass(frozen=True)
+class Program:
+    """The words that the interpreter reads, for sequences and free axes of at most ``capacity``."""
+
+    words: Array
+    capacity: int
+    workspace_bytes: int
 
 
 class Plan:
-    """A model as the interpreter reads it.
+    """A model as the interpreter reads it. It is the same on every CPU.
 
     Attributes
     ----------
-    inputs : the model's inputs in the order of their buffers, sequences first
-    routes : the width of each route's buffer; these follow the buffers of the outputs
-    program, constants : see `nn_core.kernels.interpreter.run`
-    columns : the width of the scratch space
-    lists : the number of lists of objects
+    instructions : the kernels that the program calls, by their number in it
+    constants : the packed weights, which start on a cache line
+    capacity : one that suits most calls
     """
 
-    def __init__(self, model: Graph) -> None:
-        self.inputs = sorted(model.inputs.values(), key=lambda node: not node.sequence)
-        self.routes: list[int] = []
-        self.columns, self.lists = 0, 1
-        self._first_route = len(model.inputs) + len(model.outputs)
-        self._routed: dict[tuple[Route, int], int] = {}
-        self._words: list[int] = []
-        self._constants = bytearray()
-        self._places: dict[bytes, int] = {}
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._inputs = graph, list(graph.inputs.values())
+        self._assembler = Assembler()
+        self._stages: list[tuple[int, list[Words]]] = []
+        self._routes: dict[tuple[Route, int], Port] = {}
+        self._lists = 1
 
-        stage = Stage(self.inputs, self.route, 0)
-        for buffer, output in enumerate(model.outputs.values(), len(self.inputs)):
-            stage.write(buffer, output.node)
-        self._finish(stage)
-        self.program = np.array([*self._words, 0], np.int64)
-        self.constants = aligned(len(self._constants) // 4)
-        self.constants[: len(self._constants) // 4] = np.frombuffer(self._constants, np.float32)
-        del self._words, self._constants, self._places
-
-    def route(self, route: Route, served: int) -> int:
-        """Add a stage that deals out the objects and one for each branch, ahead of the stage that asks."""
-        if (route, served) not in self._routed:
-            buffer = self._routed[route, served] = self._first_route + len(self.routes)
-            self.routes.append(route.width)
-            unrouted = Constant(np.full(route.width, np.nan))
-            lists = {node: self.lists + i for i, node in enumerate([*route.categories(), unrouted])}
-            self.lists += len(lists)
-            if self.lists > MAX_BRANCHES:
-                raise LoadError(f"the model's routes have more than {MAX_BRANCHES} branches in all")
-            targets = np.array([lists[branch] for branch in (*route.branches, unrouted)])
-            stage = Stage(self.inputs, self.route, served)
-            stage.call(
-                "deal", stage.lists, stage.value(route.selector), stage.members, targets, len(targets) - 1
+        stage = self._new_stage(0)
+        for number, output in enumerate(graph.outputs.values()):
+            node = output.node
+            stage.write(
+                Port("output", number, 0 if node.steps else 4 * node.width * product(node.axes)), node
             )
-            self._finish(stage)
-            for branch, own in lists.items():
-                stage = Stage(self.inputs, self.route, own)
-                stage.write(buffer, branch)
-                self._finish(stage)
-        return self._routed[route, served]
+        self._finish(stage)
+        self.instructions = list(self._assembler.instructions)
+        self.constants = aligned(self._assembler.constants)
+        self._registers = self._assembler.registers
+        del self._assembler
+        self.capacity = 31 * LANES if any(node.sequence for node in self._inputs) else 64
+
+    def _new_stage(self, served: int) -> Stage:
+        stage = Stage(self._inputs, self._route, served)
+        for node in self._graph.tensors:
+            node.read_lengths(stage)
+        for node in self._graph.tensors:
+            node.check_lengths(stage)
+        for counter in self._graph.counters:
+            stage.lowered(counter)
+        return stage
 
     def _finish(self, stage: Stage) -> None:
-        places = _allocate([[a for a in arguments if isinstance(a, Slot)] for _, arguments in stage.calls])
-        self.columns = max(self.columns, *(place + slot.stride for slot, place in places.items()))
-        words = []
-        for name, arguments in stage.calls:
-            number, kinds = _KERNELS[name]
-            words.append(number)
-            for kind, value in zip(kinds, arguments, strict=True):
-                own = (
-                    [places[value], value.width, value.sequence]
-                    if kind is Matrix
-                    else self._encode(kind, value)
-                )
-                words += own + [0] * (WORDS - len(own))
-        self._words += [2 + len(words), stage.served, *words]
+        self._stages.append((stage.served, self._assembler.stage(stage)))
 
-    def _encode(self, kind: type, value: Any) -> list[int]:
-        if kind is Activation:
-            return [value.code, *self._encode(float, value.alpha)]
-        if kind is float:
-            return [int(np.float32(value).view(np.uint32))]
-        if kind not in (Floats, Ints):
-            return [int(value)]
-        with np.errstate(over="ignore"):
-            data = np.asarray(value, np.float32 if kind is Floats else np.int64).tobytes()
-        if data not in self._places:
-            self._places[data] = len(self._constants) // 4
-            self._constants += data + bytes(-len(data) % (4 * LANES))
-        return [self._places[data]]
+    def _route(self, route: Route, served: int) -> Port:
+        """Add a stage that deals out the objects and one for each branch, ahead of the stage that asks."""
+        if (route, served) not in self._routes:
+            port = self._routes[route, served] = Port("route", len(self._routes), 4 * route.width)
+            unrouted = Constant(np.full(route.width, np.nan))
+            lists = {node: self._lists + i for i, node in enumerate([*route.categories(), unrouted])}
+            self._lists += len(lists)
+            if self._lists > MAX_BRANCHES:
+                raise LoadError(f"the model's routes have more than {MAX_BRANCHES} branches in all")
+            targets = np.array([lists[branch] for branch in (*route.branches, unrouted)])
+            stage = self._new_stage(served)
+            selector = stage.value(route.selector)
+            stage.call("deal", stage.lists, selector, stage.members, targets, len(targets) - 1)
+            self._finish(stage)
+            for branch, own in lists.items():
+                stage = self._new_stage(own)
+                stage.write(port, branch)
+                self._finish(stage)
+        return self._routes[route, served]
+
+    def program(self, capacity: int) -> Program:
+        """Lay out the workspace: the registers, the lists, what lasts for a call, and then the slots."""
+        block = self._block_size()
+        lists, lists_bytes = _whole_lines(8 * self._registers), 8 * self._lists * LIST_SIZE
+        regions = {
+            Region("route", p.number): CHUNK * 4 * route.width for (route, _), p in self._routes.items()
+        }
+        for number, node in enumerate(self._inputs):
+            regions[Region("layout", number)] = node.sequence * 8 * layout_words(capacity)
+        extents: dict[Slot | Region, tuple[int, int]] = {}
+        first_slot = lists + lists_bytes
+        for region, size in regions.items():
+            extents[region], first_slot = (first_slot, size), first_slot + _whole_lines(size)
+
+        body: list[int] = []
+        for served, lines in self._stages:
+            for slot, (place, size) in _allocate(lines, _sizer(capacity, block)).items():
+                extents[slot] = first_slot + place, size
+            words = [extents[w.of][w.size] if isinstance(w, Place) else w for line in lines for w in line]
+            body += [2 + len(words), served, *words]
+        end = max(first_slot, *(place + size for place, size in extents.values())) + interpreter.ALIGNMENT
+        if end > MAX_WORKSPACE:
+            raise InputError(
+                f"with axes of up to {capacity:,}, the model needs {end >> 30:,} GiB of workspace; "
+                f"the limit is {MAX_WORKSPACE >> 30} GiB"
+            )
+        outputs = [output.node for output in self._graph.outputs.values()]
+        rest = [
+            self.constants.nbytes, len(self.instructions), self._registers, lists, lists_bytes, capacity,
+            block, len(self._inputs), len(outputs),
+            *(word for node in self._inputs for word in _record(node)),
+            *(bool(node.steps) or isinstance(product(node.axes), Size) for node in outputs), *body, 0,
+        ]  # fmt: skip
+        return Program(np.array([1 + len(rest), *rest], np.int64), capacity, end)
+
+    def _block_size(self) -> int:
+        if self._graph.has_free_axes:
+            return 1
+        if not any(node.axes for node in self._graph.nodes):
+            return BLOCK
+        extents = (extent for _, lines in self._stages for extent in _allocate(lines, _sizer(1, 1)).values())
+        return min(max(_BLOCK_BYTES // max(map(sum, extents)), 1), BLOCK)
 
 
-def _allocate(uses: list[list[Slot]]) -> dict[Slot, int]:
-    """Give each slot the first free columns, and free them after its last use, so that they stay in cache."""
+def _record(node: Input) -> list[int]:
+    if not isinstance(node, TensorInput):
+        return [node.most_steps * node.sequence, 0, 0]
+    axes = [interpreter.FREE_AXIS if isinstance(size, Size) else size for size in node.kind.shape]
+    axes = [interpreter.OBJECTS_AXIS] * node.kind.batched + axes
+    return [0, interpreter.FREE_AXIS in axes, len(axes), *axes]
+
+
+def _whole_lines(size: int) -> int:
+    return size + -size % _LINE
+
+
+def _sizer(capacity: int, block: int) -> Callable[[Slot], int]:
+    """The bytes of a slot. One more vector may be read, and keeps slots out of each other's cache sets."""
+
+    def limit(length: Length) -> int:
+        return block if length == OBJECTS else max(capacity, block) if length == CAPACITY else capacity
+
+    return lambda slot: (
+        4 * slot.stride * max(largest(product(slot.rows), limit), largest(slot.room, limit)) + _LINE
+    )
+
+
+def _allocate(lines: list[Words], size_of: Callable[[Slot], int]) -> dict[Slot, tuple[int, int]]:
+    """Give each slot the first free bytes, and free them after its last use, so that they stay in cache."""
+    uses = [[w.of for w in line if isinstance(w, Place) and isinstance(w.of, Slot)] for line in lines]
     last = {slot: index for index, slots in enumerate(uses) for slot in slots}
-    places: dict[Slot, int] = {}
+    extents: dict[Slot, tuple[int, int]] = {}
     live: list[Slot] = []
     for index, slots in enumerate(uses):
         for slot in slots:
-            if slot not in places:
-                places[slot] = _first_gap(sorted((places[s], s.stride) for s in live), slot.stride)
+            if slot not in extents:
+                size = size_of(slot)
+                extents[slot] = _first_gap(sorted(extents[other] for other in live), size), size
                 live.append(slot)
         live = [slot for slot in live if last[slot] > index]
-    return places
+    return extents
 
 
 def _first_gap(taken: Iterable[tuple[int, int]], size: int) -> int:
     free = 0
-    for place, stride in taken:
+    for place, length in taken:
         if place - free >= size:
             break
-        free = place + stride
+        free = place + length
     return free
 
 
-def aligned(size: int) -> Array:
-    """Zeros that start on a cache line, with room for a last vector to reach past the end."""
-    memory = np.zeros(size + 2 * LANES, np.float32)
-    start = -memory.ctypes.data // 4 % LANES
-    return memory[start : start + size + LANES]
+def aligned(data: bytes | bytearray) -> Array:
+    """A copy that starts on a cache line, with room for a last vector to reach past the end."""
+    memory = np.zeros(len(data) + 2 * _LINE, np.uint8)
+    start = -memory.ctypes.data % _LINE
+    memory[start : start + len(data)] = np.frombuffer(data, np.uint8)
+    return memory[start : start + len(data) + _LINE]

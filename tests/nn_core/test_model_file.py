@@ -8,7 +8,7 @@ import pytest
 
 import nn_core
 from nn_core import LoadError, Model, Output, Ragged, ops
-from nn_core.ops.node import REGISTERED
+from nn_core.ops.registry import REGISTERED
 from support import graphs
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -80,7 +80,7 @@ def test_format_1_still_opens():
         ),
         (lambda x, t: ops.Dense(x, np.ones((2, 4)), np.ones(3)), "bias has shape"),
         (lambda x, t: ops.Dense(x, np.full((2, 1), np.nan), np.ones(1)), "NaN"),
-        (lambda x, t: ops.Activation("gelu"), "gelu"),
+        (lambda x, t: ops.Activation("mish"), "mish"),
         (lambda x, t: ops.Select(x, (2,)), "only 2 columns"),
         (lambda x, t: ops.Concat((x, t)), "per object"),
         (lambda x, t: ops.Pool(x, "sum"), "not a sequence"),

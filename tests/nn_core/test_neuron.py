@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nn_core import Model, ops
-from nn_core.ops.stage import Slot
+from nn_core.ops.views import Slot
 from support import graphs
 
 # Both sides of every boundary of a register (4, 8, 16), a tile (32, 64) and a panel (64, 128).
@@ -23,7 +23,7 @@ class OneTermTooMany(ops.Dense):
 
     def lower(self, stage, operands):
         inputs, out = Slot(self.x.width + 1), stage.slot(self)
-        stage.call("copy_columns", inputs, 0, operands[0], 0, self.x.width)
+        stage.call("copy_view", inputs.view.cut(-1, 0, self.x.width), operands[0])
         stage.call("dense", out, inputs, stage.panels(np.vstack([self.weights, self.bias]), self.bias), False)
         return out
 
@@ -42,7 +42,7 @@ def check_neurons(layer, inputs, neurons, rows, surroundings=np.nan):
     x = memory[32:-32].reshape(rows, inputs)
     x[:] = rng.normal(size=x.shape)
     model = Model({"y": layer(graphs.source("x", inputs), weights, bias)})
-    model._engine.workspace().scratch[:] = surroundings
+    model._engine.workspaces.usual.memory[:] = surroundings
     sums = [
         [math.fsum([*(row.astype(float) * column), b]) for column, b in zip(weights.T, bias, strict=True)]
         for row in x
@@ -74,5 +74,5 @@ def test_no_operation_reads_what_an_earlier_call_left(seed):
     data = graphs.inputs(rng, model, 60)
     clean = model(data)
     for leftovers in (np.nan, np.inf, -7.0):
-        model._engine.workspace().scratch[:] = leftovers
+        model._engine.workspaces.usual.memory[:] = leftovers
         graphs.assert_same_bits(model(data), clean)

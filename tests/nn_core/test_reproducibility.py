@@ -68,7 +68,8 @@ x = ops.Input("x", (ops.Variable("a"),))
 broken = Model({"y": ops.Dense(x, np.ones((1, 1)), np.ones(1))})
 caught = None
 if "check" in sys.argv:
-    broken._engine.plan.columns = 0
+    import nn_core.runtime.plan
+    nn_core.runtime.plan._sizer = lambda *limits: lambda slot: 4
     try:
         broken.one(np.ones(1))
     except IndexError as error:

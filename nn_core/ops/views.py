@@ -1,0 +1,106 @@
+"""Where values lie in the interpreter's memory, as operations see it when they lower themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from nn_core.encoding import LANES
+from nn_core.ops.node import Array
+from nn_core.ops.sizes import OBJECTS, Dim, product
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A matrix in scratch space, with its rows padded to whole vectors.
+
+    Parameters
+    ----------
+    rows : their number, as a product of axes
+    room : how many rows it must have room for, if that is more
+    """
+
+    width: int
+    rows: tuple[Dim, ...] = (OBJECTS.size,)
+    room: Dim = 0
+
+    @property
+    def stride(self) -> int:
+        return self.width + -self.width % LANES
+
+    @property
+    def view(self) -> View:
+        return View.packed(self, (*self.rows, self.stride)).cut(-1, 0, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Some of the floats of a slot or of a constant array, arranged by strides as in NumPy."""
+
+    base: Slot | Array
+    shape: tuple[Dim, ...]
+    strides: tuple[Dim, ...]
+    offset: Dim = 0
+
+    @classmethod
+    def packed(cls, base: Slot | Array, shape: Sequence[Dim]) -> View:
+        """In C order and without padding."""
+        return cls(base, tuple(shape), tuple(product(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    @property
+    def view(self) -> View:
+        return self
+
+    def cut(self, axis: int, start: Dim, size: Dim, step: int = 1) -> View:
+        shape, strides = list(self.shape), list(self.strides)
+        offset = self.offset + start * strides[axis]
+        shape[axis], strides[axis] = size, strides[axis] * step
+        return View(self.base, tuple(shape), tuple(strides), offset)
+
+    def picked(self, axes: Sequence[int | None], shape: Sequence[Dim] = ()) -> View:
+        """These axes, in this order. None adds one that repeats the values, of its size in ``shape``."""
+        return replace(
+            self,
+            shape=tuple(
+                shape[place] if axis is None else self.shape[axis] for place, axis in enumerate(axes)
+            ),
+            strides=tuple(0 if axis is None else self.strides[axis] for axis in axes),
+        )
+
+    def broadcast(self, shape: Sequence[Dim]) -> View:
+        pairs = enumerate(zip(self.shape, shape, strict=True))
+        return self.picked([axis if own == size else None for axis, (own, size) in pairs], shape)
+
+    def split(self, axis: int, sizes: Sequence[Dim]) -> View:
+        """With one axis as the product of several."""
+        axis %= len(self.shape)
+        strides = (self.strides[axis] * product(sizes[place + 1 :]) for place in range(len(sizes)))
+        return replace(
+            self,
+            shape=(*self.shape[:axis], *sizes, *self.shape[axis + 1 :]),
+            strides=(*self.strides[:axis], *strides, *self.strides[axis + 1 :]),
+        )
+
+    def merged(self, first: int, stop: int) -> View | None:
+        """With some neighbouring axes as one, if their strides allow it."""
+        axes = [axis for axis in range(first, stop) if self.shape[axis] != 1]
+        if any(self.strides[a] != self.shape[b] * self.strides[b] for a, b in pairwise(axes)):
+            return None
+        return replace(
+            self,
+            shape=(*self.shape[:first], product(self.shape[first:stop]), *self.shape[stop:]),
+            strides=(*self.strides[:first], self.strides[axes[-1]] if axes else 0, *self.strides[stop:]),
+        )
+
+
+def in_step(views: Sequence[View]) -> list[View]:
+    """Views with the shape of the first and as few axes as can be. The last is contiguous or repeats."""
+    joint = [view.broadcast(views[0].shape) for view in views]
+    last = [view.strides[-1] for view in joint]
+    if joint[0].shape[-1] != 1 and (last[0] != 1 or any(stride not in (0, 1) for stride in last)):
+        joint = [view.split(-1, (view.shape[-1], 1)) for view in joint]
+    for axis in reversed(range(len(joint[0].shape) - 2)):
+        fewer = [merged for view in joint if (merged := view.merged(axis, axis + 2))]
+        joint = fewer if len(fewer) == len(joint) else joint
+    return joint
