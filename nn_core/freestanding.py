@@ -43,11 +43,11 @@ def freestanding_kernel(function: F) -> F:
     return compiled
 
 
-def subroutine(function: F, **options: bool) -> F:
+def subroutine(function: F, forceinline: bool = False) -> F:
     """Compile a function that only kernels call, and that allocates nothing."""
     compiled = numba.njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False,
-        pipeline_class=_Translator, **options,
+        pipeline_class=_Translator, forceinline=forceinline,
     )(function)  # fmt: skip
     # Numba would otherwise compile a copy for each constant that is passed.
     resolve = compiled.get_call_template
