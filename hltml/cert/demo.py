@@ -19,6 +19,7 @@ from hltml.cert.settings import ReportSettings, RunSettings
 from hltml.cert.validation import against_labels
 from hltml.jobs import Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from samples.bundled import bundled
 from samples.dqm.lumi_json import read_lumi_json
 
@@ -44,6 +45,9 @@ def demo(folder: Path) -> None:
         )
         against_labels(report, [verdicts], labels, certifier.spec.runs)
         describe(report, outcome, certifier.spec, [verdicts], labels)
+        lists = {"golden": "golden.json", "dcs": "dcs.json", "lumi": "luminosity.csv"}
+        roles = {role: [sample / name] for role, name in lists.items()}
+        name_sources(report, [bundled(DEMO_MODEL)], {"data": files, **roles}, settings.selection)
 
 
 def _first_run(certifier: Certifier, inputs: Inputs) -> dict[str, Floats]:

@@ -20,6 +20,7 @@ from hltml.cert.settings import EvaluateSettings
 from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.bundled import model_path
@@ -76,6 +77,9 @@ def evaluate(
         with report:
             validation.against_labels(report, parts, labels, seen)
             describe(report, outcome, spec, parts, labels)
+            lists = {"golden": golden, "bad": bad, "dcs": dcs, "lumi": lumi}
+            roles = {role: [file] for role, file in lists.items()}
+            name_sources(report, [path], {"data": specs, **roles}, settings.selection)
     log.info("%s Wrote %s.", validation.headline(report.metrics), output)
     return report.metrics
 

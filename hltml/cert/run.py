@@ -15,6 +15,7 @@ from hltml.cert.review import REVIEW, write_review
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
 from samples.bundled import model_path
 from samples.dqm.lumi_json import write_lumi_json
@@ -59,6 +60,7 @@ def run(
             sections.summary(report, verdicts)
             sections.lumisections(report, outcome)
             sections.screening(report, certifier.spec, verdicts.runs)
+            name_sources(report, [path], {"data": specs, "dcs": [dcs], "lumi": [lumi]}, settings.selection)
     log.info("%s Wrote %s.", sections.headline(verdicts), output)
     return verdicts
 

@@ -24,6 +24,11 @@ class RunSettings(Strict):
     input: InputSettings = InputSettings()
     report: ReportSettings = ReportSettings()
 
+    @property
+    def selection(self) -> dict[str, object]:
+        """What chooses the histograms, and the runs that go on to step 2."""
+        return {"step2": self.step2, **self.input.model_dump(exclude_unset=True)}
+
 
 class EvaluateSettings(CertSettings, RunSettings):
     """Those of training matter only to cross-validation."""

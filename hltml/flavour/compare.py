@@ -16,10 +16,11 @@ from flavtag.validation.matching import Match, Probe, match_events
 from flavtag.validation.performance import JetTally, Selection
 from flavtag.validation.verdict import Comparison, Side, Tolerances
 from hltml.flavour.compare_report import describe_identical_inputs, describe_stages, describe_verdict
-from hltml.flavour.evaluate import EvaluateSettings, overlap_with, sample_name
+from hltml.flavour.evaluate import EvaluateSettings, overlap_with, paths, sample_name
 from hltml.flavour.models import load_tagger, model_files
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
@@ -167,4 +168,8 @@ def compare(
             describe_verdict(report, comparison)
             describe_stages(report, comparison)
             describe_identical_inputs(report, comparison)
+            sides = {side: paths(sample.chunks) for side, sample in zip("AB", samples, strict=True)}
+            name_sources(
+                report, [*model_files(model), *model_files(model_b or model)], sides, settings.selection
+            )
     return comparison

@@ -11,6 +11,7 @@ from hltml.flavour.models import BUNDLED, load_tagger
 from hltml.flavour.score import score
 from hltml.jobs import Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from samples.bundled import bundled
 from samples.jets.reader import TREES, read_events
 
@@ -34,3 +35,5 @@ def demo(folder: Path) -> None:
         comparison = run_comparison(job, (sgv, marlin), CompareSettings())
         describe_performance(report, comparison.b.tally)
         describe_verdict(report, comparison)
+        sides = {side: [bundled(name)] for side, name in zip("AB", names, strict=True)}
+        name_sources(report, [bundled(model.name)], sides, CompareSettings().selection)

@@ -17,6 +17,7 @@ from hltml.flavour.models import TaggingSettings, load_tagger, model_files
 from hltml.jobs import Execution, Job
 from hltml.overlap import find_overlap
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.io.branch_map import load_branch_map
@@ -34,6 +35,11 @@ class EvaluateSettings(TaggingSettings):
 
     max_cos_theta: float = Field(default=1.0, gt=0, le=1)
     """Jets closer to the beams are left out."""
+
+    @property
+    def selection(self) -> dict[str, object]:
+        """All that chooses the jets and their tracks, beyond what the model does."""
+        return {"max_cos_theta": self.max_cos_theta, **self.model_dump(exclude_unset=True)}
 
 
 @dataclass(frozen=True)
@@ -114,11 +120,17 @@ def evaluate(
                 report.text(note)
             describe_performance(report, tally)
             describe_inputs(report, tally)
+            name_sources(report, model_files(model), {"jets": paths(chunks)}, settings.selection)
     log.info("Evaluated %s jets; %s.", f"{tally.jets.sum():,}", tally.losses)
     return tally
 
 
+def paths(chunks: list[Chunk]) -> list[str]:
+    """The files that these chunks come from."""
+    return list(dict.fromkeys(chunk.source.path for chunk in chunks))
+
+
 def sample_name(chunks: list[Chunk]) -> str:
     """A short name for the files that these chunks come from."""
-    first, *others = dict.fromkeys(chunk.source.path for chunk in chunks)
+    first, *others = paths(chunks)
     return Path(first).name + (f" and {len(others)} more" if others else "")

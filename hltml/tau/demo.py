@@ -6,8 +6,9 @@ from pathlib import Path
 from hltml.agreement import runtime_difference
 from hltml.jobs import Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.tau.evaluate import EvaluationSettings, study, write
-from hltml.tau.inputs import DEMO_MODEL, labelled_chunks, load_identifier
+from hltml.tau.inputs import DEMO_MODEL, by_role, labelled_chunks, load_identifier
 from hltml.tau.score import score
 from samples.bundled import bundled
 from samples.io.branch_map import BranchMap
@@ -30,4 +31,6 @@ def demo(folder: Path) -> None:
             f"scores.root. Run on the same file, onnxruntime agrees to {worst:.1e}."
         )
         report.metrics |= {"candidates": count, "onnxruntime_difference": worst}
-        write(report, study(job, samples, identifier, settings), identifier, settings)
+        evaluation = study(job, samples, identifier, settings)
+        write(report, evaluation, identifier, settings)
+        name_sources(report, [bundled(DEMO_MODEL)], by_role(samples), dict(evaluation.selection))

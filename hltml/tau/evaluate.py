@@ -11,9 +11,18 @@ from pydantic import Field
 
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
 from hltml.tau import report as sections
-from hltml.tau.inputs import DEMO_MODEL, branch_map_for, labelled_chunks, load_identifier, overlap_with, paths
+from hltml.tau.inputs import (
+    DEMO_MODEL,
+    branch_map_for,
+    by_role,
+    labelled_chunks,
+    load_identifier,
+    overlap_with,
+    paths,
+)
 from nn_core import InputError
 from nn_core.settings import Strict
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Direction, Reweighting, balance
@@ -54,6 +63,7 @@ class Evaluation:
     tally: Tally[Key]
     classes: dict[ProngClass, ClassPerformance]
     notes: list[str]
+    selection: Selection
 
 
 @dataclass(frozen=True)
@@ -124,6 +134,7 @@ def evaluate(
         evaluation = study(job, samples, identifier, settings)
         with report:
             write(report, evaluation, identifier, settings)
+            name_sources(report, inputs[:1], by_role(samples), dict(evaluation.selection))
     return evaluation.classes
 
 
@@ -156,7 +167,7 @@ def study(
     for note in notes:
         log.warning(note)
     classes = {p: measure(tally, p, card.identifiers, card.efficiencies[p]) for p in filled}
-    return Evaluation(tally, classes, notes)
+    return Evaluation(tally, classes, notes, selection)
 
 
 def write(

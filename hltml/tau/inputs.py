@@ -1,6 +1,6 @@
 """What the tau commands all start with: the model, and the chunks of signal and background files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from hltml.jobs import Job
@@ -56,3 +56,11 @@ def overlap_with(job: Job, samples: Iterable[Sample], identifier: Identifier) ->
 def paths(samples: Iterable[Sample]) -> list[str]:
     """The files that the chunks come from."""
     return list(dict.fromkeys(sample.chunk.source.path for sample in samples))
+
+
+def by_role(samples: Sequence[Sample]) -> dict[str, list[str]]:
+    """The signal files and the background files."""
+    return {
+        "signal": paths(s for s in samples if s.signal),
+        "background": paths(s for s in samples if not s.signal),
+    }

@@ -10,8 +10,17 @@ from pydantic import Field
 import nn_core
 from hltml.jobs import Execution, Job
 from hltml.report import Report
+from hltml.report.sources import name_sources
 from hltml.settings import load_settings
-from hltml.tau.inputs import DEMO_MODEL, branch_map_for, labelled_chunks, load_identifier, overlap_with, paths
+from hltml.tau.inputs import (
+    DEMO_MODEL,
+    branch_map_for,
+    by_role,
+    labelled_chunks,
+    load_identifier,
+    overlap_with,
+    paths,
+)
 from hltml.tau.trigger import calibration
 from hltml.tau.trigger.events import EventReader
 from hltml.tau.trigger.report import write
@@ -102,6 +111,7 @@ def trigger(
             log.info(note)
         with report:
             write(report, study, settings, decider.identifier.card.architecture)
+            name_sources(report, inputs[:2], by_role(samples), settings.model_dump()["chains"])
             if scale and not scale_file:
                 nn_core.save(scale.model, report.path(ENERGY_SCALE_FILE))
     return study
