@@ -6,6 +6,8 @@ Each is imported when it is first used, so that ``import hltml`` costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hltml.shadowing import shadowing
+
 if TYPE_CHECKING:
     from hltml.cert.combine import combine as cert_json
     from hltml.cert.evaluate import evaluate as cert_evaluate
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
     from hltml.tau.simulate import simulate as simulate_tau
     from hltml.tau.train import train as tau_train
     from hltml.tau.trigger import trigger as tau_trigger
+
+# Every command needs these two. With our own name on the error, `python -m hltml` prints it as one line.
+if _hidden := shadowing("nn_core") or shadowing("samples"):
+    raise ImportError(_hidden, name=__name__)
 
 __all__ = [
     "cert_evaluate", "cert_json", "cert_review", "cert_run", "cert_train",

@@ -89,3 +89,19 @@ def test_a_command_that_needs_an_extra_says_which(installed, tmp_path):
     assert [f"hltml[{extra}]" in line for line, extra in zip(errors, needs.values(), strict=True)] == [
         True
     ] * len(needs)
+
+
+@pytest.mark.parametrize(
+    ("mine", "command"), [("samples.py", "demo"), ("training.py", "flav train a.root -o m.onnx")]
+)
+def test_a_module_of_the_users_that_hides_one_of_ours_is_named(tmp_path, mine, command):
+    (tmp_path / mine).touch()
+    done = subprocess.run(
+        [sys.executable, "-m", "hltml", *command.split()],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert f"{tmp_path / mine} hides hltml's own package" in done.stderr

@@ -1,6 +1,7 @@
 """Where a task runs: in this process, on local cores, or on Dask. Results come back in order."""
 
 import functools
+import logging
 import multiprocessing
 import os
 import pickle
@@ -11,6 +12,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass
 from multiprocessing.process import BaseProcess
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Result = TypeVar("Result", covariant=True)
+log = logging.getLogger(__name__)
+SECONDS_BEFORE_WARNING = 10.0
 
 
 class _Pending(Protocol[Result]):
@@ -104,6 +108,28 @@ def _work_remotely(task: bytes, item: bytes) -> Any:
     return _unpickled(task)(pickle.loads(item))
 
 
+@dataclass(frozen=True)
+class _DaskResult:
+    client: "distributed.Client"
+    future: "distributed.Future"
+
+    def result(self) -> Any:
+        """Wait as long as it takes, since workers may be queueing, but say so at growing intervals."""
+        seconds = SECONDS_BEFORE_WARNING
+        while True:
+            try:
+                return self.future.result(timeout=seconds)
+            except TimeoutError:
+                if self.future.status == "error":  # the task's own
+                    return self.future.result()
+            if not self.client.nthreads():
+                log.warning(
+                    "The Dask scheduler has no workers. Waiting for one; you can also stop the job, and"
+                    " run it again later."
+                )
+                seconds = min(2 * seconds, 600)
+
+
 def on_dask(
     task: Callable[[Item], Result], items: Iterable[Item], client: "distributed.Client"
 ) -> Generator[Result, None, None]:
@@ -115,10 +141,8 @@ def on_dask(
     shared = client.submit(bytes, pickle.dumps(task), key=f"hltml-task-{uuid.uuid4().hex}")
 
     def submit(item: Item) -> _Pending[Result]:
-        future: _Pending[Result] = client.submit(
-            _work_remotely, shared, pickle.dumps(item), key=f"hltml-chunk-{uuid.uuid4().hex}"
-        )
-        return future
+        key = f"hltml-chunk-{uuid.uuid4().hex}"
+        return _DaskResult(client, client.submit(_work_remotely, shared, pickle.dumps(item), key=key))
 
     try:
         # More than the workers can take, so that an adaptive cluster sees a reason to grow.

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from os import fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -16,7 +17,17 @@ from hltml.jobs.meter import progress
 from hltml.jobs.resume import FinishedChunks, IncompleteResult, fingerprint
 from nn_core.errors import InputError
 from samples.io.branch_map import BranchMap
-from samples.io.sources import CHUNK_ENTRIES, FileSpec, FileSpecs, absolute, expand, protect_inputs, stamp
+from samples.io.sources import (
+    CHUNK_ENTRIES,
+    FileSpec,
+    FileSpecs,
+    absolute,
+    changed,
+    expand,
+    protect_inputs,
+    split_tree,
+    stamp,
+)
 
 if TYPE_CHECKING:
     import distributed
@@ -65,6 +76,7 @@ class Job:
         self._protect(self._inputs)
         self._finished = None if self._output is None else FinishedChunks(self._output)
         self._warned = False
+        self._stamps: dict[str, str] = {}
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -79,6 +91,7 @@ class Job:
         """Call `inspect` on every file before any work starts, and name all those that it refuses."""
         specs = [absolute(spec) for spec in expand(files)]
         self._protect(specs)
+        self._stamps |= {path: _stamp(path) for path, _ in map(split_tree, specs)}
         attempt = partial(_attempt, inspect)
         found: list[Result | InputError] = []
         if len(specs) <= _FEW_FILES and self._execution.scheduler is None:
@@ -152,13 +165,13 @@ class Job:
         finished = self._finished if len(items) > 1 else None
         names = [""] * len(items)
         if finished is not None:
-            shared = fingerprint(task, [stamp(path) for path in self._inputs])
+            shared = fingerprint(task, [_stamp(fspath(path)) for path in self._inputs])
             names = [fingerprint(shared, item) for item in items]
         kept = [finished is not None and name in finished for name in names]
         self._announce(sum(kept), len(items))
         fresh = self._run(task, [item for item, done in zip(items, kept, strict=True) if not done])
-        with closing(fresh), progress(label, len(items)) as advance:
-            for item, name, done in zip(items, names, kept, strict=True):
+        with closing(fresh), progress(label, len(items)) as advance, self._blaming_changes():
+            for number, (item, name, done) in enumerate(zip(items, names, kept, strict=True), 1):
                 if finished is None:
                     result = next(fresh)
                 else:
@@ -169,7 +182,23 @@ class Job:
                     if not done:
                         finished.save(name, result)
                 advance()
+                if number == len(items):
+                    self._refuse_changes()
                 yield result
+
+    def _refuse_changes(self) -> None:
+        for path, before in self._stamps.items():
+            if _stamp(path) != before:
+                raise changed(path) from None
+
+    @contextmanager
+    def _blaming_changes(self) -> Iterator[None]:
+        """A file that is being written looks damaged."""
+        try:
+            yield
+        except InputError:
+            self._refuse_changes()
+            raise
 
     def _announce(self, kept: int, total: int) -> None:
         if kept:
@@ -192,6 +221,14 @@ class Job:
     def _protect(self, inputs: Iterable[FileSpec]) -> None:
         if self._output is not None:
             protect_inputs(self._output, inputs)
+
+
+def _stamp(path: str) -> str:
+    """Empty for a file that cannot be asked, which is named when it is opened."""
+    try:
+        return stamp(path)
+    except InputError:
+        return ""
 
 
 def _attempt(inspect: Callable[[str], Result], spec: str) -> Result | InputError:

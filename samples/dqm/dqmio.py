@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from nn_core.errors import InputError
 from nn_core.ragged import offsets_of
 from samples.dqm.rows import BLOCK_VALUES, Rows, Wanted, full_name
+from samples.io.sources import aligned
 
 if TYPE_CHECKING:
     import uproot
@@ -58,7 +59,11 @@ def read_dqmio(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Want
 
 
 def _histograms(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Wanted) -> Iterator[Parsed]:
-    index = directory["Indices"].arrays(["Run", "Lumi", "Type", "FirstIndex", "LastIndex"], library="np")
+    indices = directory["Indices"]
+    index = {
+        name: aligned(indices[name]).array(library="np")
+        for name in ("Run", "Lumi", "Type", "FirstIndex", "LastIndex")
+    }
     for code, kind in enumerate(name for name in TYPES if name != "TH2Polys" or name in directory):
         if kind[:3] not in ("TH1", "TH2") or kind[3:] not in CELLS or kind not in directory:
             continue
@@ -67,10 +72,10 @@ def _histograms(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Wan
         for row in np.flatnonzero(index["Type"] == code):
             span = slice(int(index["FirstIndex"][row]), int(index["LastIndex"][row]) + 1)
             run[span], lumi[span] = index["Run"][row], index["Lumi"][row]
-        elements = tree["FullName"].array(library="np")
+        elements = aligned(tree["FullName"]).array(library="np")
         names = {element: full_name(dataset, element) for element in set(elements)}
         names = {element: name for element, name in names.items() if wanted(name)}
-        branch = tree["Value"]
+        branch = aligned(tree["Value"])
         for number in range(branch.num_baskets):
             start, stop = branch.basket_entry_start_stop(number)
             if entries := [i for i in range(start, stop) if lumi[i] and elements[i] in names]:

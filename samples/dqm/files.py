@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -103,9 +103,9 @@ def _reading(path: str) -> Iterator[None]:
 @contextmanager
 def _opened(path: str) -> Iterator[BinaryIO]:
     if is_url(path):
-        import fsspec
+        from samples.io.network import RemoteFile
 
-        with fsspec.open(path, "rb") as source:
+        with cast(BinaryIO, RemoteFile(path)) as source:
             yield source
     else:
         with Path(path).open("rb") as source:

@@ -6,9 +6,11 @@ inflates with libdeflate, which also never writes more than a block declares.
 """
 
 import lzma
+import math
 import queue
 import struct
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import cramjam
@@ -18,9 +20,12 @@ import uproot
 import xxhash
 from numpy.typing import NDArray
 from uproot.containers import AsVector
+from uproot.interpretation.numerical import TruncatedNumerical
 
-from nn_core.errors import InputError
+from nn_core.errors import Error, InputError
+from nn_core.ragged import offsets_of
 from samples.io.column import Column
+from samples.io.sources import aligned
 from samples.io.unpacking import Bytes, unpack_lists, unpack_nested
 
 MAX_BYTES = 1 << 30
@@ -36,7 +41,15 @@ Basket = tuple[Bytes, NDArray[np.int64] | None]
 class Baskets:
     """Reads ranges of entries from one branch."""
 
-    def __init__(self, branch: uproot.TBranch, dtype: np.dtype[Any], depth: int, header: int) -> None:
+    def __init__(
+        self,
+        branch: uproot.TBranch,
+        dtype: np.dtype[Any],
+        depth: int,
+        header: int,
+        packed: TruncatedNumerical | None = None,
+    ) -> None:
+        self._packed = packed
         self._branch = branch
         self._dtype = dtype
         self._depth = depth
@@ -57,11 +70,12 @@ class Baskets:
             inner = outer.values
             if type(inner) is AsVector and not inner.header and isinstance(inner.values, np.dtype):
                 dtype, depth, header = inner.values, 2, _VECTOR_HEADER
-        features = branch.member("fIOFeatures", none_if_missing=True)
-        implied_offsets = features is not None and features.member("fIOBits")
-        if dtype is None or dtype.base.kind not in "biuf" or implied_offsets or branch.embedded_baskets:
+        if branch.embedded_baskets:
             return None
-        return cls(branch, dtype, depth, header)
+        if depth and isinstance(kind, TruncatedNumerical):  # Float16_t or Double32_t
+            size = kind.itemsize * math.prod(kind.to_dims)
+            return cls(branch, np.dtype((np.uint8, (size,))), depth, header, kind)
+        return None if dtype is None or dtype.base.kind not in "biuf" else cls(branch, dtype, depth, header)
 
     def read(self, start: int, stop: int) -> Column:
         """The entries from `start` up to `stop`, in the machine's byte order."""
@@ -76,6 +90,8 @@ class Baskets:
         for number, (data, bounds) in zip(numbers, self._baskets(numbers, stop), strict=True):
             origin, end = self._starts[number : number + 2].tolist()
             low, high = max(start, origin) - origin, min(stop, end) - origin
+            if self._depth and bounds is None and self._counter:
+                bounds = offsets_of(self._counter.read(origin, end).values) * size
             if self._depth == 0:
                 piece, sound = data[low * size : high * size], len(data) == (end - origin) * size
             elif bounds is None or len(bounds) != end - origin + 1:
@@ -95,7 +111,17 @@ class Baskets:
         stored = self._dtype.base
         values = np.concatenate([piece.view(stored) for piece in pieces], dtype=stored.newbyteorder("="))
         levels = (offsets, np.concatenate(inner_counts).cumsum())
+        if self._packed:
+            return Column(
+                self._packed.basket_array(values, None, None, self._branch, {}, 0, None, {}), levels[:1]
+            )
         return Column(values.reshape(-1, *self._dtype.shape), levels[: self._depth])
+
+    @cached_property
+    def _counter(self) -> "Baskets | None":
+        """With ROOT's kGenerateOffsetMap, only the branch of counts says where the entries start."""
+        counts = self._branch.count_branch
+        return None if counts is None else Baskets.of(aligned(counts))
 
     def _baskets(self, numbers: range, stop: int) -> Iterator[Basket]:
         kept, self._unfinished = self._unfinished, {}
@@ -155,8 +181,15 @@ def _block(algorithm: bytes, data: memoryview, size: int) -> Bytes:
     block = np.empty(size, np.uint8)
     if algorithm == b"ZS":
         return block[: cramjam.zstd.decompress_into(data, block)]
+    if algorithm == b"CS":
+        raise NotImplementedError("the compression of ROOT 3")
     if algorithm != b"L4":
         raise ValueError(f"unknown compression {algorithm!r}")
     if xxhash.xxh64(data[8:]).digest() != data[:8]:
         raise ValueError("a compressed block fails its checksum")
-    return block[: cramjam.lz4.decompress_block_into(data[8:], block, size)]
+    try:
+        return block[: cramjam.lz4.decompress_block_into(data[8:], block, size)]
+    except Exception as error:
+        if tuple(map(int, cramjam.__version__.split(".")[:2])) < (2, 11):
+            raise Error(f"LZ4 needs cramjam 2.11, and this is {cramjam.__version__}. Upgrade it.") from error
+        raise

@@ -1,10 +1,12 @@
 """The one ROOT reader: files become chunks, and a chunk gives the fields that a system asks for."""
 
 import difflib
+import logging
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -18,11 +20,12 @@ from nn_core.names import simplified
 from samples.io.branch_map import BranchMap
 from samples.io.column import Column
 from samples.io.fields import Field
-from samples.io.sources import CHUNK_ENTRIES, FileSpecs, absolute, expand, split_tree, stamp
+from samples.io.sources import CHUNK_ENTRIES, FileSpecs, absolute, changed, expand, split_tree
 from samples.io.trees import RootTree
 from samples.io.units import check_units
 
 NO_MAP = BranchMap()
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Source:
     @property
     def file_id(self) -> int:
         """Tells this tree from all others, in whichever folder. It has 48 bits, so that a double holds it."""
-        identity = f"{Path(self.path).name}:{self.tree} {self.entries} {self.version.partition(' ')[0]}"
+        identity = f"{Path(self.path).name}:{self.tree} {self.version.partition(' ')[0]}"
         return xxhash.xxh3_64_intdigest(identity.encode(errors="surrogatepass")) >> 16
 
     def chunks(self, entries: int = CHUNK_ENTRIES) -> list["Chunk"]:
@@ -93,17 +96,29 @@ class Chunk:
 
     def read(self, fields: Iterable[Field]) -> dict[str, Column]:
         """The fields by name, in their own units and types. Absent optional ones are left out."""
-        keys = {field: self._key(field) for field in fields}
-        if missing := [field for field, key in keys.items() if key is None and field.required]:
-            raise self.missing(missing)
-        return {field.name: self._column(field, key) for field, key in keys.items() if key is not None}
+        with self._unchanged():
+            keys = {field: self._key(field) for field in fields}
+            if missing := [field for field, key in keys.items() if key is None and field.required]:
+                raise self.missing(missing)
+            return {field.name: self._column(field, key) for field, key in keys.items() if key is not None}
 
     def objects(self, name: str) -> ak.Array:
         """A branch that is not made of plain numbers, as uproot reads it."""
         key = self._key(Field(name))
         if key is None:
             raise self.missing([Field(name)])
-        return _opened(self.source).objects(key, self.start, self.stop)
+        with self._unchanged():
+            return _opened(self.source).objects(key, self.start, self.stop)
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """Whatever was read from a file that has since been written to, values or a fault, is void."""
+        tree = _opened(self.source)
+        try:
+            yield
+        finally:
+            if tree.has_changed():
+                raise changed(self.source.path) from None
 
     def missing(self, fields: Sequence[Field]) -> InputError:
         """The refusal of a file that lacks these fields."""
@@ -116,6 +131,7 @@ class Chunk:
             f"{self.source.path}: tree {self.source.tree!r} lacks {listed}. Its {len(present)} branches"
             f" include {', '.join(shown)}. If yours are named differently, give --branches a YAML file"
             f" with lines such as '{names[0]}: your_branch'."
+            + "".join(f" {loss}" for loss in _opened(self.source).lost_friends)
         )
 
     def _key(self, field: Field) -> str | None:
@@ -149,9 +165,10 @@ class Chunk:
 def find_source(spec: str, trees: Sequence[str] = (), branches: BranchMap = NO_MAP) -> Source:
     """Open one ``path[:tree]``. Without a tree's name, take the first of `trees` or the only one."""
     path, name = split_tree(absolute(spec))
-    before = stamp(path)
     tree = RootTree(path, name, trees)
-    source = Source(path, tree.name, tree.entries, f"{tree.uuid} {before}", tree.clusters, branches)
+    for loss in tree.lost_friends:
+        log.warning("%s: %s", path, loss)
+    source = Source(path, tree.name, tree.entries, f"{tree.identity} {tree.stamp}", tree.clusters, branches)
     _recent.entry = (os.getpid(), source, tree)
     return source
 
@@ -175,7 +192,7 @@ _recent = _Recent()
 def _opened(source: Source) -> RootTree:
     if _recent.entry is None or _recent.entry[:2] != (os.getpid(), source):
         tree = RootTree(source.path, source.tree)
-        if tree.entries != source.entries or not source.version.startswith(tree.uuid):
-            raise InputError(f"{source.path}: changed while the job was running. Run the job again.")
+        if tree.identity != source.version.partition(" ")[0]:
+            raise changed(source.path)
         _recent.entry = (os.getpid(), source, tree)
     return _recent.entry[2]

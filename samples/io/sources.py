@@ -43,12 +43,21 @@ def absolute(spec: str) -> str:
 
 
 def stamp(path: FileSpec) -> str:
-    """Text that changes when a local file, or any file in a folder, does. Empty if there is none."""
+    """Text that changes when a file, or any file in a folder, does. Empty if there is none."""
     local = Path(path)
-    if is_url(fspath(path)) or not local.exists():
+    if is_url(url := fspath(path)) and ".root" not in url.casefold():  # whose own header tells more
+        from samples.io.network import remote_stamp
+
+        return remote_stamp(url)
+    if is_url(url) or not local.exists():
         return ""
     statuses = [file.stat() for file in (sorted(local.iterdir()) if local.is_dir() else [local])]
     return " ".join(f"{status.st_size}:{status.st_mtime_ns}" for status in statuses)
+
+
+def changed(path: str) -> InputError:
+    """The refusal to mix two versions of an input."""
+    return InputError(f"{path}: changed while the job was running. Run the job again.")
 
 
 def protect_inputs(output: FileSpec, inputs: Iterable[FileSpec]) -> None:
@@ -69,10 +78,12 @@ def _matches(pattern: str) -> list[str]:
             return [pattern]
         import fsspec
 
+        from samples.io.network import retrying
+
         with reading(pattern):
-            system, path = fsspec.core.url_to_fs(pattern)
+            system, path = retrying(pattern, lambda: fsspec.core.url_to_fs(pattern))
             server = pattern[: len(pattern) - len(path)] if pattern.endswith(path) else ""
-            return sorted(server + name for name in system.glob(path))
+            return sorted(server + name for name in retrying(pattern, lambda: system.glob(path)))
     local = Path(pattern).expanduser()
     return [str(local)] if local.exists() else sorted(glob.glob(str(local), recursive=True))  # noqa: PTH207
 
@@ -111,12 +122,17 @@ def reading(path: str, part: str = "the file") -> Iterator[None]:
         raise InputError(f"{path}: reading it needs a package that is not installed. {error}") from error
     except Exception as error:
         if isinstance(error, FileNotFoundError):
-            raise InputError(f"{path}: no such file, or its server cannot be reached.") from error
+            raise InputError(f"{path}: no such file.") from error
         if isinstance(error, IsADirectoryError):
             raise InputError(f"{path} is a folder. For the files in it, give '{path}/*.root'.") from error
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{path}: {error.strerror}.") from error
         detail = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        if isinstance(error, NotImplementedError) or type(error).__name__ == "UnknownInterpretation":
+            raise InputError(
+                f"{path}: cannot read {part}, which is stored in a way that hltml does not support"
+                f" ({detail[:200]}). Write it as plain numbers, arrays or vectors."
+            ) from error
         raise InputError(
             f"{path}: cannot read {part} ({detail[:200]}). It is damaged, cut short or not a ROOT file:"
             " copy it again, or leave it out."
@@ -147,16 +163,19 @@ def writing(path: FileSpec) -> Iterator[None]:
         ) from error
 
 
-def open_directory(path: str) -> "uproot.ReadOnlyDirectory":
+def open_directory(path: str, **options: object) -> "uproot.ReadOnlyDirectory":
     """Open a ROOT file, refusing one that is shorter than its header says."""
     import uproot
 
-    # Plain reads in this thread: a memory map would count the whole file as memory in use.
-    local = {"handler": uproot.MultithreadedFileSource, "use_threads": False}
+    if is_url(path):
+        from samples.io.remote_source import RemoteSource
+
+        options["handler"] = RemoteSource
+    else:
+        # Plain reads in this thread: a memory map would count the whole file as memory in use.
+        options |= {"handler": uproot.MultithreadedFileSource, "use_threads": False}
     with reading(path):
-        file = uproot.ReadOnlyFile(
-            path, object_cache=None, array_cache=None, **({} if is_url(path) else local)
-        )
+        file = uproot.ReadOnlyFile(path, object_cache=None, array_cache=None, **options)
         try:
             if not is_url(path) and file.source.num_bytes < file.fEND:
                 raise InputError(
@@ -170,7 +189,18 @@ def open_directory(path: str) -> "uproot.ReadOnlyDirectory":
 
 
 @contextmanager
-def open_root(path: FileSpec) -> Iterator["uproot.ReadOnlyDirectory"]:
+def open_root(path: FileSpec, **options: object) -> Iterator["uproot.ReadOnlyDirectory"]:
     """A ROOT file's top directory. Anything raised while it is open is reported as the file's fault."""
-    with open_directory(fspath(path)) as directory, reading(fspath(path)):
+    with open_directory(fspath(path), **options) as directory, reading(fspath(path)):
         yield directory
+
+
+def aligned(branch: "uproot.TBranch") -> "uproot.TBranch":
+    """The branch, unless it was filled more or less often than its tree."""
+    if branch.num_entries != (entries := branch.tree.member("fEntries")):
+        raise InputError(
+            f"{branch.file.file_path}: {branch.name} has {branch.num_entries:,} entries, but its tree has"
+            f" {entries:,}, so its values would go to the wrong entries. Write the file again, filling each"
+            " branch once an entry."
+        )
+    return branch

@@ -10,6 +10,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import awkward as ak
 import uproot
@@ -18,16 +19,18 @@ from nn_core.errors import InputError
 from nn_core.names import simplified
 from samples.io.baskets import MAX_BYTES, Baskets
 from samples.io.column import Column
-from samples.io.sources import INPUTS_TREE, open_directory, reading
+from samples.io.friends import stored_friends
+from samples.io.sources import INPUTS_TREE, aligned, is_url, open_directory, reading, stamp
 
 _KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 _VERSION = struct.Struct(">IH")
 _SIZES = struct.Struct(">q56xI32xq")  # fEntries, fNClusterRange, fAutoFlush
+_HEADER_BYTES = 100  # hold the file's UUID and length
 MAX_ENTRIES = 10**10
 
 
 class RootTree:
-    """An open tree, for use by one thread.
+    """An open tree with its friends, for use by one thread.
 
     Parameters
     ----------
@@ -35,9 +38,18 @@ class RootTree:
         A local path or a URL.
     name
         The tree. If None: the first of `usual` that the file has, or else its only tree.
+    befriended
+        The paths and names of the trees that this one is a friend of.
     """
 
-    def __init__(self, path: str, name: str | None, usual: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        path: str,
+        name: str | None,
+        usual: Sequence[str] = (),
+        befriended: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        self._stamp = stamp(path)
         directory = open_directory(path)
         weakref.finalize(self, directory.file.close)
         self.path = path
@@ -46,14 +58,56 @@ class RootTree:
         self._directory = directory
         with reading(path):
             self.name = _choose(path, directory, name, usual)
-            self.uuid = str(directory.file.hex_uuid)
+            self._identity = f"{directory.file.hex_uuid}:{directory.file.fEND}"
+            self._header = bytes(directory.file.chunk(0, _HEADER_BYTES).raw_data[:_HEADER_BYTES])
             key = directory.key(self.name)
             self._is_ttree = key.fClassName != "ROOT::RNTuple"
-            self.entries, step = _sizes(key) or (int(self._tree.num_entries), 0)
+            record = key.get_uncompressed_chunk_cursor() if key.fClassName == "TTree" else None
+            self.entries, step = (record and _sizes(*record)) or (int(self._tree.num_entries), 0)
             self.clusters: Sequence[int] = range(0, self.entries, step) if step else ()
             if not self._is_ttree:
                 self.clusters = tuple(int(each.num_first_entry) for each in self._tree.cluster_summaries)
                 _refuse_huge_clusters(path, self._tree)
+        # Class names in the record tell what would otherwise take a parse of all the branches.
+        classes = record[0].raw_data.tobytes() if record else b""
+        self._has_index = b"TTreeIndex" in classes
+        self._friends: dict[str, RootTree] = {}
+        self._borrowed: dict[str, tuple[RootTree, str]] = {}
+        self.lost_friends: list[str] = []
+        if b"TFriendElement" in classes:
+            self._open_friends([*befriended, (path, self.name)])
+
+    def _open_friends(self, befriended: Sequence[tuple[str, str]]) -> None:
+        try:
+            friends = stored_friends(self.path, self.name)
+        except InputError:  # for want of a class in the tree's user information, say
+            friends, self.lost_friends = [], ["Its list of friends cannot be read."]
+        for friend in friends:
+            try:
+                if (friend.path, friend.tree) not in befriended:
+                    self._friends[friend.alias] = RootTree(friend.path, friend.tree, (), befriended)
+            except InputError as error:
+                self.lost_friends.append(f"Its friend {friend.alias!r} cannot be read: {error}")
+
+    @property
+    def identity(self) -> str:
+        """The same for copies of the files, and on every host."""
+        return "+".join([f"{self._identity}:{self.entries}", *(f.identity for f in self._friends.values())])
+
+    @property
+    def stamp(self) -> str:
+        """The files' sizes and times when they were opened."""
+        return "+".join([self._stamp, *(friend.stamp for friend in self._friends.values())])
+
+    def has_changed(self) -> bool:
+        """Whether a file has been written to since it was opened."""
+        if stamp(self.path) != self._stamp or any(f.has_changed() for f in self._friends.values()):
+            return True
+        with reading(self.path):
+            if is_url(self.path):
+                return bytes(self._directory.file.source.chunk(0, _HEADER_BYTES).raw_data) != self._header
+            with Path(self.path).open("rb") as file:
+                return file.read(_HEADER_BYTES) != self._header
 
     @cached_property
     def _tree(self) -> "uproot.TTree | uproot.behaviors.RNTuple.RNTuple":
@@ -63,7 +117,11 @@ class RootTree:
     @cached_property
     def _branches(self) -> "dict[str, uproot.TBranch | uproot.models.RNTuple.RField]":
         with reading(self.path):
-            return dict(self._tree.iteritems(recursive=True))
+            branches = dict(self._tree.iteritems(recursive=True))
+            for key, branch in list(branches.items()) if self._is_ttree else ():
+                if len(leaves := branch.member("fLeaves")) > 1:  # a leaf list, such as "x/F:y/F"
+                    branches |= {f"{key}/{leaf.member('fName')}": branch for leaf in leaves}
+            return branches
 
     @cached_property
     def _by_spelling(self) -> dict[str, list[str]]:
@@ -76,7 +134,7 @@ class RootTree:
     @property
     def names(self) -> list[str]:
         """Every branch, as ROOT shows it."""
-        return [_own_name(key) for key in self._branches]
+        return [*map(_own_name, self._branches), *(n for f in self._friends.values() for n in f.names)]
 
     def find(self, name: str) -> str | None:
         """The key of the branch with this name, whatever its letter case and separators."""
@@ -88,13 +146,31 @@ class RootTree:
                 f"{self.path}: {name} could be {' or '.join(keys)}. Choose one with a --branches line such"
                 f" as '{name}: {keys[0]}'."
             )
-        return keys[0] if keys else None
+        return keys[0] if keys else self._find_in_friends(name)
+
+    def _find_in_friends(self, name: str) -> str | None:
+        for alias, friend in self._friends.items():
+            if key := friend.find(name) or friend.find(name.removeprefix(f"{alias}.")):
+                if friend._has_index or friend.entries != self.entries:
+                    reason = (
+                        "is matched by an index" if friend._has_index else f"has {friend.entries:,} entries"
+                    )
+                    raise InputError(
+                        f"{self.path}: {name} is in the friend {alias!r}, which {reason}. hltml needs a"
+                        f" friend with the same {self.entries:,} entries in the same order, and no index."
+                    )
+                self._borrowed[f"{alias}:{key}"] = friend, key
+                return f"{alias}:{key}"
+        return None
 
     def column(self, key: str, start: int, stop: int) -> Column:
         """A range of entries of a branch of numbers."""
+        if key in self._borrowed:
+            friend, key = self._borrowed[key]
+            return friend.column(key, start, stop)
         with reading(self.path, f"entries {start} to {stop} of {key}"):
             if self._is_ttree and key not in self._baskets:
-                self._baskets[key] = Baskets.of(self._branches[key])
+                self._baskets[key] = Baskets.of(aligned(self._branches[key]))
             if baskets := self._baskets.get(key):
                 return baskets.read(start, stop)
         if self._is_ttree or start == stop:
@@ -116,10 +192,15 @@ class RootTree:
 
     def objects(self, key: str, start: int, stop: int) -> ak.Array:
         """A range of entries of any branch, as uproot understands it."""
+        if key in self._borrowed:
+            friend, key = self._borrowed[key]
+            return friend.objects(key, start, stop)
         branch = self._branches[key]
         with reading(self.path, f"entries {start} to {stop} of {key}"):
             if self._is_ttree:
-                return branch.array(entry_start=start, entry_stop=stop, array_cache=None)
+                array = aligned(branch).array(entry_start=start, entry_stop=stop, array_cache=None)
+                parent, _, leaf = key.rpartition("/")
+                return array[leaf] if self._branches.get(parent) is branch else array
             # RField.array fails on a name with a dot in it.
             array = self._tree.arrays(
                 filter_field=lambda field: field.field_id == branch.field_id,
@@ -132,15 +213,12 @@ class RootTree:
             return array
 
 
-def _sizes(key: uproot.reading.ReadOnlyKey) -> tuple[int, int] | None:
+def _sizes(chunk: uproot.source.chunk.Chunk, cursor: uproot.Cursor) -> tuple[int, int] | None:
     """A TTree's entries, and those between ROOT's flushes of all its baskets (0 if there is no such number).
 
     They are at the start of its record. Parsing the branches too would take ten times as long, for each
     of thousands of files, before any work could start.
     """
-    if key.fClassName != "TTree":
-        return None
-    chunk, cursor = key.get_uncompressed_chunk_cursor()
     if cursor.fields(chunk, _VERSION, {})[1] not in (19, 20):
         return None
     for _base in ("TNamed", "TAttLine", "TAttFill", "TAttMarker"):

@@ -17,6 +17,7 @@ import pytest
 import uproot
 
 from hltml.cli.main import run
+from hltml.jobs import executors
 from hltml.jobs.resume import FinishedChunks
 from samples.bundled import bundled
 from support.capped import run_capped
@@ -213,3 +214,18 @@ def test_dask_gives_the_serial_result_though_a_worker_is_killed(
     assert contents(tmp_path / "there.root", "jets") == contents(tmp_path / "here.root", "jets")
     for name in ("golden.json", "lumisections.csv"):
         assert (tmp_path / "there" / name).read_text() == (tmp_path / "here" / name).read_text()
+
+
+def test_a_job_says_that_it_waits_for_dask_workers(monkeypatch):
+    import distributed
+
+    monkeypatch.setattr(executors, "SECONDS_BEFORE_WARNING", 0.05)
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp://", "host": "127.0.0.1"}
+    with (
+        distributed.LocalCluster(**options, dashboard_address="127.0.0.1:0") as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        monkeypatch.setattr(executors.log, "warning", lambda text: (said.append(text), cluster.scale(1)))
+        said = []
+        assert list(executors.on_dask(abs, [-1, -2], client)) == [1, 2]
+    assert "no workers" in said[0]

@@ -167,3 +167,16 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     with progress("scoring", 4) as advance:
         advance(2, note="[loss] 0.3")
     assert all(part in terminal.getvalue() for part in ("\r", "50%", "[loss] 0.3"))
+
+
+@pytest.mark.parametrize("text", ["2", "damaged"])
+def test_any_input_that_is_overwritten_during_a_job_stops_it(tmp_path, text):
+    def read(path):
+        if (value := Path(path).read_text()) == "damaged":
+            raise InputError("damaged")
+        Path(path).write_text(text)
+        return value
+
+    (tmp_path / "a.csv").write_text("1.0")
+    with pytest.raises(InputError, match=r"a\.csv: changed while the job was running"), Job() as job:
+        list(job.map(read, 2 * job.open(str, tmp_path / "a.csv"), "reading"))

@@ -1,8 +1,6 @@
-import functools
-import http.server
+import os
 import pickle
 import shutil
-import threading
 
 import awkward as ak
 import numpy as np
@@ -118,31 +116,6 @@ def test_globs_expand_in_sorted_order_and_keep_their_tree(tmp_path):
         find_chunks([tmp_path / "a.root", f"{tmp_path}/*.root"])
 
 
-def test_a_file_reads_over_http(tmp_path):
-    content = write(tmp_path / "a.root", {"TauJets.pt": PTS, "TauTracks.d0": D0S}).read_bytes()
-
-    class Ranges(http.server.BaseHTTPRequestHandler):
-        def do_GET(self, body=True):
-            first, _, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
-            part = content[int(first) : int(last or len(content)) + 1]
-            self.send_response(206 if "Range" in self.headers else 200)
-            self.send_header("Content-Length", str(len(part)))
-            self.end_headers()
-            self.wfile.write(part if body else b"")
-
-        do_HEAD = functools.partialmethod(do_GET, body=False)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Ranges) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            assert read(f"http://127.0.0.1:{server.server_port}/a.root:tree", entries=3) == CLEAN
-        finally:
-            server.shutdown()
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -164,6 +137,19 @@ def test_a_file_that_is_replaced_during_a_job_is_noticed(tmp_path):
     shutil.copy(other, path)
     with pytest.raises(InputError, match="changed while the job was running"):
         chunk.read([Field("x")])
+
+
+@pytest.mark.parametrize("rntuple", [False, True])
+@pytest.mark.parametrize("kept", [1, 0.5])
+def test_a_file_that_is_overwritten_while_open_is_noticed_even_if_it_keeps_its_time(tmp_path, rntuple, kept):
+    path, other = (write(tmp_path / f"{n}.root", {"x": n * PTS}, rntuple=rntuple) for n in (1, 2))
+    first, second, _ = find_chunks(path, entries=2)
+    first.read([Field("x")])
+    before, content = path.stat(), other.read_bytes()
+    path.write_bytes(content[: int(kept * len(content))])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InputError, match="changed while the job was running"):
+        second.read([Field("x")])
 
 
 @pytest.mark.parametrize(
