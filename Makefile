@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --co
 # Recent releases of onnxruntime report usage to their maker.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint lowest bench
 
 # All three systems on the bundled samples, with the base install only.
 demo: $(VENV)/.base
@@ -21,6 +21,16 @@ lint: $(VENV)/.extras
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests with each dependency at the lower bound that pyproject.toml gives it. Libraries that
+# PINNED names, as in PINNED='torch|xgboost-cpu', stay at the version in constraints.txt.
+PINNED ?= none
+lowest:
+	$(PYTHON) -m venv --clear build/lowest
+	grep -oE '[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' | grep -vE '^($(PINNED))=' > build/lowest.txt
+	-grep -E '^($(PINNED))==' constraints.txt >> build/lowest.txt
+	build/lowest/bin/pip install --quiet --constraint build/lowest.txt --editable '.[train,sim,dask,test]'
+	build/lowest/bin/python -m pytest
 
 # Every feature beside its fastest peer. Run it on a quiet machine.
 bench: $(VENV)/.extras
