@@ -67,12 +67,6 @@ def transform(rng, x):
     )
 
 
-def window_pulls(rng, x):
-    shifts = (0, *rng.integers(0, x.width, 3).tolist())
-    counts, shares = ops.Activate(x, ops.SIGMOID), ops.Softmax(dense(rng, x, x.width, ops.TANH))
-    return ops.WindowPulls(counts, shares, rng.random(x.width), shifts, rng.random(4), 0.5)
-
-
 def layer(rng, x):
     """Any operation that keeps the rows of its source."""
     operator = str(rng.choice(["add", "subtract", "multiply", "maximum", "minimum"]))
@@ -90,7 +84,6 @@ def layer(rng, x):
         lambda: ops.Arithmetic("divide", x, ops.Activate(dense(rng, x, 1, ops.TANH), ops.Activation("exp"))),
         lambda: ops.UnitArea(ops.Activate(x, ops.SIGMOID)),
         lambda: ops.SquaredDistance(ops.Softmax(x), dense(rng, x, x.width, ops.TANH)),
-        lambda: window_pulls(rng, x),
         lambda: ops.Sum(ops.Softmax(ops.Concat((x, x))), (1, 2 * x.width - 1)),
     ]
     if x.steps:
