@@ -9,10 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag import records
+from flavtag.checks import CHECKS, NAMES
 from flavtag.events import Events, Integers, Neutrals, Tracks
 from flavtag.inputs.variables import JET_ROW, LCFI_ROW, TRACK_ROW
 from flavtag.kernel import Inputs, Outputs, reconstruct_events
-from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Status
+from flavtag.records import (
+    FAILED_CHECK,
+    MAX_EVENT_JETS,
+    MAX_EVENT_TRACKS,
+    MAX_JET_TRACKS,
+    Depth,
+    Leptons,
+    Status,
+)
 from flavtag.results import Reconstruction, Vertices
 from flavtag.settings import ChainSettings
 from flavtag.vertexing.structs import dtype_of
@@ -34,19 +43,21 @@ def reconstruct(events: Events, settings: ChainSettings | None = None) -> Recons
     Raises
     ------
     InputError
-        If a jet has more than 500 tracks, an event more than 10,000 tracks or 1,000 jets, or a track names
-        a missing jet.
+        If a jet has more than 500 tracks, an event more than 10,000 tracks or 1,000 jets, a track names a
+        missing jet, or the events fail one of `flavtag.checks.CHECKS`.
     """
     return run_chain(events, settings or ChainSettings(), Depth.LCFI_INPUTS)[0]
 
 
-def run_chain(events: Events, settings: ChainSettings, depth: Depth) -> tuple[Reconstruction, NetworkInputs]:
+def run_chain(
+    events: Events, settings: ChainSettings, depth: Depth, leptons: Leptons = Leptons.UNUSED
+) -> tuple[Reconstruction, NetworkInputs]:
     """`reconstruct`, and the inputs of the nine nets or, at that depth, of the track tagger."""
     with_rows = depth == Depth.TRACK_TAGGER_INPUTS
     given = pack_events(events, settings.neutrals and with_rows)
     out = empty_outputs(given, with_rows)
-    if status := reconstruct_events(pack_settings(settings, depth), given, out, workspace()):
-        raise InputError(_refusal(Status(status), events))
+    if status := reconstruct_events(pack_settings(settings, depth, leptons), given, out, workspace()):
+        raise InputError(_refusal(status, events))
     tracks: Any = out.tracks
     secondary_offsets, row_offsets = np.asarray(out.secondary_offsets), np.asarray(out.row_offsets)
     reconstruction = Reconstruction(
@@ -91,7 +102,7 @@ def workspace() -> Any:
 
 
 @lru_cache(maxsize=16)
-def pack_settings(settings: ChainSettings, depth: Depth) -> Any:
+def pack_settings(settings: ChainSettings, depth: Depth, leptons: Leptons) -> Any:
     """The kernel's `Settings`, in an array of one."""
 
     def fill(struct: NDArray[Any], values: Mapping[str, Any]) -> None:
@@ -102,7 +113,9 @@ def pack_settings(settings: ChainSettings, depth: Depth) -> Any:
                 struct[name] = value
 
     packed = np.zeros(1, dtype_of(records.Settings))
-    fill(packed, {**settings.model_dump(), "depth": depth})
+    skipped = {*settings.skip_checks, *(["no_leptons"] if leptons == Leptons.UNUSED else [])}
+    bits = sum(1 << NAMES.index(name) for name in skipped)
+    fill(packed, {**settings.model_dump(), "skip_checks": bits, "depth": depth, "leptons": leptons})
     return packed
 
 
@@ -124,7 +137,7 @@ def pack_events(events: Events, with_neutrals: bool) -> Inputs:
         _offsets(events, events.jets.offsets),
         np.ndarray(len(jets), _JET, jets),
         _offsets(events, events.tracks.offsets),
-        _pack(events.tracks, _TRACK, lepton=0, hits=-1),
+        _pack(events.tracks, _TRACK, lepton=-1, hits=-1),
         *(
             no_neutrals
             if neutrals is None
@@ -164,8 +177,11 @@ def _vertices(stored: Any) -> Vertices:
     return Vertices(stored["position"], stored["covariance"][:, _SQUARE], stored["chi2"], n_tracks)
 
 
-def _refusal(status: Status, events: Events) -> str:
+def _refusal(status: int, events: Events) -> str:
     """What the kernel found, in words."""
+    if status >= FAILED_CHECK:
+        check = CHECKS[status - FAILED_CHECK]
+        return f"{check.fault}. (Should the events be right, set chain.skip_checks=[{check.name}].)"
     if status == Status.BAD_OFFSETS:
         return "the offsets of jets, tracks and neutral particles must rise from 0 to the number of each"
     n_jets, n_tracks = np.diff(events.jets.offsets), np.diff(events.tracks.offsets)

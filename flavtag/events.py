@@ -12,6 +12,8 @@ Integers = NDArray[np.integer[Any]]
 B, C, LIGHT, UNKNOWN = 5, 4, 1, 0
 """The values of `Jets.flavour`."""
 
+HELIX = ("d0", "phi", "omega", "z0", "tanLambda")
+
 GEV_PER_TESLA_MM = 2.99792458e-4
 """pT = GEV_PER_TESLA_MM * field / abs(omega)."""
 
@@ -77,7 +79,8 @@ class Tracks:
     hits : (tracks, 3), optional
         Hits in the vertex detector, the forward disks and the TPC; -1 where a count is not known.
     lepton : (tracks,), optional
-        11 for an identified electron, 13 for an identified muon, otherwise 0.
+        11 for an identified electron, 13 for an identified muon, -1 if the identity is not known, and
+        otherwise 0. Left out, it is not known for any track.
     """
 
     offsets: Integers

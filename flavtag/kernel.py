@@ -25,7 +25,11 @@ from flavtag.vertexing.selection import load_jet, load_tracks, report_tracks, se
 from flavtag.vertexing.structs import Array, clear, copy
 from flavtag.vertexing.workspace import Workspace
 from flavtag.vertexing.zvres import find_vertices
+from flavtag.votes import clear_votes, verdict, vote_on_event, vote_on_jet
 from nn_core.freestanding import freestanding_kernel, subroutine
+
+JUDGED_EVENTS = 1000
+"""So many events are checked together. The last ones of a call are checked however few they are."""
 
 
 class Inputs(NamedTuple):
@@ -82,6 +86,7 @@ def _lcfi_inputs(work: Workspace, taggable: bool, out: Row, charge: VertexCharge
     clear(charge)
     measure_impact(work)
     select_tracks(work)
+    vote_on_jet(work, taggable)
     if work.settings.depth == Depth.IMPACT_PARAMETERS:
         return
     find_vertices(work)
@@ -106,17 +111,20 @@ def reconstruct_events(
         return Status.BAD_OFFSETS.value
     out.secondary_offsets[0] = out.row_offsets[0] = 0
     for event in range(len(given.field)):
+        if event % JUDGED_EVENTS == 0:
+            clear_votes(work)
         field, first_jet = usable_field(given.field[event]), given.jet_offsets[event]
         n_jets = given.jet_offsets[event + 1] - first_jet
         start, stop = given.track_offsets[event], given.track_offsets[event + 1]
-        results = out.tracks[start:stop]
+        tracks, results = given.tracks[start:stop], out.tracks[start:stop]
         neutrals = given.neutrals[given.neutral_offsets[event] : given.neutral_offsets[event + 1]]
-        status = load_tracks(work, given.tracks[start:stop], n_jets, field, results)
+        status = load_tracks(work, tracks, n_jets, field, results)
         if status:
             return status
         if _has_stray(neutrals, n_jets):
             return Status.STRAY_NEUTRAL.value
         fit_primary(work)
+        vote_on_event(work, tracks, results, field)
         copy(out.primaries[event], work.primary)
 
         for number in range(n_jets):
@@ -133,4 +141,6 @@ def reconstruct_events(
                 rows = out.track_rows[out.row_offsets[jet] : out.row_offsets[jet + 1]]
                 track_tagger_inputs(work, neutrals, number, rows, out.jet_rows[jet])
         report_tracks(work, results)
+        if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.field)) and verdict(work):
+            return verdict(work)
     return Status.DONE.value

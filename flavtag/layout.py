@@ -6,12 +6,11 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import Events, Integers, Jets, Neutrals, Tracks, flavours
+from flavtag.events import HELIX, Events, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
 from nn_core.ragged import offsets_of
 
 MOMENTUM = ("px", "py", "pz", "e")
-HELIX = ("d0", "phi", "omega", "z0", "tanLambda")
 COVARIANCE = tuple(f"cov{element}" for element in range(15))
 HITS = ("vertexHits", "forwardHits", "tpcHits")
 
@@ -85,7 +84,7 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
             helix=tracks.floats(HELIX),
             covariance=tracks.floats(COVARIANCE),
             hits=np.stack([tracks.integers(name, -1) for name in HITS], axis=1) if has_hits else None,
-            lepton=tracks.integers("lepton", 0) if tracks.has("lepton") else None,
+            lepton=tracks.integers("lepton", -1) if tracks.has("lepton") else None,
         ),
         _neutrals(array),
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from flavtag.inputs.variables import JET_QUANTITIES, TRACK_QUANTITIES, Quantity
+from flavtag.inputs.variables import JET_QUANTITIES, LEPTONS, TRACK_QUANTITIES, Quantity
 from flavtag.results import INPUTS, TAGS
 from nn_core import Model, Output, ops
 from nn_core.settings import Strict
@@ -92,6 +92,20 @@ def blank_network(
     for width in architecture.head:
         x = ops.Dense.blank(x, width, ops.RELU)
     return ops.Dense.blank(x, len(CLASSES))
+
+
+def shifted_for_unknown_leptons(logits: ops.Node, shift: NDArray[np.float64]) -> ops.Node:
+    """The logits, plus a shift for each class times the share of the jet's tracks of unknown identity.
+
+    The network sees such tracks as hadrons. A jet without leptons is less often heavy than one that may have
+    some, and the shift gives that back.
+    """
+    tracks = next(node for node in ops.ordered([logits]) if isinstance(node, ops.Input) and node.sequence)
+    unknown = ops.Transform(tracks, (ops.Column(tracks.variables.index(LEPTONS[0]), high=0, scale=-1),))
+    weights = shift[None].astype(np.float32)
+    return ops.Arithmetic(
+        "add", logits, ops.Dense(ops.Pool(unknown, "mean"), weights, np.zeros(len(shift), np.float32))
+    )
 
 
 def track_tagger(logits: ops.Node) -> Model:

@@ -22,6 +22,10 @@ class Status(IntEnum):
     STRAY_NEUTRAL = 6
 
 
+FAILED_CHECK = len(Status)
+"""The status for the first of `flavtag.checks.CHECKS`. The others follow."""
+
+
 class InputJet(Protocol):
     """A row of `flavtag.events.Jets`."""
 
@@ -110,8 +114,16 @@ class Depth(IntEnum):
     TRACK_TAGGER_INPUTS = 2
 
 
+class Leptons(IntEnum):
+    """What a model makes of lepton identity."""
+
+    UNUSED = 0
+    UNKNOWN_AS_NONE = 1
+    UNKNOWN_AS_MINUS_ONE = 2
+
+
 class Settings(Protocol):
-    """`flavtag.settings.ChainSettings`, field for field, and a `Depth`."""
+    """`flavtag.settings.ChainSettings`, field for field, then a `Depth` and a `Leptons`."""
 
     hits: HitCuts
     primary: PrimaryCuts
@@ -119,4 +131,7 @@ class Settings(Protocol):
     inputs: TrackCuts
     resolution: ResolutionShapes
     neutrals: int
+    skip_checks: int
+    """A bit for each check."""
     depth: int
+    leptons: int

@@ -36,7 +36,7 @@ class Use(IntFlag):
     """What became of a track."""
 
     BROKEN = 1
-    """A parameter is not finite, or the covariance is unusable. No other flag is set."""
+    """A parameter is impossible or a sentinel, or the covariance is unusable. No other flag is set."""
     PRIMARY_FIT = 2
     """Kept by the fit of the event's primary vertex."""
     VERTEXING = 4
@@ -84,7 +84,7 @@ class Reconstruction:
     vertex : (tracks,)
         The vertex that a track joined in its jet: 0 the primary, 1 the first secondary, ...; -1 none.
     inputs : (jets, len(INPUTS))
-        A jet that cannot be tagged, because its momentum is not finite, has NumVertices 0.
+        A jet that cannot be tagged, because its momentum or the field cannot be right, has NumVertices 0.
     vertex_charge : (jets, 2)
         Under the b and the c hypothesis.
     """
@@ -117,17 +117,21 @@ class Tagged:
     ----------
     tags : (jets, 3)
         In the order of `TAGS`; NaN, which passes no cut, where the jet cannot be tagged.
+    far_out : (jets,)
+        Whether an input lies far outside the range that the model was trained on.
     """
 
     reconstruction: Reconstruction
     tags: NDArray[np.float32]
+    far_out: NDArray[np.bool_]
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        """The tags, the number of vertices and the vertex charges of each jet, by name."""
+        """The tags, the number of vertices, the vertex charges and `far_out` of each jet, by name."""
         b_charge, c_charge = self.reconstruction.vertex_charge.T.copy()
         return {
             **dict(zip(TAGS, self.tags.T.copy(), strict=True)),
             "n_vertices": self.reconstruction.n_vertices,
             "b_vertex_charge": b_charge,
             "c_vertex_charge": c_charge,
+            "far_out": self.far_out,
         }

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
+from flavtag.checks import NAMES
 from nn_core.settings import Strict
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -63,6 +64,12 @@ class Resolution(Strict):
     z: Shape = (1.09571, 0.220066, 0.292588, 0.15417, 0.0251253)
 
 
+def _known_check(name: str) -> str:
+    if name not in NAMES:
+        raise ValueError(f"the checks are {', '.join(NAMES)}")
+    return name
+
+
 class ChainSettings(Strict):
     """Everything that decides how tracks become tag inputs. A trained model carries its own."""
 
@@ -73,3 +80,5 @@ class ChainSettings(Strict):
     resolution: Resolution = Resolution()
     neutrals: bool = False
     """Whether the track tagger is shown the jets' neutral particles."""
+    skip_checks: tuple[Annotated[str, AfterValidator(_known_check)], ...] = ()
+    """Checks of units and conventions that an unusual detector or sample fails although it is right."""

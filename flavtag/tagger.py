@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,11 @@ from pydantic import Field, JsonValue
 import nn_core
 from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import Events
+from flavtag.inputs.variables import LEPTONS
 from flavtag.nets import read_nets
-from flavtag.records import Depth
-from flavtag.results import Tagged
+from flavtag.ranges import FarLimits
+from flavtag.records import Depth, Leptons
+from flavtag.results import Reconstruction, Tagged
 from flavtag.settings import ChainSettings
 from nn_core import LoadError, Model
 from nn_core.errors import naming_model
@@ -38,6 +41,8 @@ class TaggerCard(Metadata):
     """
 
     KEY, KIND, MADE_BY = "flavtag", "a flavour tagger", "hltml flav train"
+    # Version 2 has more settings, whose defaults suit the older models too.
+    MIGRATIONS = (dict,)
 
     chain: ChainSettings
 
@@ -102,12 +107,25 @@ class Tagger:
         """How far the chain must go to make the model's inputs."""
         return Depth.TRACK_TAGGER_INPUTS if "tracks" in self.model.inputs else Depth.LCFI_INPUTS
 
+    @cached_property
+    def leptons(self) -> Leptons:
+        """What the model makes of lepton identity, which the ranges of its inputs tell."""
+        tracks = self.model.inputs.get("tracks")
+        flags = [variable for variable in tracks.columns if variable.name in LEPTONS] if tracks else []
+        if not any(flag.high for flag in flags):
+            return Leptons.UNUSED
+        return Leptons.UNKNOWN_AS_MINUS_ONE if flags[0].low == -1 else Leptons.UNKNOWN_AS_NONE
+
+    @cached_property
+    def _far_limits(self) -> FarLimits:
+        return FarLimits.of(self.model)
+
     def __call__(self, events: ak.Array, field: float | None = None) -> ak.Array:
         """Tag awkward events with the fields of the jet ntuple; see `flavtag.layout.from_awkward`.
 
         Returns
         -------
-        events * var * {btag, ctag, bctag, n_vertices, b_vertex_charge, c_vertex_charge}
+        events * var * {btag, ctag, bctag, n_vertices, b_vertex_charge, c_vertex_charge, far_out}
             One record for each jet. A jet that cannot be tagged has NaN tags and no vertices.
         """
         import awkward as ak
@@ -119,12 +137,17 @@ class Tagger:
 
     def run(self, events: Events) -> Tagged:
         """The tags of flat events, with every stage on the way to them."""
-        reconstruction, inputs = run_chain(events, self.settings, self.depth)
-        return Tagged(reconstruction, self.tags(inputs))
+        return self.tagged(events, *run_chain(events, self.settings, self.depth, self.leptons))
+
+    def tagged(self, events: Events, reconstruction: Reconstruction, inputs: NetworkInputs) -> Tagged:
+        """`run`, from where the chain has left off."""
+        misread = self.leptons == Leptons.UNKNOWN_AS_NONE and events.tracks.lepton is None
+        far_out = (self._far_limits.exceeded(inputs) | misread) & (reconstruction.n_vertices > 0)
+        return Tagged(reconstruction, self.tags(inputs), far_out)
 
     def network_inputs(self, events: Events) -> NetworkInputs:
         """What `model` takes for these events."""
-        return run_chain(events, self.settings, self.depth)[1]
+        return run_chain(events, self.settings, self.depth, self.leptons)[1]
 
     def tags(self, inputs: NetworkInputs) -> NDArray[np.float32]:
         """Run the networks alone: an array of shape (jets, 3), in the order of `results.TAGS`."""

@@ -8,7 +8,7 @@ from flavtag.inputs.pairs import pair_variables
 from flavtag.inputs.shapes import shape_variables
 from flavtag.inputs.sums import Sum, add, mass, nothing, pion
 from flavtag.inputs.variables import Row
-from flavtag.records import InputNeutral
+from flavtag.records import InputNeutral, Leptons
 from flavtag.results import Use
 from flavtag.vertexing.algebra import Vector, across, angle, minus, norm, unit
 from flavtag.vertexing.elementary import below, sqrt
@@ -45,6 +45,8 @@ def _against_primary(work: Workspace, track: Track, out: Row) -> None:
     out.momentum_fraction = norm(p) / work.jet.energy
     out.pt_rel, out.jet_angle = norm(across(p, axis)), angle(p, axis)
     out.electron, out.muon, out.selected = track.lepton == 11, track.lepton == 13, track.use & _INPUTS != 0
+    if track.lepton < 0 and work.settings.leptons == Leptons.UNKNOWN_AS_MINUS_ONE:
+        out.electron = out.muon = -1.0
     out.significance_xy, out.significance_z = track.significance_xy, track.significance_z
     out.significance_3d = sqrt(miss_chi2(track, primary))
     out.impact_3d, out.impact_error = miss_distance(track, primary)

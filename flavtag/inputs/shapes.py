@@ -14,6 +14,7 @@ from flavtag.vertexing.algebra import NULL, Vector, across, angle, dot, minus, n
 from flavtag.vertexing.elementary import below, exp, log, sqrt
 from flavtag.vertexing.fitting import load_vertex
 from flavtag.vertexing.helix import momentum
+from flavtag.vertexing.selection import is_measured
 from flavtag.vertexing.structs import Array, load
 from flavtag.vertexing.workspace import Workspace
 from nn_core.freestanding import subroutine
@@ -53,8 +54,8 @@ def _flight_axis(work: Workspace, core: Vector) -> Vector:
 
 @subroutine
 def _is_sound(p: Vector) -> bool:
-    finite = below(p[0], 1e9) and below(p[1], 1e9) and below(p[2], 1e9)
-    return finite and not (below(p[0], 1e-6) and below(p[1], 1e-6) and below(p[2], 1e-6))
+    measured = is_measured(p[0], 1e9) and is_measured(p[1], 1e9) and is_measured(p[2], 1e9)
+    return measured and not (below(p[0], 1e-6) and below(p[1], 1e-6) and below(p[2], 1e-6))
 
 
 @subroutine

@@ -17,6 +17,8 @@ CONES = (0.08, 0.16, 0.3, 0.6)
 """The radii within which neutral particles are summed, in radians."""
 RAPIDITIES = (1.5, 2.0, 2.5)
 """Those above which tracks are summed."""
+LEPTONS = ("electron", "muon")
+"""Flags that are both -1 for a track whose identity is not known."""
 
 _Entry = tuple[str, str, *tuple[Column, ...]]
 
@@ -61,8 +63,7 @@ TRACK_QUANTITIES = _table(
     ("momentum_fraction", "", _log(1e-3, 1), _tanh(0.4)),
     ("pt_rel", "GeV", _log(0.03, 10)),
     ("jet_angle", "rad", _log(0.01, 3)),
-    ("electron", "", _FLAG),
-    ("muon", "", _FLAG),
+    *((name, "", Column(0, low=0)) for name in LEPTONS),
     ("selected", "", _FLAG),
     # Against the primary vertex and the jet axis.
     ("significance_xy", "", _tanh(4)),

@@ -38,6 +38,7 @@ class Track(Protocol):
     vertex_hits: int
     has_enough_hits: int
     lepton: int
+    """11, 13, -1 if its identity is not known, or any other number."""
     cos_phi: float
     sin_phi: float
     source: int

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from flavtag.checks import MAX_FIELD
 from flavtag.events import GEV_PER_TESLA_MM
 from flavtag.records import (
     MAX_EVENT_JETS,
@@ -14,33 +17,60 @@ from flavtag.records import (
     TrackResult,
 )
 from flavtag.results import Use
+from flavtag.vertexing.algebra import norm
 from flavtag.vertexing.elementary import below, sin_cos, sqrt
 from flavtag.vertexing.helix import Track
 from flavtag.vertexing.sorting import sort
 from flavtag.vertexing.structs import Array, load, store
 from flavtag.vertexing.workspace import Workspace
 from nn_core.freestanding import subroutine
+from nn_core.stats.values import POSITIVE_SENTINELS, SENTINELS
 
 _BROKEN, _VERTEXING, _INPUTS = int(Use.BROKEN), int(Use.VERTEXING), int(Use.INPUTS)
 _WILD = 1e9
+_SENTINELS = np.array(SENTINELS + POSITIVE_SENTINELS)
+# Of the helix. A track with omega = 1/mm would have a radius of 1 mm, and phi may be up to a turn either way.
+_LIMITS = np.array([_WILD, 6.2832, 1.0, _WILD, _WILD])
+
+
+@subroutine
+def is_measured(value: float, limit: float) -> bool:
+    """Whether the value is smaller in size than the limit, and no sentinel."""
+    if below(value, 99.0) or not below(value, limit):
+        return below(value, limit)
+    marks = 0
+    for sentinel in _SENTINELS:
+        marks += value == sentinel
+    return marks == 0
+
+
+@subroutine
+def is_possible(given: InputTrack, parameter: int) -> bool:
+    """Whether a helix parameter can have its value."""
+    return is_measured(given.helix[parameter], _LIMITS[parameter])
+
+
+@subroutine
+def is_possible_charge(given: InputTrack) -> bool:
+    return -2 <= given.charge <= 2
 
 
 @subroutine
 def usable_field(field: float) -> float:
-    """The strength of the field, or 0 if it has none."""
-    return abs(field) if below(field, _WILD) else 0.0
+    """The field, or 0 if it cannot be right."""
+    return field if below(field, 1.000001 * MAX_FIELD) else 0.0
 
 
 @subroutine
 def _pt(given: InputTrack, field: float) -> float:
-    return GEV_PER_TESLA_MM * (field / (abs(given.helix[2]) + 1e-100))
+    return GEV_PER_TESLA_MM * (abs(field) / (abs(given.helix[2]) + 1e-100))
 
 
 @subroutine
 def _is_sound(given: InputTrack, field: float, factor: Array[float]) -> bool:
     """Whether all is finite and the covariance has a Cholesky factor, allowing for rounding to float32."""
     for i in range(5):
-        if not below(given.helix[i], _WILD):
+        if not is_possible(given, i):
             return False
         for j in range(i + 1):
             rest = given.covariance[i * (i + 1) // 2 + j]
@@ -55,7 +85,7 @@ def _is_sound(given: InputTrack, field: float, factor: Array[float]) -> bool:
                 factor[6 * i] = sqrt(rest)
             else:
                 return False
-    return 0.0 < _pt(given, field) < _WILD
+    return 0.0 < _pt(given, field) < _WILD and is_possible_charge(given)
 
 
 @subroutine
@@ -72,7 +102,8 @@ def _append(work: Workspace, given: InputTrack, source: int, field: float) -> No
         given.covariance
     )
     t.sin_phi, t.cos_phi = sin_cos(t.phi)
-    t.pt, t.charge, t.lepton = _pt(given, field), 1.0 if given.charge > 0 else -1.0, abs(given.lepton)
+    t.pt, t.charge = _pt(given, field), 1.0 if given.charge > 0 else -1.0
+    t.lepton = abs(given.lepton) if given.lepton != -1 and is_measured(float(given.lepton), _WILD) else -1
     t.vertex_hits, t.has_enough_hits = given.hits[0], _has_enough_hits(given, work.settings.hits)
     t.source, t.original, t.use, t.vertex = source, work.n_tracks, 0, -1
     work.n_tracks += 1
@@ -164,14 +195,15 @@ def load_jet(work: Workspace, given: InputJet, number: int, field: float) -> boo
     """Make this the jet in hand, and say whether it can be tagged. If not, it is left empty."""
     jet, (px, py, pz), span = work.jet, load(given.momentum), work.spans[number + 1]
     store(jet.momentum, (0.0, 0.0, 0.0))
-    # As in LCFIVertex, a jet with no energy gets half the Z mass.
-    jet.start, jet.stop, jet.energy, jet.n_secondaries = span.start, span.start, 45.5, 0
-    if not (below(px, _WILD) and below(py, _WILD) and below(pz, _WILD) and below(given.energy, _WILD)):
+    jet.start, jet.stop, jet.energy, jet.n_secondaries = span.start, span.start, 1.0, 0
+    measured = is_measured(px, _WILD) and is_measured(py, _WILD) and is_measured(pz, _WILD)
+    if field == 0.0 or not (measured and below(given.energy, _WILD)):
         return False
-    if field == 0.0 or given.energy < 0.0 or (px == 0.0 and py == 0.0 and pz == 0.0):
+    # Corrections can leave a jet with a little less energy than momentum.
+    if not 1e-9 < 0.9 * norm((px, py, pz)) < given.energy:
         return False
     store(jet.momentum, (px, py, pz))
-    jet.stop, jet.energy = span.stop, given.energy if given.energy > 0.0 else jet.energy
+    jet.stop, jet.energy = span.stop, given.energy
     return True
 
 

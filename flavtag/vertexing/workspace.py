@@ -6,6 +6,7 @@ start of each array.
 
 from typing import Annotated, Protocol
 
+from flavtag.checks import CHECKS
 from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Settings, StoredVertex
 from flavtag.vertexing.helix import Track
 from flavtag.vertexing.sorting import Ranked
@@ -97,8 +98,14 @@ class Finder(Protocol):
     candidates: Annotated[Array[Candidate], MAX_CANDIDATES]
 
 
+class Votes(Protocol):
+    cast: int
+    against: int
+
+
 class Workspace(Protocol):
     settings: Settings
+    votes: Annotated[Array[Votes], len(CHECKS)]
     primary: StoredVertex
     factor: Annotated[Array[float], 25]
     n_tracks: int

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 import nn_core
 from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import Integers
-from flavtag.results import Tagged
 from flavtag.tagger import Tagger
 from flavtag.validation.comparison import GROUPS
 from flavtag.validation.matching import Match, Probe, match_events
@@ -61,12 +60,8 @@ class _Examine:
         chunk, rank, trained_on = item
         events = read_events(chunk, self.input, self.tagger.settings.neutrals)
         with naming(chunk.source.path):
-            found, deepest = run_chain(events, self.tagger.settings, max(self.tagger.depth, self.other.depth))
-        inputs, other_inputs = (
-            deepest if "tracks" in tagger.model.inputs else {"jet": found.inputs}
-            for tagger in (self.tagger, self.other)
-        )
-        tagged = Tagged(found, self.tagger.tags(inputs))
+            found, inputs = run_chain(events, self.tagger.settings, self.tagger.depth, self.tagger.leptons)
+        tagged = self.tagger.tagged(events, found, inputs)
         group = np.where(rank < 0, -1, rank % GROUPS)
         selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta, trained_on)
 
@@ -75,7 +70,9 @@ class _Examine:
         reference = crossed = tagged.tags[probed]
         if len(probed):
             reference = nn_core.reference(self.tagger.model, _rows(inputs, probed))["tags"]
-            crossed = self.other.tags(_rows(other_inputs, probed))
+            if (self.other.depth, self.other.leptons) != (self.tagger.depth, self.tagger.leptons):
+                inputs = run_chain(events, self.tagger.settings, self.other.depth, self.other.leptons)[1]
+            crossed = self.other.tags(_rows(inputs, probed))
         probe = Probe(jet_rank[probed], events.jets.momentum[probed], tagged.tags[probed], reference, crossed)
         return JetTally.of(events, tagged, selection), probe
 

@@ -27,11 +27,12 @@ Columns = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Scored:
-    """How many jets there were, how many of them could not be tagged, and how many tracks were broken."""
+    """How many jets there were, how many were not tagged or far out, and how many tracks were broken."""
 
     jets: int
     untagged: int
     broken_tracks: int
+    far_out: int
 
 
 def score(
@@ -63,7 +64,9 @@ def score(
 
     def count(table: Columns) -> None:
         counts.update(
-            untagged=int((table["n_vertices"] == 0).sum()), broken=int(table["broken_tracks"].sum())
+            untagged=int((table["n_vertices"] == 0).sum()),
+            broken=int(table["broken_tracks"].sum()),
+            far_out=int(table["far_out"].sum()),
         )
 
     with Job(output, Execution(jobs, scheduler), [*model_files(model), config, branches]) as job:
@@ -73,11 +76,15 @@ def score(
         total = job.write_scores(
             partial(_tag, tagger, settings.input, truth), chunks, "jets", count, overwrite
         )
-    scored = Scored(total, counts["untagged"], counts["broken"])
+    scored = Scored(total, counts["untagged"], counts["broken"], counts["far_out"])
     log.info(
         f"{total:,} jets: {scored.untagged:,} could not be tagged, "
         f"{scored.broken_tracks:,} broken tracks left out."
     )
+    if scored.far_out:
+        log.warning(
+            f"{scored.far_out:,} jets have an input far from all that the model was trained on; see far_out."
+        )
     return scored
 
 

@@ -53,17 +53,21 @@ class Domain:
         real = values[self.measured(values)].astype(np.float64)
         return float(real.min(initial=np.inf)), float(real.max(initial=-np.inf))
 
-    def far_out(self, values: Values, low: float | None, high: float | None) -> NDArray[np.intp]:
-        """The places of the measured values that lie far outside the training range from `low` to `high`.
+    def far_limits(self, low: float | None, high: float | None) -> tuple[float, float]:
+        """Beyond which a value lies far outside the training range from `low` to `high`.
 
         That is further than the range is wide or, if it starts at a threshold as pT does, below half of that.
         """
         if low is None or high is None:
-            return np.empty(0, np.intp)
+            return -np.inf, np.inf
         # Older models' ranges include the sentinels.
         low = max(self.low, -abs(high) if low in self.sentinels else low)
-        lowest = max(2 * low - high, low / 2 if 0 < high < 1000 * low else -np.inf)
-        places = np.flatnonzero((values < lowest) | (values > 2 * high - low))
+        return max(2 * low - high, low / 2 if 0 < high < 1000 * low else -np.inf), 2 * high - low
+
+    def far_out(self, values: Values, low: float | None, high: float | None) -> NDArray[np.intp]:
+        """The places of the measured values that lie beyond the `far_limits`."""
+        lowest, highest = self.far_limits(low, high)
+        places = np.flatnonzero((values < lowest) | (values > highest))
         return places[self.measured(values[places])] if len(places) else places
 
 

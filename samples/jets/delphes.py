@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import awkward as ak
 import numpy as np
+from numpy.typing import NDArray
 
 from flavtag.events import Events, Floats, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
@@ -22,6 +23,10 @@ _TO_LCIO = np.array([1, 1, -2, 1, 1], np.float32)
 _ROW, _COLUMN = np.tril_indices(5)
 _ERRORS = tuple(
     "Error" + _PARAMETERS[j] + (_PARAMETERS[i] if i != j else "") for i, j in zip(_ROW, _COLUMN, strict=True)
+)
+_LENGTH_POWERS = np.array([1, 0, -1, 1, 0])
+_FROM_METRES = np.where(_ROW == _COLUMN, 1, 1e3 ** (_LENGTH_POWERS[_ROW] + _LENGTH_POWERS[_COLUMN])).astype(
+    "f4"
 )
 _NEUTRALS = ("EFlowPhoton", "EFlowNeutralHadron")
 # The top byte of a reference tells the process that wrote it.
@@ -75,6 +80,7 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
             " with the TrackCovariance module, such as IDEA's."
         )
     errors[:, _ROW == _COLUMN] **= 2
+    errors[_has_mixed_units(errors)] *= _FROM_METRES
     jets = _jets(jet)
     constituents = chunk.objects(f"{names.jets}.Constituents").refs
     kind = np.abs(track["PID"].values)
@@ -94,6 +100,17 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     field = settings.field or implied_field(chunk, names.pt_and_omega)
     towers = _neutrals(chunk, constituents, jets) if neutrals else None
     return Events(np.full(len(jets.offsets) - 1, field), jets, tracks, towers)
+
+
+def _has_mixed_units(covariance: Floats) -> NDArray[np.bool_]:
+    """Which tracks have their variances in mm but their covariances in metres, as Delphes 3.5.0 wrote them.
+
+    The correlations of d0 with phi, and of z0 with the slope, are near -1. In those units they seem to be a
+    thousand times smaller.
+    """
+    dd, pd, pp, zz, tz, tt = covariance[:, [0, 1, 2, 9, 13, 14]].T.astype(np.float64)
+    with np.errstate(all="ignore"):
+        return np.asarray((pd * pd < 4e-6 * dd * pp) & (tz * tz < 4e-6 * zz * tt))
 
 
 def _neutrals(chunk: Chunk, constituents: ak.Array, jets: Jets) -> Neutrals | None:

@@ -10,7 +10,7 @@ from nn_core.errors import InputError
 from samples.io.column import Column
 from samples.io.fields import Field
 from samples.io.reader import Chunk
-from samples.jets.field import implied_field
+from samples.jets.field import implied_field, median_field
 from samples.jets.podio import Relation, events_of, members
 from samples.jets.settings import InputSettings
 from samples.jets.truth import Generated, match_flavour
@@ -62,10 +62,22 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     stored = chunk.read([_FIELD]).get(_FIELD.name)
     if settings.field is None and stored is not None and len(stored.values) == len(fields):
         fields = np.abs(stored.values)
+        _check_field(chunk, fields, charged)
     elif settings.field is None:
         fields[:] = implied_field(chunk, names.pt_and_omega)
     flow = _neutrals(chunk, names.particles, jet) if neutrals else None
     return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks, flow)
+
+
+def _check_field(chunk: Chunk, fields: Floats, charged: "_Charged") -> None:
+    """Refuse a stored field that the particles' momenta and curvatures contradict."""
+    implied = median_field(chunk, charged.pt, charged.helix[:, 2])
+    if len(charged.pt) >= 10 and abs((stored := np.median(fields)) - implied) > 0.05 * implied:
+        raise InputError(
+            f"{chunk.source.path}: {_FIELD.name} is {stored:g} T, but the particles' momenta and curvatures"
+            f" imply {implied:g} T. Give the field with --set input.field=B or, if their units are not GeV"
+            f" and 1/mm, give --branches a YAML file with a line such as 'Track_omega: {{unit: 1/m}}'."
+        )
 
 
 def _neutrals(chunk: Chunk, particles: str, jet: Integers) -> Neutrals:

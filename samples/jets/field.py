@@ -21,20 +21,24 @@ def momenta(helix: Floats, field: float | Floats) -> NDArray[np.float64]:
         return np.column_stack([pt * np.cos(phi), pt * np.sin(phi), pt * slope])
 
 
-def implied_field(chunk: Chunk, pt_and_omega: Callable[[Chunk], tuple[Floats, Floats]]) -> float:
-    """The field in tesla, to 1 mT, that gives tracks of these momenta these curvatures.
+def median_field(chunk: Chunk, pt: Floats, omega: Floats) -> float:
+    """The field in tesla, to 1 mT, that gives tracks of these momenta these curvatures; NaN with no tracks.
 
-    It is taken from the start of the file, so it does not depend on how the file is cut into chunks, and as a
-    median, because particle flow corrects a few momenta with the calorimeter. With no tracks it is NaN.
+    It is a median, because particle flow corrects a few momenta with the calorimeter.
     """
+    with np.errstate(all="ignore"):
+        fields = np.abs(pt.astype(np.float64) * omega) / GEV_PER_TESLA_MM
+    usable = fields[np.isfinite(fields) & (fields > 0)]
+    units = chunk.source.branches.scale(ENERGY) * chunk.source.branches.scale(OMEGA)
+    return round(float(np.median(usable)) * units, 3) if len(usable) else np.nan
+
+
+def implied_field(chunk: Chunk, pt_and_omega: Callable[[Chunk], tuple[Floats, Floats]]) -> float:
+    """The `median_field` of the start of the file, so that it does not depend on the chunks."""
     for part in (chunk.head(_FIRST_ENTRIES), chunk):
         pt, omega = pt_and_omega(part)
-        with np.errstate(all="ignore"):
-            fields = np.abs(pt.astype(np.float64) * omega) / GEV_PER_TESLA_MM
-        usable = np.isfinite(fields) & (fields > 0)
-        if usable.any():
-            units = chunk.source.branches.scale(ENERGY) * chunk.source.branches.scale(OMEGA)
-            return round(float(np.median(fields[usable])) * units, 3)
+        if not np.isnan(field := median_field(chunk, pt, omega)):
+            return field
     if len(pt):
         raise missing_field(chunk.source.path, "no track has both a momentum and a curvature")
     return np.nan

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from flavtag import layout
+from flavtag.events import HELIX as PARAMETERS
 from flavtag.events import Events, Floats
 from samples.io.branch_map import BranchMap
 from samples.io.fields import Field
@@ -18,8 +19,7 @@ MOMENTUM = (
     Field("Jet_e", ("Jet_energy",), "GeV", (0.5, 2000.0)),
 )
 HELIX = tuple(
-    Field(f"Track_{name}", unit=_UNITS[power])
-    for name, power in zip(layout.HELIX, _LENGTH_POWERS, strict=True)
+    Field(f"Track_{name}", unit=_UNITS[power]) for name, power in zip(PARAMETERS, _LENGTH_POWERS, strict=True)
 )
 COVARIANCE = tuple(
     Field(f"Track_{name}", unit=_UNITS[_LENGTH_POWERS[row] + _LENGTH_POWERS[column]])

@@ -11,9 +11,7 @@ from nn_core.errors import InputError
 from samples.io.fields import Field
 from samples.io.reader import Chunk
 from samples.jets import delphes, edm4hep, ntuple
-from samples.jets.conventions import check_filled, check_signs
 from samples.jets.quantities import in_our_units
-from samples.jets.sanity import JUDGED_EVENTS, check_tracks
 from samples.jets.settings import InputSettings
 
 __all__ = [
@@ -23,7 +21,6 @@ __all__ = [
     "Bookkeeping",
     "InputSettings",
     "first_events",
-    "peek",
     "read_bookkeeping",
     "read_events",
 ]
@@ -50,35 +47,20 @@ def read_events(chunk: Chunk, settings: InputSettings | None = None, neutrals: b
     Raises
     ------
     InputError
-        If a branch is missing, the field is unknown, or the values cannot be in GeV, mm, tesla and
-        LCIO's convention.
+        If a branch is missing or the field is unknown. It is the chain that checks units and conventions.
     """
     settings = settings or InputSettings()
-    events, head = _read(chunk, settings, neutrals), chunk.head(JUDGED_EVENTS)
-    # A few odd events that happen to make up a short chunk must not condemn their file.
-    judged = events if len(chunk) >= len(head) else _read(head, settings, False)
-    check_tracks(chunk.source.path, judged)
-    check_filled(chunk.source.path, judged)
-    if not (delphes.recognises(chunk) or edm4hep.recognises(chunk)):
-        check_signs(chunk.source.path, judged)
-    return events
-
-
-def _read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
-    for layout in (delphes, edm4hep):
-        if layout.recognises(chunk):
-            return in_our_units(layout.read(chunk, settings, neutrals), chunk.source.branches)
-    return ntuple.read(chunk, settings, neutrals)
-
-
-def peek(chunk: Chunk, settings: InputSettings, count: int) -> Events:
-    """The first few events of the chunk's file. They are too few to be checked as `read_events` checks."""
-    return _read(chunk.head(count), settings, True)
+    layout = next((layout for layout in (delphes, edm4hep) if layout.recognises(chunk)), None)
+    if layout is None:
+        events = ntuple.read(chunk, settings, neutrals)
+    else:
+        events = in_our_units(layout.read(chunk, settings, neutrals), chunk.source.branches)
+    return events if settings.leptons else replace(events, tracks=replace(events.tracks, lepton=None))
 
 
 def first_events(chunks: Iterable[Chunk], settings: InputSettings) -> Iterator[Events]:
     """The first event of each file, which shows what the file offers."""
-    return (peek(chunk, settings, 1) for chunk in chunks if chunk.start == 0)
+    return (read_events(chunk.head(1), settings) for chunk in chunks if chunk.start == 0)
 
 
 @dataclass(frozen=True)

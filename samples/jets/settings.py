@@ -2,10 +2,8 @@
 
 from pydantic import Field
 
+from flavtag.checks import MAX_FIELD
 from nn_core.settings import Strict
-
-MAX_FIELD = 12.0
-"""In tesla: far above any collider's solenoid."""
 
 
 class InputSettings(Strict):
@@ -19,3 +17,5 @@ class InputSettings(Strict):
     """The track collection of a Delphes or EDM4hep file."""
     particles: str | None = None
     """The reconstructed particles of an EDM4hep file, which the jets are made of."""
+    leptons: bool = True
+    """Whether to believe the file's lepton identity."""

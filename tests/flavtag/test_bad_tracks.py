@@ -36,6 +36,11 @@ def changed(events, name, index, value):
         ("covariance", (0, 9), -1e-5, True),
         ("covariance", (0, 6), 1e-4, True),
         ("covariance", (0, 13), np.nan, True),
+        ("helix", (0, 0), -999, True),
+        ("helix", (0, 1), 57.0, True),
+        ("helix", (0, 3), -1111, True),
+        ("helix", (0, 4), 9999, True),
+        ("charge", 0, -999, True),
         ("charge", 0, 0, False),
     ],
 )
@@ -65,7 +70,10 @@ def test_the_order_of_the_tracks_does_not_matter(tagger):
     np.testing.assert_array_equal(tagger.run(reverse).tags, tagger.run(events).tags)
 
 
-@pytest.mark.parametrize("momentum", [[np.nan, 1, 1, 5], [1, 1, 1, np.inf], [0, 0, 0, 0], [1, 1, 1, -5]])
+@pytest.mark.parametrize(
+    "momentum",
+    [[np.nan, 1, 1, 5], [1, 1, 1, np.inf], [0, 0, 0, 0], [1, 1, 1, -5], [30, 20, 20, 0], [-99, 1, 1, 120]],
+)
 def test_a_jet_without_a_momentum_passes_no_cut(tagger, momentum):
     events = event_of(PARTICLES)
     tagged = tagger.run(replace(events, jets=replace(events.jets, momentum=np.array([momentum], float))))
@@ -73,7 +81,7 @@ def test_a_jet_without_a_momentum_passes_no_cut(tagger, momentum):
     assert tagged.reconstruction.n_vertices.tolist() == [0]
 
 
-@pytest.mark.parametrize("field", [0.0, np.nan])
+@pytest.mark.parametrize("field", [0.0, np.nan, 35.0, -999.0])
 def test_an_event_without_a_field_passes_no_cut(tagger, field):
     assert np.isnan(tagger.run(replace(event_of(PARTICLES), field=np.array([field]))).tags).all()
 

@@ -16,14 +16,15 @@ import pytest
 
 from flavtag import ChainSettings, Jets, Neutrals, reconstruct
 from flavtag.chain import empty_outputs, pack_events, pack_settings, run_chain, workspace
+from flavtag.checks import NAMES
 from flavtag.kernel import reconstruct_events
 from flavtag.layout import from_awkward
-from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth
+from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Leptons
 from nn_core import InputError
 from support.jets import branches
 from support.toy_jets import AXIS, event_of, prompt, spray, with_tracks
 
-SETTINGS, DEPTH = ChainSettings(neutrals=True), Depth.TRACK_TAGGER_INPUTS
+SETTINGS, DEPTH = ChainSettings(neutrals=True, skip_checks=NAMES), Depth.TRACK_TAGGER_INPUTS
 SIGNALLING_NAN = 0x7FF0000000000001
 
 
@@ -79,7 +80,12 @@ def test_the_workspace_may_hold_anything():
 def test_no_invalid_operation_division_by_zero_or_overflow_is_flagged(events):
     traps = {"x86_64": 0x01 | 0x04 | 0x08, "aarch64": 0x01 | 0x02 | 0x04}[platform.machine()]
     libm, given = ctypes.CDLL(ctypes.util.find_library("m")), pack_events(events(), with_neutrals=True)
-    arguments = pack_settings(SETTINGS, DEPTH), given, empty_outputs(given, with_rows=True), workspace()
+    arguments = (
+        pack_settings(SETTINGS, DEPTH, Leptons.UNUSED),
+        given,
+        empty_outputs(given, with_rows=True),
+        workspace(),
+    )
     reconstruct_events(*arguments)
     workspace().view(np.int64)[:] = SIGNALLING_NAN
     libm.feclearexcept(traps)

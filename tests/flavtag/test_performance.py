@@ -24,7 +24,7 @@ def found(events):
 def tagged(events, found, noise):
     """Tags that lean towards each one's signal."""
     leaning = 2.0 * (events.jets.flavour[:, None] == [5, 4, 4]) - 1
-    return Tagged(found, (1 / (1 + np.exp(-leaning - noise))).astype(np.float32))
+    return Tagged(found, (1 / (1 + np.exp(-leaning - noise))).astype(np.float32), np.zeros(len(noise), bool))
 
 
 def noise(seed, width=1.0):

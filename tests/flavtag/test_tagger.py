@@ -117,6 +117,10 @@ def test_a_model_of_format_1_still_gets_the_inputs_that_it_learnt():
         events = ak.Array(
             {name: ak.unflatten(stored[name], stored["n" + name.split("_")[0]]) for name in lists}
         )
-        tags = ak.flatten(Tagger.load(folder / "format1.onnx")(events, field=3.5))
+        old = Tagger.load(folder / "format1.onnx")
+        tags = ak.flatten(old(events, field=3.5))
         for name in ("btag", "ctag", "bctag"):
             np.testing.assert_allclose(tags[name], stored[name], atol=1e-5)
+    # It cannot be told that lepton identity is missing.
+    assert not ak.all(tags.far_out)
+    assert ak.all(old(ak.without_field(events, "Track_lepton"), field=3.5).far_out)

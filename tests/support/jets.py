@@ -5,12 +5,18 @@ from functools import cache
 import awkward as ak
 import uproot
 
+from flavtag import reconstruct
 from samples.bundled import bundled
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import find_chunks
+from samples.io.sources import naming
 from samples.jets.reader import FIELDS, TREES, InputSettings, read_events
 
 SGV, MARLIN = bundled("jets_sgv.root"), bundled("jets_marlin.root")
+# The powers of a length in the helix and in the lower triangle of its covariance.
+LENGTHS = {"d0": 1, "omega": -1, "z0": 1} | {
+    f"cov{index}": power for index, power in enumerate((2, 1, 0, 0, -1, -2, 2, 1, 0, 2, 1, 0, -1, 1, 0))
+}
 
 
 @cache
@@ -34,5 +40,9 @@ def write(path, columns, tree="events"):
 
 
 def read(path, branch_map=None, **settings):
+    """The events of a file, if they pass the chain's checks."""
     (chunk,) = find_chunks(path, TREES, load_branch_map(branch_map, FIELDS), entries=10**6)
-    return read_events(chunk, InputSettings(**settings))
+    events = read_events(chunk, InputSettings(**settings))
+    with naming(str(path)):
+        reconstruct(events)
+    return events

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from flavtag.events import Events
 from samples.io.reader import Chunk
-from samples.jets.reader import InputSettings, peek, read_bookkeeping, read_events
+from samples.jets.reader import InputSettings, read_bookkeeping, read_events
 from training.sketch import Keys, object_keys
 
 _FINGERPRINTED_EVENTS = 10
@@ -15,7 +15,7 @@ _FINGERPRINTED_EVENTS = 10
 
 def fingerprint(settings: InputSettings, chunk: Chunk) -> str:
     """A name for the chunk's file that follows from its tracks, so that it survives copying and renaming."""
-    helix = peek(chunk, settings, _FINGERPRINTED_EVENTS).tracks.helix
+    helix = read_events(chunk.head(_FINGERPRINTED_EVENTS), settings).tracks.helix
     return hashlib.sha256(helix.astype(np.float32).tobytes()).hexdigest()[:12]
 
 

@@ -15,6 +15,7 @@ from flavtag.tagger import with_chain
 from nn_core import InputError, Model, Output, Ragged, ops
 from nn_core.ops.rewrite import rewritten
 from training.examples import Examples
+from training.flavour.leptons import allowing_unknown_leptons
 from training.flavour.sample import JetSample
 from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
 from training.losses import Loss
@@ -55,7 +56,8 @@ class Recipe:
             assert isinstance(self.settings, NetSettings)
             nine = product(nets.FLAVOURS, nets.CATEGORIES)
             self._require_jets({nets.net_name(*net): self._jets_of(*net) for net in nine})
-            model = nets.nine_nets(self._net)
+            tags = nets.nine_nets(self._net).outputs["tags"]
+            model = Model({"tags": Output(self._with_ranges(tags.node), tags.labels)})
         metadata = {
             "provenance": provenance(self.settings, self.settings.training.seed),
             "training": {
@@ -64,7 +66,7 @@ class Recipe:
             },
             **seen.metadata(),
         }
-        return with_chain(self._with_ranges(model), self.settings.chain, metadata)
+        return with_chain(model, self.settings.chain, metadata)
 
     def check(self, saved: Model) -> float:
         """The worst difference between the saved model and torch, on some of the jets."""
@@ -114,10 +116,13 @@ class Recipe:
         self._require_jets({"the track tagger": np.ones(everyone, np.bool_)})
         examples = self.sample.examples(self.sample.classes, np.ones(everyone, np.bool_))
         spread = np.arange(0, everyone, -(-everyone // _STANDARDISING_JETS))
-        of_jets, of_tracks = (self.sample.inputs[name][spread] for name in ("jet", "tracks"))
+        inputs = {name: column[spread] for name, column in self.sample.inputs.items()}
+        of_jets, of_tracks = inputs["jet"], inputs["tracks"]
         assert isinstance(of_tracks, Ragged)
         graph = network.blank_network(settings.network, np.asarray(of_jets), of_tracks.values)
-        return network.track_tagger(self._fit("tracks", graph, examples, "multiclass"))
+        logits = self._with_ranges(self._fit("tracks", graph, examples, "multiclass"))
+        classes, weight = self.sample.classes[spread], self.sample.weight[spread]
+        return network.track_tagger(allowing_unknown_leptons(logits, inputs, classes, weight))
 
     def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:
         """One of the nine. It learns from standardised slots, which then become part of its first layer."""
@@ -137,7 +142,6 @@ class Recipe:
         folded = replace(hidden, x=slots, weights=weights, bias=hidden.bias - mean @ weights)
         return rewritten([net], {hidden: folded})[net]
 
-    def _with_ranges(self, model: Model) -> Model:
-        inputs = model.inputs.values()
-        new = rewritten(model.nodes, {n: with_ranges(n, self.sample.inputs[n.name]) for n in inputs})
-        return Model({name: Output(new[out.node], out.labels) for name, out in model.outputs.items()})
+    def _with_ranges(self, graph: ops.Node) -> ops.Node:
+        inputs = (node for node in ops.ordered([graph]) if isinstance(node, ops.Input))
+        return rewritten([graph], {n: with_ranges(n, self.sample.inputs[n.name]) for n in inputs})[graph]

@@ -4,6 +4,7 @@ import pytest
 import uproot
 
 from flavtag.chain import reconstruct
+from hltml.flavour.models import load_tagger
 from nn_core import InputError
 from samples.io.reader import find_chunks
 from samples.jets.field import momenta
@@ -66,3 +67,11 @@ def test_the_identity_of_hadrons_is_not_passed_on(events):
 def test_a_card_without_covariances_is_refused(reference_data):
     with pytest.raises(InputError, match="TrackCovariance"):
         read(next((reference_data / "tau").glob("delphes_*.root")))
+
+
+@pytest.mark.parametrize("model", ["demo", "demo-lcfi"])
+def test_the_mixed_units_of_version_3_5_0_give_the_tags_of_3_5_1(reference_data, model):
+    old, new = (read(reference_data / f"faults/delphes_3.5.{patch}.root") for patch in (0, 1))
+    np.testing.assert_allclose(old.tracks.covariance, new.tracks.covariance, rtol=1e-6)
+    tagger = load_tagger(model)
+    np.testing.assert_allclose(tagger.run(old).tags, tagger.run(new).tags, atol=1e-4)

@@ -80,7 +80,7 @@ def test_links_lead_from_jets_to_particles_to_tracks_to_the_state_at_the_ip(conv
 def test_curvatures_per_metre_are_refused_until_the_unit_is_stated(converted, tmp_path):
     name = "_SiTracks_trackStates.omega"
     path = write(tmp_path / "edm4hep.root", converted | {name: converted[name] * 1000})
-    with pytest.raises(InputError, match=r"3500 T.*'Track_omega: \{unit: 1/m\}'"):
+    with pytest.raises(InputError, match=r"above 12 T.*'Track_omega: \{unit: 1/m\}'"):
         read(path, jets="Durham")
     (tmp_path / "map.yaml").write_text("Track_omega: {unit: 1/m}")
     events = read(path, tmp_path / "map.yaml", jets="Durham")
@@ -140,3 +140,10 @@ def test_chunks_of_a_real_file_add_up_to_the_whole(reference_data):
     whole, parts = read(path), [read_events(chunk) for chunk in find_chunks(path, TREES, entries=17)]
     np.testing.assert_array_equal(np.concatenate([part.tracks.jet for part in parts]), whole.tracks.jet)
     np.testing.assert_array_equal(np.concatenate([part.jets.flavour for part in parts]), whole.jets.flavour)
+
+
+def test_a_stored_field_that_the_momenta_contradict_is_refused(converted, tmp_path):
+    path = write(tmp_path / "edm4hep.root", converted | {"magFieldBz": np.full(12, 3.0)})
+    with pytest.raises(InputError, match=r"is 3 T, but .* imply 3.5 T"):
+        read(path, jets="Durham")
+    assert set(read(path, jets="Durham", field=3.5).field) == {3.5}

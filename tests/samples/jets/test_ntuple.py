@@ -9,13 +9,9 @@ import uproot
 from nn_core import InputError
 from samples.io.reader import find_chunks
 from samples.jets.reader import TREES, read_bookkeeping, read_events
-from support.jets import MARLIN, branches, read, write
+from support.jets import LENGTHS, MARLIN, branches, read, write
 
 FEW = slice(40)
-# The powers of a length in the helix and in the lower triangle of its covariance.
-LENGTHS = {"d0": 1, "omega": -1, "z0": 1} | {
-    f"cov{index}": power for index, power in enumerate((2, 1, 0, 0, -1, -2, 2, 1, 0, 2, 1, 0, -1, 1, 0))
-}
 
 
 def flat(column):
@@ -120,7 +116,7 @@ def test_a_missing_branch_is_named(tmp_path):
     ("factors", "named", "line"),
     [
         ({f"Jet_{name}": 1e3 for name in ("px", "py", "pz", "e")}, "Jet_px", "units: [MeV]"),
-        ({f"Track_{name}": 0.1**power for name, power in LENGTHS.items()}, "Track_omega", "units: [cm]"),
+        ({f"Track_{name}": 0.1**power for name, power in LENGTHS.items()}, "Track_cov0", "units: [cm]"),
         ({"Track_omega": 10}, "Track_omega", "Track_omega: {unit: 1/cm}"),
         ({"Track_d0": 0.1}, "Track_d0", "Track_d0: {unit: cm}"),
         ({"Track_z0": 0.1}, "Track_z0", "Track_z0: {unit: cm}"),
@@ -161,11 +157,6 @@ def test_a_coarser_detector_in_another_field_is_not_refused(tmp_path):
     assert len(read(write(tmp_path / "jets.root", columns | coarse | weak))) == 40
 
 
-def test_no_single_event_is_refused_for_being_unusual():
-    chunks = find_chunks(MARLIN, TREES, entries=1)[:20]
-    assert sum(len(read_events(chunk)) for chunk in chunks) == 20
-
-
 def test_quark_codes_become_the_three_flavours(tmp_path):
     codes = ak.Array([[5, -5], [4, -4], [2, -3], [-1, 21], [0, 15]])
     events = read(write(tmp_path / "jets.root", branches(slice(5)) | {"Jet_flavour": codes}))
@@ -193,8 +184,8 @@ def negated(columns, *names):
         (lambda c: {"Track_jet": 0 * c["Track_jet"] - 1}, "no track belongs to a jet"),
         (lambda c: {"Track_charge": 0 * c["Track_charge"]}, "Track_charge is always 0"),
         (lambda c: {"Track_vertexHits": 0 * c["Track_vertexHits"]}, "Track_vertexHits is always 0"),
-        (lambda c: {"Track_cov5": 0 * c["Track_cov5"]}, "nearly every track"),
-        (lambda c: {"Track_cov7": np.nan * c["Track_cov7"]}, "nearly every track"),
+        (lambda c: {"Track_cov5": 0 * c["Track_cov5"]}, "variance of 0 or a NaN"),
+        (lambda c: {"Track_cov7": np.nan * c["Track_cov7"]}, "variance of 0 or a NaN"),
     ],
 )
 def test_other_conventions_and_unfilled_branches_are_refused(change, message, tmp_path):
@@ -207,12 +198,3 @@ def test_a_reversed_field_may_bend_tracks_the_other_way(tmp_path):
     columns = branches(FEW)
     reversed_field = {"bField": -columns["bField"]} | negated(columns, "charge")
     assert len(read(write(tmp_path / "jets.root", columns | reversed_field))) == 40
-
-
-def test_short_chunks_are_judged_by_the_start_of_their_file(tmp_path):
-    columns = branches(FEW)
-    odd = write(tmp_path / "odd.root", columns | {"bField": np.where(np.arange(40) == 39, 0.0, 3.5)})
-    assert read_events(find_chunks(odd, TREES, entries=1)[-1]).field.tolist() == [0]
-    in_cm = write(tmp_path / "cm.root", columns | {"Track_d0": 0.1 * columns["Track_d0"]})
-    with pytest.raises(InputError, match="Track_d0"):
-        read_events(find_chunks(in_cm, TREES, entries=1)[-1])
