@@ -25,7 +25,7 @@ class Plain:
     @classmethod
     def of(cls, model: Model, lengths: bool) -> "Plain":
         tensors = Tensors({node: index for index, node in enumerate(model.nodes)})
-        scope = Scope(tensors, next(iter(model.inputs.values())))
+        scope = Scope(tensors, next(iter(model.inputs.values())), nested=False)
         inputs, names, last = [], {}, {}
         for node in model.nodes:
             operands = [names[source] for source in node.sources]
@@ -47,9 +47,8 @@ class Plain:
                 names[node] = node.onnx(scope, operands)
         result = names[next(iter(model.outputs.values())).node]
         outputs = [helper.make_tensor_value_info(result, TensorProto.FLOAT, [None, 1])]
-        graph = helper.make_graph(
-            _needed(scope.nodes, result), "plain", inputs, outputs, tensors.initializers.values()
-        )
+        graph = scope.finished("plain", inputs, outputs)
+        _drop_unused_states(graph.node, result)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -76,12 +75,7 @@ class Plain:
         return [self.session.run(None, feed)[0] for feed in feeds]
 
 
-def _needed(nodes: list, result: str) -> list:
-    """Drop the nodes and the recurrent outputs that the result does not use."""
-    wanted, kept = {result}, []
-    for node in reversed(nodes):
-        if wanted.intersection(node.output):
-            node.output[:] = [name if name in wanted else "" for name in node.output]
-            wanted.update(node.input)
-            kept.append(node)
-    return kept[::-1]
+def _drop_unused_states(nodes: list, result: str) -> None:
+    wanted = {result, *(name for node in nodes for name in node.input)}
+    for node in nodes:
+        node.output[:] = [name if name in wanted else "" for name in node.output]

@@ -69,5 +69,9 @@ def test_each_kind_of_model_runs_on_the_edge_cases(name, profile, tmp_path):
 def test_random_graphs_run(seed, tmp_path):
     rng = np.random.default_rng(seed)
     model = graphs.model(rng)
-    batches = [graphs.inputs(rng, model, objects, longest) for objects, longest in ((30, 12), (3, 0), (0, 0))]
+    sizes = [(30, 12), (3, 0), (0, 0), *[(1, 12)] * 12]
+    batches = [graphs.inputs(rng, model, objects, longest) for objects, longest in sizes]
+    for batch in batches[::3]:
+        for values in (batch["s"], batch["t"].values, batch["u"].values):
+            values[: rng.integers(2), rng.integers(values.shape[1])] = np.nan
     assert_runs(model, None, batches, tmp_path / "model.onnx")

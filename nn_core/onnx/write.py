@@ -6,6 +6,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from nn_core.errors import LoadError
 from nn_core.onnx.seal import ATTRIBUTES, FORMAT_VERSION, GRAPH, VERSION, seal
+from nn_core.onnx.single import Single, has_short_way, is_single
 from nn_core.ops.scope import Scope, Tensors
 from nn_core.runtime.description import describe
 from nn_core.runtime.model import Model
@@ -16,13 +17,13 @@ _OPSETS = {"": 17, "ai.onnx.ml": 3}
 
 
 def to_onnx(model: Model) -> ModelProto:
-    """The batched form of a model.
+    """A model as a graph for batches and, where that is shorter, a second for one object.
 
     An input has shape (n, F). A sequence has shape (n, steps, F), padded with anything, and comes with the
     int64 tensor ``NAME_length`` of shape (n,). Outputs have shape (n, k), or (n, steps, k).
     """
     tensors = Tensors({node: index for index, node in enumerate(model.nodes)})
-    scope = Scope(tensors, next(iter(model.inputs.values())))
+    scope = Scope(tensors, next(iter(model.inputs.values())), nested=False)
     inputs = []
     for name, node in model.inputs.items():
         steps = [f"{name}_steps"] if node.sequence else []
@@ -34,15 +35,19 @@ def to_onnx(model: Model) -> ModelProto:
         raise LoadError(f"ONNX needs a distinct, plain name for each input and output; the model has {names}")
 
     nodes = [output.node for output in model.outputs.values()]
-    guarded = any(node.steps for node in model.nodes)
-    values = scope.unless_empty(nodes) if guarded else [scope.value(node) for node in nodes]
+    if has_short_way(model):
+        one, many = Single(tensors, scope.anchor), Scope(tensors, scope.anchor)
+        short = one.graph([one.batched(node, one.value(node)) for node in nodes])
+        values = scope.either(is_single(scope, model), short, many.graph(_batch(many, model)))
+    else:
+        values = _batch(scope, model)
     outputs = []
     for name, result, value in zip(model.outputs, nodes, values, strict=True):
         scope.nodes.append(helper.make_node("Identity", [value], [name]))
         steps = [f"{name}_steps"] if result.steps else []
         outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *steps, result.width]))
 
-    graph = helper.make_graph(scope.nodes, "hltml", inputs, outputs, list(tensors.initializers.values()))
+    graph = scope.finished("hltml", inputs, outputs)
     opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
     proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="hltml")
     metadata = {
@@ -57,3 +62,9 @@ def to_onnx(model: Model) -> ModelProto:
             metadata[f"hltml.units.{name}"] = "\n".join(column.unit for column in node.columns)
     helper.set_model_props(proto, metadata)
     return seal(proto)
+
+
+def _batch(scope: Scope, model: Model) -> list[str]:
+    nodes = [output.node for output in model.outputs.values()]
+    guarded = any(node.steps for node in model.nodes)
+    return scope.unless_empty(nodes) if guarded else [scope.value(node) for node in nodes]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _ONNX = {
-    "linear": "Identity", "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "abs": "Abs",
+    "relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "abs": "Abs",
     "sign": "Sign", "exp": "Exp", "log": "Log", "sqrt": "Sqrt", "softplus": "Softplus", "erf": "Erf",
     "sin": "Sin", "cos": "Cos", "atan": "Atan", "floor": "Floor", "ceil": "Ceil", "round": "Round",
 }  # fmt: skip
@@ -82,6 +82,8 @@ class Activation:
 
     def onnx(self, scope: Scope, x: str) -> str:
         match self.function:
+            case "linear":
+                return x
             case "hard_sigmoid":
                 return scope.op("HardSigmoid", x, alpha=0.2, beta=0.5)
             case "elu":

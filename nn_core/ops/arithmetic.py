@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nn_core.encoding import Operator
+from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.stage import Stage
@@ -51,7 +52,14 @@ class Arithmetic(Node):
         return np.asarray(getattr(np, self.operator)(*operands), np.float64)
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
+        for place, (one, other) in enumerate(((self.a, self.b), (self.b, self.a))):
+            if isinstance(one, Constant) and not isinstance(other, Constant):  # It broadcasts.
+                operands[place] = scope.parameter(one, "values")
         result = scope.op(_ONNX[self.operator], *operands)
+        for source, x in zip(self.sources, operands, strict=True):
+            known = isinstance(source, Constant) and not np.isnan(source.values).any()
+            if self.operator in ("maximum", "minimum") and not known:  # onnxruntime 1.17 loses NaN.
+                result = scope.op("Add", result, scope.clip(x, 0, 0))
         return scope.as_float(result) if self.compares else result
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot:

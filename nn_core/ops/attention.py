@@ -48,13 +48,17 @@ class Attention(Node):
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         op, ints = scope.op, scope.ints
-        present = scope.mask(self)
-        x = op("Where", present, operands[0], scope.floats(0.0))
-        x = op("Reshape", x, ints([0, 0, 3 * self.heads, self.width // self.heads]))
+        x = op(
+            "Reshape",
+            scope.masked(self, operands[0], 0),
+            ints([0, 0, 3 * self.heads, self.width // self.heads]),
+        )
         queries, keys, values = scope.several(3, "Split", op("Transpose", x, perm=[0, 2, 1, 3]), axis=1)
         logits = op("MatMul", queries, op("Transpose", keys, perm=[0, 1, 3, 2]))
         logits = op("Mul", logits, scope.floats(self.scale))
-        logits = op("Where", op("Reshape", present, ints([0, 1, 1, -1])), logits, scope.floats(-1e30))
+        if scope.pads:
+            present = op("Reshape", scope.mask(self), ints([0, 1, 1, -1]))
+            logits = op("Where", present, logits, scope.floats(-1e30))
         mixed = op("MatMul", op("Softmax", logits, axis=-1), values)
         return op("Reshape", op("Transpose", mixed, perm=[0, 2, 1, 3]), ints([0, 0, self.width]))
 

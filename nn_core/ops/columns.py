@@ -34,6 +34,8 @@ class Select(Node):
         return operands[0][:, self.columns]
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
+        if self.columns == tuple(range(self.x.width)):
+            return operands[0]
         return scope.op("Gather", operands[0], scope.ints(self.columns), axis=-1)
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
@@ -94,7 +96,7 @@ class Constant(Node):
         return np.tile(self.values.astype(np.float64).reshape(-1, self.width), (len(batch), 1))
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        return scope.op("Expand", scope.parameter(self, "values"), scope.shape_of_rows(self.width))
+        return scope.op("Expand", scope.stored(self, "values"), scope.shape_of_rows(self.width))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> View:
         view = View.packed(self.values, self.values.shape)

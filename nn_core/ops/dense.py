@@ -49,8 +49,10 @@ class Dense(Node):
         return self.activation.reference(operands[0] @ self.weights + self.bias)
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        product = scope.op("MatMul", operands[0], scope.parameter(self, "weights"))
-        return self.activation.onnx(scope, scope.op("Add", product, scope.parameter(self, "bias")))
+        weights, bias = scope.parameter(self, "weights"), scope.parameter(self, "bias")
+        if scope.last_axis(self) == 1:
+            return self.activation.onnx(scope, scope.op("Gemm", operands[0], weights, bias))
+        return self.activation.onnx(scope, scope.op("Add", scope.op("MatMul", operands[0], weights), bias))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

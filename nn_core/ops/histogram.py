@@ -29,7 +29,7 @@ class UnitArea(Node):
         return np.asarray(operands[0] / operands[0].sum(axis=1, keepdims=True))
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        area = scope.op("ReduceSum", operands[0], scope.ints([1 if self.steps is None else 2]))
+        area = scope.op("ReduceSum", operands[0], scope.ints([scope.last_axis(self)]))
         return scope.op("Mul", operands[0], scope.op("Reciprocal", area))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
@@ -53,9 +53,7 @@ class SquaredDistance(Node):
         return np.asarray(((operands[0] - operands[1]) ** 2).sum(axis=1, keepdims=True))
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        difference = scope.op("Sub", *operands)
-        last = scope.ints([1 if self.steps is None else 2])
-        return scope.op("ReduceSum", scope.op("Mul", difference, difference), last)
+        return scope.op("ReduceSumSquare", scope.op("Sub", *operands), axes=[scope.last_axis(self)])
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

@@ -84,24 +84,24 @@ class Input(Source):
         return np.vstack([np.empty((0, self.width)), *(s[: self.limit or None] for s in sequences)])
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        op, ints = scope.op, scope.ints
-        if not self.sequence:
-            return scope.fed(self)
+        return scope.inherited(("given", self), self._arranged if self.sequence else lambda _: self.name)
+
+    def _arranged(self, scope: Scope) -> str:
+        op, ints, size = scope.op, scope.ints, scope.padded_length(self)
         # Recurrent layers and reductions need a step even if every sequence is empty.
-        x = op("Pad", scope.fed(self), ints([0, 0, 0, 0, 1, 0]))
-        given = scope.given_lengths(self)
-        size = scope.padded_length(self)
+        x = op("Pad", self.name, ints([0, 0, 0, 0, 1, 0]))
         if self.sort_by is None:
             x = op("Slice", x, ints([0]), size, ints([1]))
         else:
             key = op("Gather", x, ints([self.key]), axis=2)
             key = op("Where", op("IsNaN", key), scope.floats(np.inf), key)
-            present = scope.first_steps(given, op("Shape", x, start=1, end=2))
-            key = op("Where", present, key, scope.floats(-np.inf))
-            _, order = scope.several(2, "TopK", key, size, axis=1)
-            x = op("GatherElements", x, op("Expand", order, ints([1, 1, self.width])), axis=1)
+            present = scope.first_steps(self.lengths_name, op("Shape", x, start=1, end=2))
+            _, order = scope.several(
+                2, "TopK", op("Where", present, key, scope.floats(-np.inf)), size, axis=1
+            )
+            x = op("GatherND", x, order, batch_dims=1)
         # Padding becomes 1, which is harmless under a logarithm or as a divisor.
-        return op("Where", scope.mask(self), x, scope.floats(1.0))
+        return scope.masked(self, x, 1)
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot | View:
         out = stage.slot(self)

@@ -90,21 +90,21 @@ class Recurrent(Node):
         states, _ = self.onnx_layer(scope, x, scope.as_int32(scope.lengths(self)))
         states = op("Transpose", op("Squeeze", states, ints([1])), perm=[1, 0, 2])
         # onnxruntime's cells turn NaN into a finite state, which could pass a cut.
-        broken = op("ReduceMax", scope.as_float(op("IsNaN", operands[0])), axes=[2])
-        since = op("Greater", op("CumSum", broken, ints(1)), scope.floats(0.0))
-        return op("Add", states, op("Where", since, scope.floats(np.nan), scope.floats(0.0)))
+        return op("Add", states, op("CumSum", scope.nan_or_zero(operands[0], [2]), ints(1)))
 
     def onnx_layer(self, scope: Scope, x: str, lengths: str) -> list[str]:
         """ONNX's own layer, which has time as its first axis. It gives every state, and the last one."""
         op, ints = scope.op, scope.ints
-        order = ints(np.arange(len(self.bias)).reshape(-1, self.width)[list(_BLOCKS[self.cell])].ravel())
-
-        def arranged(name: str) -> str:
-            columns = op("Gather", scope.parameter(self, name), order, axis=-1)
-            return op("Unsqueeze", op("Transpose", columns), ints([0]))
-
-        bias = op("Pad", arranged("bias"), ints([0, 0, 0, len(self.bias)]))
-        inputs = x, arranged("weights"), arranged("recurrent"), bias, lengths
+        order = ints(
+            np.arange(len(self.bias)).reshape(-1, self.width)[list(_BLOCKS[self.cell])].reshape(1, -1)
+        )
+        matrices = (
+            op("Gather", op("Transpose", scope.stored(self, name)), order)
+            for name in ("weights", "recurrent")
+        )
+        # ONNX has a second bias, for the recurrent weights.
+        bias = op("Pad", op("Gather", scope.stored(self, "bias"), order), ints([0, 0, 0, len(self.bias)]))
+        inputs = x, *matrices, bias, lengths
         return scope.several(2, self.cell.upper(), *inputs, hidden_size=self.width, **self._attributes())
 
     def _attributes(self) -> dict[str, list[str] | list[float]]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.stage import Stage
@@ -54,12 +56,20 @@ class Route(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         op = scope.op
         result = op("Expand", scope.floats(np.nan), scope.shape_of_rows(self.width))
+        selector = op("Squeeze", scope.value(self.selector), scope.ints([1]))
         for branch, categories in self.categories().items():
-            matches = scope.as_float(op("Equal", scope.value(self.selector), scope.floats(categories)))
-            rows = op("NonZero", op("ReduceMax", matches, axes=[1], keepdims=0))
-            (values,) = scope.subset(op("Squeeze", rows, scope.ints([0]))).unless_empty([branch])
-            result = op("ScatterND", result, op("Transpose", rows), values)
+            rows = op("Transpose", op("NonZero", self.matches(scope, selector, categories)))
+            own = scope.subset(rows)
+            (values,) = [own.value(branch)] if isinstance(branch, Constant) else own.unless_empty([branch])
+            result = op("ScatterND", result, rows, values)
         return result
+
+    @staticmethod
+    def matches(scope: Scope, selector: str, categories: list[int]) -> str:
+        """In ONNX, where the selector is one of these."""
+        return reduce(
+            partial(scope.op, "Or"), (scope.op("Equal", selector, scope.floats(c)) for c in categories)
+        )
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

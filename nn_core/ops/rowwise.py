@@ -33,9 +33,14 @@ class Sum(Node):
         return np.column_stack([run.sum(axis=1) for run in runs])
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        runs = scope.several(self.width, "Split", operands[0], scope.ints(self.sizes), axis=-1)
-        last = scope.ints([1 if self.steps is None else 2])
-        return scope.op("Concat", *(scope.op("ReduceSum", run, last) for run in runs), axis=-1)
+        op, ints, last = scope.op, scope.ints, scope.last_axis(self)
+        if self.width == 1:
+            return op("ReduceSum", operands[0], ints([last]))
+        if len(set(self.sizes)) == 1:
+            runs = op("Reshape", operands[0], ints([*[0] * last, self.width, self.sizes[0]]))
+            return op("ReduceSum", runs, ints([last + 1]), keepdims=0)
+        parts = scope.several(self.width, "Split", operands[0], ints(self.sizes), axis=-1)
+        return op("Concat", *(op("ReduceSum", part, ints([last])) for part in parts), axis=-1)
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

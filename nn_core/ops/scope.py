@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from nn_core.ops.node import Array, Node, Source, array_name, ordered
 
@@ -19,8 +19,7 @@ class Tensors:
     """What all the scopes of one file share."""
 
     places: dict[Node, int]
-    initializers: dict[str, TensorProto] = field(default_factory=dict)
-    constants: dict[tuple[object, ...], str] = field(default_factory=dict)
+    parameters: dict[str, TensorProto] = field(default_factory=dict)
     # For a parameter that lives in a node's attribute: the node's output and the attribute's name.
     attributes: dict[str, tuple[str, str]] = field(default_factory=dict)
     numbers: count[int] = field(default_factory=count)
@@ -31,14 +30,21 @@ class Tensors:
 
 @dataclass
 class Scope:
-    """The nodes of one graph or subgraph. They serve the ``rows`` of the parent's objects, or all."""
+    """The nodes of one graph or subgraph. They serve the ``rows`` of the parent's objects, or all.
+
+    A subgraph has its own constants, since onnxruntime hands it each tensor from outside anew on every call.
+    Nodes that read only constants and parameters cost nothing: a runtime works them out as it loads the file.
+    """
 
     tensors: Tensors
     anchor: Source  # Any input: it tells the number of objects.
     parent: Scope | None = None
     rows: str | None = None
     nodes: list[NodeProto] = field(default_factory=list)
+    constants: dict[object, TensorProto] = field(default_factory=dict)
     known: dict[object, str] = field(default_factory=dict)
+    nested: bool = True
+    pads: ClassVar[bool] = True
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         return self.several(1, kind, *inputs, **attributes)[0]
@@ -51,10 +57,9 @@ class Scope:
 
     def constant(self, values: Array) -> str:
         key = values.dtype, values.shape, values.tobytes()
-        if key not in self.tensors.constants:
-            name = self.tensors.constants[key] = self.tensors.name()
-            self.tensors.initializers[name] = numpy_helper.from_array(values, name)
-        return self.tensors.constants[key]
+        if key not in self.constants:
+            self.constants[key] = numpy_helper.from_array(values, self.tensors.name())
+        return self.constants[key].name
 
     def floats(self, values: ArrayLike) -> str:
         with np.errstate(over="ignore"):
@@ -72,15 +77,31 @@ class Scope:
     def as_int64(self, x: str) -> str:
         return self.op("Cast", x, to=TensorProto.INT64)
 
-    def parameter(self, node: Node, field: str) -> str:
+    def stored(self, node: Node, field: str) -> str:
         """A node's array, as float32. One that float32 cannot hold exactly is stored as float64."""
         name, values = array_name(self.tensors.places[node], field), getattr(node, field)
         single = values.astype(np.float32)
         exact = np.array_equal(single, values, equal_nan=True)
-        self.tensors.initializers[name] = numpy_helper.from_array(
+        self.tensors.parameters[name] = numpy_helper.from_array(
             single if exact else values.astype(float), name
         )
         return name if exact else self.as_float(name)
+
+    def parameter(self, node: Node, field: str) -> str:
+        """The same, to be used as it is. The sum of one term makes it a constant of this subgraph."""
+        name = self.stored(node, field)
+        return self.op("Sum", name) if self.nested and name in self.tensors.parameters else name
+
+    def last_axis(self, node: Node) -> int:
+        """That of a node's columns. onnxruntime reduces an empty tensor wrongly along -1."""
+        return 2 if node.steps else 1
+
+    def clip(self, x: str, low: float, high: float) -> str:
+        return self.op("Clip", x, self.floats(low), self.floats(high))
+
+    def nan_or_zero(self, x: str, axes: Sequence[int], keepdims: int = 1) -> str:
+        """NaN where ``x`` has one along the axes, and otherwise 0."""
+        return self.op("ReduceSum", self.clip(x, 0, 0), self.ints(axes), keepdims=keepdims)
 
     def kept_in_attributes(self, node: Node, output: str, attributes: dict[str, str]) -> None:
         """Note which attributes of the ONNX node with this output hold a node's arrays."""
@@ -89,35 +110,30 @@ class Scope:
 
     def keep_nan(self, result: str, source: str, axis: int, keepdims: int = 1) -> str:
         """``result``, with NaN where ``source`` has one along the axis."""
-        found = self.op("ReduceMax", self.as_float(self.op("IsNaN", source)), axes=[axis], keepdims=keepdims)
-        return self.op("Where", self.op("Greater", found, self.floats(0.0)), self.floats(np.nan), result)
+        return self.op("Add", result, self.nan_or_zero(source, [axis], keepdims))
 
     def _once(self, key: object, make: Callable[[], str]) -> str:
         if key not in self.known:
             self.known[key] = make()
         return self.known[key]
 
-    def _given(self, name: str) -> str:
+    def inherited(self, key: object, make: Callable[[Scope], str]) -> str:
+        """A tensor with a row for each object, which is made for the whole batch and then only gathered."""
         if self.parent is None:
-            return name
-        whole, rows = self.parent._given(name), self.rows
-        return whole if rows is None else self._once(name, lambda: self.op("Gather", whole, rows))
-
-    def fed(self, node: Source) -> str:
-        """An input as the caller gave it, for this scope's objects."""
-        return self._given(node.name)
-
-    def given_lengths(self, node: Source) -> str:
-        return self._given(node.lengths_name)
+            return self._once(key, lambda: make(self))
+        whole, rows = self.parent.inherited(key, make), self.rows
+        return whole if rows is None else self._once(key, lambda: self.op("GatherND", whole, rows))
 
     def lengths(self, node: Node) -> str:
         """How many steps of each object are used; shape (n,)."""
         source = node.sequence_input
-        given = self.given_lengths(source)
-        return self._once(("used", source), lambda: self.op("Min", given, self.ints(source.most_steps)))
+        limit = self.ints(source.most_steps)
+        return self.inherited(("used", source), lambda root: root.op("Min", source.lengths_name, limit))
 
     def padded_length(self, node: Node) -> str:
-        """The longest of `lengths`, and at least 1; shape (1,)."""
+        """The longest of the batch's `lengths`, and at least 1; shape (1,)."""
+        if self.parent is not None:
+            return self.parent.padded_length(node)
         return self._once(
             ("longest", node.steps),
             lambda: self.op("Max", self.op("ReduceMax", self.lengths(node)), self.ints([1])),
@@ -126,45 +142,87 @@ class Scope:
     def first_steps(self, lengths: str, size: str) -> str:
         """Whether a step is one of an object's first ``lengths``; shape (n, size, 1)."""
         steps = self.op("Range", self.ints(0), self.op("Squeeze", size), self.ints(1))
-        column = self.op("Unsqueeze", lengths, self.ints([1]))
-        return self.op("Unsqueeze", self.op("Less", steps, column), self.ints([2]))
-
-    def mask(self, node: Node) -> str:
-        """Which steps of a sequence node are real."""
-        return self._once(
-            ("mask", node.steps), lambda: self.first_steps(self.lengths(node), self.padded_length(node))
+        return self.op(
+            "Less",
+            self.op("Unsqueeze", steps, self.ints([1])),
+            self.op("Unsqueeze", lengths, self.ints([1, 2])),
         )
 
+    def mask(self, node: Node) -> str:
+        """Which steps of a sequence node are real; shape (n, steps, 1)."""
+        return self.inherited(
+            ("mask", node.steps), lambda root: root.first_steps(root.lengths(node), root.padded_length(node))
+        )
+
+    def masked(self, node: Node, x: str, padding: float) -> str:
+        """``x``, which follows the steps of a node, with this in the place of the padding."""
+        return self.op("Where", self.mask(node), x, self.floats(padding)) if self.pads else x
+
     def _objects(self) -> str:
-        return self._once(("objects",), lambda: self.op("Shape", self.rows or self.fed(self.anchor), end=1))
+        if self.rows is None and self.parent is not None:
+            return self.parent._objects()
+        return self._once(("objects",), lambda: self.op("Shape", self.rows or self.anchor.name, end=1))
 
     def shape_of_rows(self, width: int) -> str:
-        return self.op("Concat", self._objects(), self.ints([width]), axis=0)
+        return self._once(
+            ("shape", width), lambda: self.op("Concat", self._objects(), self.ints([width]), axis=0)
+        )
 
     def value(self, node: Node) -> str:
         for needed in ordered([node], lambda n: () if n in self.known else n.operands):
             if needed not in self.known:
-                self.known[needed] = needed.onnx(self, [self.known[n] for n in needed.operands])
+                self.known[needed] = self.write(needed, [self.known[n] for n in needed.operands])
         return self.known[node]
 
+    def write(self, node: Node, operands: list[str]) -> str:
+        return node.onnx(self, operands)
+
     def subset(self, rows: str) -> Scope:
-        """A scope for some of this one's objects."""
-        return Scope(self.tensors, self.anchor, self, rows, self.nodes)
+        """A scope for some of this one's objects; ``rows`` has shape (m, 1)."""
+        return Scope(self.tensors, self.anchor, self, rows, self.nodes, self.constants)
 
     def unless_empty(self, nodes: Sequence[Node]) -> list[str]:
         """The values of some nodes, computed only if there is an object.
 
         onnxruntime aborts the process when a recurrent layer gets none.
         """
-        full, empty = Scope(self.tensors, self.anchor, self), Scope(self.tensors, self.anchor, self)
+        full, empty = (Scope(self.tensors, self.anchor, self if self.rows else None) for _ in range(2))
         shapes = [(0, 0, node.width) if node.steps else (0, node.width) for node in nodes]
-        branches = {
-            "then_branch": full._graph([full.value(node) for node in nodes]),
-            "else_branch": empty._graph([empty.floats(np.zeros(shape)) for shape in shapes]),
-        }
-        return self.several(len(nodes), "If", self.op("Greater", self._objects(), self.ints(0)), **branches)
+        return self.either(
+            self.op("Cast", self._objects(), to=TensorProto.BOOL),
+            full.graph([full.value(node) for node in nodes]),
+            empty.graph([empty.floats(np.zeros(shape)) for shape in shapes]),
+        )
 
-    def _graph(self, values: list[str]) -> Any:
-        names = [self.op("Identity", value) for value in values]
+    def either(self, condition: str, then: GraphProto, otherwise: GraphProto) -> list[str]:
+        return self.several(len(then.output), "If", condition, then_branch=then, else_branch=otherwise)
+
+    def graph(self, values: list[str]) -> GraphProto:
+        """This scope as a branch of an ``If``, with these results."""
+        own, names = {name for node in self.nodes for name in node.output}, []
+        for value in values:
+            names.append(value if value in own and value not in names else self.op("Identity", value))
         outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
-        return helper.make_graph(self.nodes, self.tensors.name(), [], outputs)
+        return self.finished(self.tensors.name(), [], outputs)
+
+    def finished(
+        self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
+    ) -> GraphProto:
+        """The graph of the nodes that the outputs depend on, and of those that hold parameters."""
+        wanted = {*(output.name for output in outputs), *(out for out, _ in self.tensors.attributes.values())}
+        kept = []
+        for node in reversed(self.nodes):
+            if wanted.intersection(node.output):
+                wanted.update(_read_by([node]))
+                kept.append(node)
+        constants = [tensor for tensor in self.constants.values() if tensor.name in wanted]
+        parameters = [] if self.nested else self.tensors.parameters.values()
+        return helper.make_graph(kept[::-1], name, inputs, outputs, [*parameters, *constants])
+
+
+def _read_by(nodes: Iterable[NodeProto]) -> Iterator[str]:
+    """The tensors that nodes read, their subgraphs included."""
+    for node in nodes:
+        yield from node.input
+        for attribute in node.attribute if node.op_type == "If" else ():
+            yield from _read_by(attribute.g.node)

@@ -37,20 +37,21 @@ class Pool(Node):
         return result
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        op, ints, zero = scope.op, scope.ints, scope.floats(0.0)
+        op, ints, (x,) = scope.op, scope.ints, operands
         lengths = op("Unsqueeze", scope.lengths(self.x), ints([1]))
-        divisor = op("Max", lengths, ints(1))
         if self.how == "last":
-            pooled = op("GatherND", operands[0], op("Sub", divisor, ints(1)), batch_dims=1)
+            pooled = op("GatherND", x, op("Sub", lengths, ints(1)), batch_dims=1)
         elif self.how == "max":
-            x = op("Where", scope.mask(self.x), operands[0], scope.floats(-np.inf))
+            x = scope.masked(self.x, x, -np.inf)
             pooled = scope.keep_nan(op("ReduceMax", x, axes=[1], keepdims=0), x, axis=1, keepdims=0)
         else:
-            pooled = op(
-                "ReduceSum", op("Where", scope.mask(self.x), operands[0], zero), ints([1]), keepdims=0
+            pooled = op("ReduceSum", scope.masked(self.x, x, 0), ints([1]), keepdims=0)
+            return (
+                pooled
+                if self.how == "sum"
+                else op("Div", pooled, scope.as_float(op("Max", lengths, ints(1))))
             )
-            return pooled if self.how == "sum" else op("Div", pooled, scope.as_float(divisor))
-        return op("Where", op("Greater", lengths, ints(0)), pooled, zero)
+        return op("Where", op("Greater", lengths, ints(0)), pooled, scope.floats(0.0))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
@@ -97,11 +98,13 @@ class Finite(Node):
         return np.array([np.isfinite(values).all() for values in objects], np.float64).reshape(-1, 1)
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        op = scope.op
-        broken = op("Or", op("IsNaN", operands[0]), op("IsInf", operands[0]))
+        op, (x,) = scope.op, operands
         if self.x.steps:
-            broken = op("Flatten", op("And", broken, scope.mask(self.x)))
-        return op("Sub", scope.floats(1.0), op("ReduceMax", scope.as_float(broken), axes=[1]))
+            x = op("Flatten", scope.masked(self.x, x, 0))
+        # Only a finite number less itself is 0.
+        return scope.as_float(
+            op("Equal", op("ReduceSum", op("Sub", x, x), scope.ints([1])), scope.floats(0.0))
+        )
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         x, out = operands[0], stage.slot(self)

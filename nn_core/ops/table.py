@@ -16,22 +16,6 @@ if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
 
 
-def _segment(scope: Scope, x: str, knots: str, last: int) -> tuple[str, str, str]:
-    """In ONNX, the knots on either side of x and the way from one to the other. All have shape (n, 1)."""
-    op, ints = scope.op, scope.ints
-    passed = scope.as_int64(op("ReduceSum", scope.as_float(op("LessOrEqual", knots, x)), ints([1])))
-    below, above = op("Max", op("Sub", passed, ints(1)), ints(0)), op("Min", passed, ints(last))
-    low, high = op("GatherElements", knots, below, axis=1), op("GatherElements", knots, above, axis=1)
-    # Outside the knots both sides are the same one. NaN passes no knot, and is kept.
-    inside = op("Less", below, above)
-    way = op("Div", op("Sub", x, low), op("Where", inside, op("Sub", high, low), scope.floats(1.0)))
-    return below, above, op("Where", op("Or", inside, op("IsNaN", x)), way, scope.floats(0.0))
-
-
-def _between(scope: Scope, low: str, high: str, way: str) -> str:
-    return scope.op("Add", low, scope.op("Mul", way, scope.op("Sub", high, low)))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Node):
     """Bilinear interpolation in a grid of rows, at the two columns of ``x``, constant beyond the edges.
@@ -67,16 +51,19 @@ class Table(Node):
         return np.where(np.isnan(operands[0]).any(axis=1, keepdims=True), np.nan, result)
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        op, values = scope.op, scope.parameter(self, "values")
-        segments = []
-        for x, name in zip(scope.several(2, "Split", operands[0], axis=1), ("first", "second"), strict=True):
-            size = len(getattr(self, name))
-            points = op("Expand", scope.parameter(self, name), scope.shape_of_rows(size))
-            segments.append(_segment(scope, x, points, size - 1))
-        (*rows, down), (*columns, across) = segments
-        corners = [[op("GatherND", values, op("Concat", i, j, axis=1)) for j in columns] for i in rows]
-        near, far = (_between(scope, left, right, across) for left, right in corners)
-        return _between(scope, near, far, down)
+        # Each grid point has a ramp along each axis, which rises from 0 at the point before to 1 at its own.
+        # The table is the sum of the products of two ramps, each times the second difference of the values.
+        op, floats, shape = scope.op, scope.floats, self.values.shape[:2]
+        own = np.indices(shape).reshape(2, -1)
+        first, places = own == 0, own + np.array([[0], [shape[0]]])
+        start = floats(np.concatenate([self.first, self.second])[places - ~first])
+        points = op("Concat", scope.stored(self, "first"), scope.stored(self, "second"), axis=0)
+        gaps = op("Max", op("Sub", op("Gather", points, scope.ints(places)), start), floats(first))
+        way = op("Div", op("Sub", op("Unsqueeze", operands[0], scope.ints([2])), start), gaps)
+        products = op("ReduceProd", scope.clip(op("Max", way, floats(first)), 0, 1), axes=[1], keepdims=0)
+        steps = (floats(np.eye(size) - np.eye(size, k=-1)) for size in shape)
+        differences = op("Einsum", *steps, scope.stored(self, "values"), equation="ai,bj,ijk->abk")
+        return op("MatMul", products, op("Flatten", differences, axis=2))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
@@ -109,10 +96,13 @@ class Interpolate(Node):
         return np.reshape(results, (-1, 1))
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
-        x, knots = operands
-        *sides, way = _segment(scope, x, knots, len(self.levels) - 1)
-        low, high = (scope.op("Gather", scope.parameter(self, "levels"), side) for side in sides)
-        return scope.keep_nan(_between(scope, low, high, way), knots, axis=1)
+        op, (x, knots) = scope.op, operands
+        before = scope.ints(np.maximum(np.arange(len(self.levels)) - 1, 0))
+        gaps = op("Max", op("Sub", knots, op("Gather", knots, before, axis=1)), scope.floats(1e-30))
+        # How much of the rise to each knot has been climbed.
+        climbed = scope.clip(op("Add", op("Div", op("Sub", x, knots), gaps), scope.floats(1.0)), 0, 1)
+        rises = scope.floats(np.diff(self.levels, prepend=self.levels[0])[:, None])
+        return op("Gemm", climbed, rises, op("Gather", scope.stored(self, "levels"), scope.ints([0])))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

@@ -73,25 +73,27 @@ class Transform(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         op = scope.op
 
-        def apply(kind: str, x: str, field: str) -> str:
-            values = self._each(field)
-            if (values == getattr(Column, field)).all():
-                return x
-            if kind in ("Less", "Greater"):  # Unlike Min and Max, this keeps NaN in every runtime.
-                return op("Where", op(kind, x, scope.floats(values)), scope.floats(values), x)
-            return op(kind, x, scope.floats(values))
+        def apply(kind: str, x: str, values: Array, neutral: float) -> str:
+            return x if (values == neutral).all() else op(kind, x, scope.floats(values))
 
-        x = self._selection().onnx(scope, operands)
-        if (absolute := self._each("absolute")).any():
-            x = op("Where", scope.constant(absolute), op("Abs", x), x)
-        for kind, field in (("Mul", "factor"), ("Less", "low"), ("Greater", "high"), ("Add", "shift")):
-            x = apply(kind, x, field)
-        if (chosen := self._each("function") == "log10").any():
-            log = op("Log", op("Where", scope.constant(chosen), x, scope.floats(1.0)))
-            x = op("Where", scope.constant(chosen), op("Mul", log, scope.floats(np.log10(np.e))), x)
-        if (chosen := self._each("function") == "tanh").any():
-            x = op("Where", scope.constant(chosen), op("Tanh", x), x)
-        return apply("Mul", apply("Add", x, "offset"), "scale")
+        def among(chosen: Array, new: str, old: str) -> str:
+            return new if chosen.all() else op("Where", scope.constant(chosen), new, old)
+
+        x, log = self._selection().onnx(scope, operands), self._each("function") == "log10"
+        x = apply("PRelu", x, np.where(self._each("absolute"), -1, 1), 1)
+        x, low, high = apply("Mul", x, self._each("factor"), 1), self._each("low"), self._each("high")
+        if self.width > 1:
+            x = apply("Min", apply("Max", x, low, -np.inf), high, np.inf)
+        elif np.isfinite([low, high]).any():  # On one column, Min and Max lose NaN in onnxruntime 1.17.
+            x = scope.clip(x, low[0], high[0])
+        x = apply("Add", x, self._each("shift") * ~log, 0)
+        if log.any():
+            # The other columns are made positive, so that they trip no trap on invalid operations.
+            x = among(log, op("Log", apply("Add", x, np.where(log, self._each("shift"), 1e30), 0)), x)
+        if (tanh := self._each("function") == "tanh").any():
+            x = among(tanh, op("Tanh", x), x)
+        base = np.where(log, np.log(10), 1)
+        return apply("Mul", apply("Add", x, self._each("offset") * base, 0), self._each("scale") / base, 1)
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         x, out = stage.value(self._selection()), stage.slot(self)

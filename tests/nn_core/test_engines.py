@@ -29,6 +29,21 @@ def test_random_graphs(seed, objects, longest):
     assert_all_agree(model, graphs.inputs(rng, model, objects, longest))
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_short_way_for_one_object_agrees_also_on_padding_and_nan(seed):
+    rng = np.random.default_rng(seed)
+    model = graphs.model(rng)
+    runtime, data = OnnxRuntime(model), graphs.inputs(rng, model, 12)
+    for values in (data["t"].values, data["u"].values, data["s"]):
+        values[rng.integers(len(values)), rng.integers(values.shape[1])] = np.nan
+    padded = runtime.feeds(data) | {name: data[name].padded(np.inf) for name in "tu"}
+    for row in range(12):
+        one = {name: values[row : row + 1] for name, values in data.items()}
+        graphs.assert_close(found := runtime(one), nn_core.reference(model, one))
+        feeds = {name: tensor[row : row + 1] for name, tensor in padded.items()}
+        np.testing.assert_array_equal(runtime.session.run(["routed"], feeds)[0], found["routed"])
+
+
 @pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
 @pytest.mark.parametrize("function", graphs.CELL_FUNCTIONS)
 def test_every_cell_with_every_activation(cell, function):

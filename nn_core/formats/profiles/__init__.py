@@ -37,7 +37,7 @@ def to_profile(profile: Athena | Cmssw) -> ModelProto:
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"in the {profile.key} profile, two tensors would be called {repeated[0]!r}")
     nodes = [*before.nodes, *graph.node, *after.nodes]
-    initializers = [*graph.initializer, *tensors.initializers.values()]
+    initializers = [*graph.initializer, *before.constants.values(), *after.constants.values()]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, inputs, outputs, initializers))
     helper.set_model_props(proto, properties(proto) | profile.metadata() | {KEY: profile.key})
     return seal(proto)

@@ -264,6 +264,6 @@ def test_what_cannot_be_trained_on_is_refused_and_leaves_nothing(samples, tmp_pa
     lacking = files(tmp_path, *(ak.without_field(each[:50], "dRmax") for each in samples))
     with pytest.raises(InputError, match=r"lacks TauJets\.dRmax.*variables\.without=\[dRmax\]"):
         train(*lacking, out)
-    with pytest.raises(InputError, match="input"):
+    with pytest.raises(InputError, match="replace"):
         train(*lacking, lacking[0])
     assert not list(out.parent.iterdir())
