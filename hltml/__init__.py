@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hltml.flavour.simulate import simulate as simulate_flav
     from hltml.flavour.train import train as flav_train
     from hltml.model.check import check as model_check
+    from hltml.model.compile import compile as model_compile
     from hltml.model.convert import convert as model_convert
     from hltml.model.info import info as model_info
     from hltml.tau.evaluate import evaluate as tau_evaluate
@@ -37,7 +38,7 @@ if _hidden := shadowing("nn_core") or shadowing("samples"):
 __all__ = [
     "cert_evaluate", "cert_json", "cert_review", "cert_run", "cert_train",
     "flav_compare", "flav_evaluate", "flav_score", "flav_train",
-    "model_check", "model_convert", "model_info",
+    "model_check", "model_compile", "model_convert", "model_info",
     "run_demo",
     "simulate_dqm", "simulate_flav", "simulate_tau",
     "tau_evaluate", "tau_score", "tau_train", "tau_trigger",

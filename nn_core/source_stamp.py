@@ -22,6 +22,11 @@ Use = tuple[Path, str | None]
 @cache
 def source_stamp(filename: str) -> bytes:
     """Changes with whatever can go into a kernel of this file. Installed libraries count by their version."""
+    return hashlib.sha256("\0".join([sys.version, *sources_of(filename)]).encode()).digest()
+
+
+def sources_of(filename: str) -> list[str]:
+    """The texts of the file and of all that it imports. For an installed library, its name and version."""
     start = Path(filename)
     own = frozenset({*PACKAGES, *(folder.name for folder in start.parents if _source(folder))})
     uses: list[Use] = [(start, None), *_module("numba", own), *_module("llvmlite", own)]
@@ -30,8 +35,7 @@ def source_stamp(filename: str) -> bytes:
         fresh = [other for other in _imported(use, own) if other not in seen]
         seen.update(fresh)
         uses += fresh
-    texts = map(_text, dict.fromkeys(path for path, _ in uses))
-    return hashlib.sha256("\0".join([sys.version, *texts]).encode()).digest()
+    return [_text(path) for path in dict.fromkeys(path for path, _ in uses)]
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hltml.cli.options import Branches, Overwrite
+from hltml.cli.options import Branches, Folder, Overwrite
 
 app = typer.Typer()
 
@@ -41,13 +41,40 @@ def check(
     tolerance: Annotated[
         float, typer.Option(min=0, metavar="X", help="The largest difference to accept.")
     ] = 1e-4,
+    library: Annotated[
+        Path | None, typer.Option(metavar="libN.so", help="The compiled model, as a further engine.")
+    ] = None,
 ) -> None:
     """Run the core, onnxruntime and the float64 reference side by side. Exit with 1 if they disagree."""
     from hltml.model.check import check
 
-    checked = check(model, files or (), branches=branches, objects=objects, tolerance=tolerance)
+    checked = check(
+        model, files or (), branches=branches, objects=objects, tolerance=tolerance, library=library
+    )
     typer.echo(checked)
     raise typer.Exit(0 if checked.agree else 1)
+
+
+@app.command()
+def compile(
+    model: Name,
+    output: Folder,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="Starts each C function. By default, the file's name.")
+    ] = None,
+    target: Annotated[
+        Literal["x86-64", "aarch64"] | None, typer.Option(help="By default, this machine's.")
+    ] = None,
+    max_length: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="L", help="The longest sequence or free axis to make room for."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a library for C and C++ that needs only libc, and gives the same bits as Python."""
+    from hltml.model.compile import compile
+
+    typer.echo(compile(model, output, name=name, target=target, max_length=max_length, overwrite=overwrite))
 
 
 @app.command()

@@ -1,16 +1,19 @@
 """``hltml model check``: the core and onnxruntime, side by side with the float64 reference."""
 
+import operator
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 import nn_core
 from hltml.model.cases import Inputs, chosen, edge_cases, size
+from hltml.model.check_library import LibraryChecked, compare_bits, open_library, single_calls
 from hltml.model.files import load, path_of
 from hltml.model.text import table
 from nn_core import Model, OnnxRuntime, Ragged, ops
@@ -55,9 +58,12 @@ class Checked:
     differences: Sequence[Difference]
     latencies: Mapping[str, tuple[float, float]]
     tolerance: float
+    library: LibraryChecked | None = None
 
     @property
     def agree(self) -> bool:
+        if self.library and not self.library.agrees:
+            return False
         return all(d.worst <= self.tolerance and d.decisions == d.marginal for d in self.differences)
 
     def __str__(self) -> str:
@@ -84,10 +90,16 @@ class Checked:
             f"{worst.worst:.1e} ({worst.engine}, {worst.output!r}), and the tolerance {self.tolerance:g}. "
             f"{differing} decisions differ"
             + (f", {marginal} of them on the cut itself." if marginal else ".")
+            + (
+                " The library does not give the core's bits."
+                if self.library and not self.library.agrees
+                else ""
+            )
         )
         return "\n\n".join(
             [
                 table("Worst difference from the float64 reference", [header, *rows]),
+                *([str(self.library)] if self.library else []),
                 table("Microseconds for one object", [("engine", "median", "99th percentile"), *times]),
                 verdict,
             ]
@@ -101,12 +113,15 @@ def check(
     branches: FileSpec | None = None,
     objects: int = 2000,
     tolerance: float = TOLERANCE,
+    library: FileSpec | None = None,
 ) -> Checked:
     """Compare the engines on edge cases, and on the first `objects` of each file.
 
     onnxruntime runs an ONNX file as it is, in whichever profile; any other model is converted first.
+    A `library` that `hltml model compile` made from the model must give the core's bits.
     """
     loaded, path = load(model), path_of(model)
+    compiled = None if library is None else open_library(Path(library), loaded)
     cases = list(edge_cases(loaded))
     if files:
         from hltml.model.given import read_inputs
@@ -121,7 +136,13 @@ def check(
             found = _compared(engine(inputs), expected, tolerance)
             differences.append(Difference(case, size(inputs), name, *found))
     timed = next(inputs for _, inputs in cases if size(inputs))
-    return Checked(differences, _latencies(loaded, runtime, timed), tolerance)
+    latencies = _latencies(loaded, runtime, timed)
+    if compiled is None:
+        return Checked(differences, latencies, tolerance)
+    if calls := single_calls(compiled, timed, _TIMED_OBJECTS):
+        latencies["library"] = _timed(operator.call, calls)
+    bits = compare_bits(compiled, loaded, (inputs for _, inputs in cases))
+    return Checked(differences, latencies, tolerance, bits)
 
 
 def _margin(output: str) -> str:

@@ -14,6 +14,7 @@ _ONNX = b"\x08"
 _OTHERS = {
     b"\x89HDF": "an HDF5 file, such as Keras writes; run lwtnn's converter on it first",
     b"PK\x03\x04": "a zip archive, such as torch and Keras write",
+    b"\x7fELF": "a compiled library; to check one, give its model and --library",
     b"root\x00": "a ROOT file",
     b"\x80": "a pickle, which is never loaded",
     b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",

@@ -1,0 +1,1 @@
+"""A model as a native library: the Numba kernels, compiled ahead of time, behind a C interface."""
