@@ -33,6 +33,7 @@ NetworkInputs = Mapping[str, NDArray[np.float32] | Ragged]
 
 _JET, _TRACK, _NEUTRAL = map(dtype_of, (records.InputJet, records.InputTrack, records.InputNeutral))
 _VERTEX, _RESULT, _CHARGE = map(dtype_of, (records.StoredVertex, records.TrackResult, records.VertexCharge))
+_EVENT = dtype_of(records.InputEvent)
 _SQUARE = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])
 _local = threading.local()
 
@@ -81,7 +82,7 @@ def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
     """Room for the kernel's results, with or without the track tagger's rows."""
     n_jets, n_tracks = len(given.jets), len(given.tracks)
     layouts: dict[str, tuple[int, Any]] = {
-        "primaries": (len(given.field), _VERTEX),
+        "primaries": (len(given.events), _VERTEX),
         "tracks": (n_tracks, _RESULT),
         "lcfi_inputs": (n_jets, LCFI_ROW),
         "charges": (n_jets, _CHARGE),
@@ -133,7 +134,7 @@ def pack_events(events: Events, with_neutrals: bool) -> Inputs:
         )
     no_neutrals = np.zeros(len(events) + 1, np.int64), np.empty(0, _NEUTRAL)
     arrays: tuple[Any, ...] = (
-        np.array(events.field, np.float64),
+        _pack_whole_events(events),
         _offsets(events, events.jets.offsets),
         np.ndarray(len(jets), _JET, jets),
         _offsets(events, events.tracks.offsets),
@@ -160,13 +161,19 @@ def _offsets(events: Events, offsets: Integers) -> NDArray[np.int64]:
     return np.array(offsets, np.int64)
 
 
-def _pack(particles: Tracks | Neutrals, dtype: np.dtype[Any], **missing: int) -> NDArray[Any]:
-    packed = np.empty(len(particles.jet), dtype)
+def _pack_whole_events(events: Events) -> NDArray[Any]:
+    given = int(events.primary_z is not None)
+    return _pack(events, _EVENT, beam_spot=0, primary_z=0, has_primary_z=given)
+
+
+def _pack(arrays: Events | Tracks | Neutrals, dtype: np.dtype[Any], **missing: int) -> NDArray[Any]:
+    """Structs whose fields come from the arrays of the same names."""
+    packed = np.empty(len(arrays), dtype)
     for name in dtype.names or ():
-        column, values = packed[name], getattr(particles, name)
+        column, values = packed[name], getattr(arrays, name, None)
         if values is not None and np.shape(values) != column.shape:
             raise InputError(
-                f"{type(particles).__name__}.{name} should have shape {column.shape}, not {np.shape(values)}"
+                f"{type(arrays).__name__}.{name} should have shape {column.shape}, not {np.shape(values)}"
             )
         column[...] = missing[name] if values is None else values
     return packed

@@ -172,6 +172,17 @@ CHECKS = (
         15,
     ),
     Check(
+        "beam_spot",
+        "the tracks mostly miss the beam spot by over 0.1 mm. BeamSpot_x and BeamSpot_y must be in mm, or"
+        " be left out",
+        10,
+    ),
+    Check(
+        "primary_z",
+        "in most events no collision is within 0.2 mm of PV_z. It must be in mm, or be left out",
+        5,
+    ),
+    Check(
         "no_primary",
         "in most events hardly any tracks meet. Track_d0 and Track_z0 must be in mm, and their variances in"
         " mm^2",

@@ -115,6 +115,9 @@ class Neutrals:
     momentum: Floats
     hadron: NDArray[np.bool_]
 
+    def __len__(self) -> int:
+        return len(self.momentum)
+
 
 @dataclass(frozen=True)
 class Events:
@@ -124,12 +127,18 @@ class Events:
     ----------
     field : (events,)
         The solenoid's field in tesla.
+    beam_spot : (events, 4), optional
+        Its x and y, and its widths in x and y, in mm. It constrains the primary vertex.
+    primary_z : (events,), optional
+        The z of the experiment's own primary vertex, in mm. Under pile-up it chooses the collision.
     """
 
     field: Floats
     jets: Jets
     tracks: Tracks
     neutrals: Neutrals | None = None
+    beam_spot: Floats | None = None
+    primary_z: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.field)

@@ -11,6 +11,7 @@ from flavtag.inputs.impact import impact_inputs, measure_impact
 from flavtag.inputs.variables import Row
 from flavtag.records import (
     Depth,
+    InputEvent,
     InputJet,
     InputNeutral,
     InputTrack,
@@ -33,9 +34,9 @@ JUDGED_EVENTS = 1000
 
 
 class Inputs(NamedTuple):
-    """`flavtag.events.Events` as arrays of structs. Each array of offsets has one more item than `field`."""
+    """`flavtag.events.Events` as arrays of structs. Each array of offsets has one more item than `events`."""
 
-    field: Array[float]
+    events: Array[InputEvent]
     jet_offsets: Array[int]
     jets: Array[InputJet]
     track_offsets: Array[int]
@@ -110,10 +111,10 @@ def reconstruct_events(
     ):
         return Status.BAD_OFFSETS.value
     out.secondary_offsets[0] = out.row_offsets[0] = 0
-    for event in range(len(given.field)):
+    for event in range(len(given.events)):
         if event % JUDGED_EVENTS == 0:
             clear_votes(work)
-        field, first_jet = usable_field(given.field[event]), given.jet_offsets[event]
+        field, first_jet = usable_field(given.events[event].field), given.jet_offsets[event]
         n_jets = given.jet_offsets[event + 1] - first_jet
         start, stop = given.track_offsets[event], given.track_offsets[event + 1]
         tracks, results = given.tracks[start:stop], out.tracks[start:stop]
@@ -123,7 +124,7 @@ def reconstruct_events(
             return status
         if _has_stray(neutrals, n_jets):
             return Status.STRAY_NEUTRAL.value
-        fit_primary(work)
+        fit_primary(work, given.events[event])
         vote_on_event(work, tracks, results, field)
         copy(out.primaries[event], work.primary)
 
@@ -141,6 +142,6 @@ def reconstruct_events(
                 rows = out.track_rows[out.row_offsets[jet] : out.row_offsets[jet + 1]]
                 track_tagger_inputs(work, neutrals, number, rows, out.jet_rows[jet])
         report_tracks(work, results)
-        if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.field)) and verdict(work):
+        if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.events)) and verdict(work):
             return verdict(work)
     return Status.DONE.value

@@ -12,6 +12,7 @@ from nn_core.ragged import offsets_of
 
 MOMENTUM = ("px", "py", "pz", "e")
 COVARIANCE = tuple(f"cov{element}" for element in range(15))
+BEAM_SPOT = ("x", "y", "sigmaX", "sigmaY")
 HITS = ("vertexHits", "forwardHits", "tpcHits")
 
 
@@ -69,9 +70,8 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
     jets, tracks = _Collection(array, "Jet", "px"), _Collection(array, "Track", "d0")
     if field is None and "bField" not in array.fields:
         raise InputError("the events have no bField; give the magnetic field in tesla as `field`")
-    fields = (
-        np.asarray(ak.fill_none(array["bField"], np.nan)) if field is None else np.full(len(array), field)
-    )
+    fields = _of_events(array, "bField") if field is None else np.full(len(array), field)
+    beam_spot = [_of_events(array, "BeamSpot", name) for name in BEAM_SPOT if _has(array, "BeamSpot", "x")]
     has_hits = any(map(tracks.has, HITS))
     truth = flavours(jets.integers("flavour", 0)) if jets.has("flavour") else None
     return Events(
@@ -87,7 +87,22 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
             lepton=tracks.integers("lepton", -1) if tracks.has("lepton") else None,
         ),
         _neutrals(array),
+        np.stack(beam_spot, axis=1) if beam_spot else None,
+        _of_events(array, "PV", "z") if _has(array, "PV", "z") else None,
     )
+
+
+def _has(array: ak.Array, name: str, member: str) -> bool:
+    return f"{name}_{member}" in array.fields or (name in array.fields and member in array[name].fields)
+
+
+def _of_events(array: ak.Array, *path: str) -> NDArray[Any]:
+    """One value for each event; of a list, such as that of all vertices, the first."""
+    name = "_".join(path)
+    if name not in array.fields and not _has(array, *path):
+        raise InputError(f"the events have no {name}; their fields are {array.fields}")
+    values = array[name] if name in array.fields else array[path]
+    return np.asarray(ak.fill_none(ak.firsts(values) if values.ndim > 1 else values, np.nan))
 
 
 def _neutrals(array: ak.Array) -> Neutrals | None:
@@ -109,6 +124,12 @@ def to_awkward(events: Events) -> ak.Array:
         track_columns.update(zip(HITS, tracks.hits.T, strict=True))
     track_columns["lepton"] = tracks.lepton
     fields = {"bField": events.field.astype(np.float32)}
+    if events.beam_spot is not None:
+        fields |= {
+            f"BeamSpot_{n}": v for n, v in zip(BEAM_SPOT, events.beam_spot.T.astype("f4"), strict=True)
+        }
+    if events.primary_z is not None:
+        fields["PV_z"] = events.primary_z.astype(np.float32)
     groups = [("Jet", jet_columns, jets.offsets), ("Track", track_columns, tracks.offsets)]
     if (neutrals := events.neutrals) is not None:
         momenta = zip(MOMENTUM[:3], neutrals.momentum.T, strict=True)

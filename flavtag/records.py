@@ -26,6 +26,16 @@ FAILED_CHECK = len(Status)
 """The status for the first of `flavtag.checks.CHECKS`. The others follow."""
 
 
+class InputEvent(Protocol):
+    """A row of `flavtag.events.Events`."""
+
+    field: float
+    beam_spot: Annotated[Array[float], 4]
+    """All 0 if there is none."""
+    primary_z: float
+    has_primary_z: int
+
+
 class InputJet(Protocol):
     """A row of `flavtag.events.Jets`."""
 
@@ -101,6 +111,11 @@ class PrimaryCuts(Protocol):
     min_probability: float
 
 
+class PileUpCuts(Protocol):
+    beam_size: float
+    max_distance: float
+
+
 class ResolutionShapes(Protocol):
     rphi: Annotated[Array[float], 5]
     z: Annotated[Array[float], 5]
@@ -127,6 +142,7 @@ class Settings(Protocol):
 
     hits: HitCuts
     primary: PrimaryCuts
+    pile_up: PileUpCuts
     vertexing: VertexingCuts
     inputs: TrackCuts
     resolution: ResolutionShapes

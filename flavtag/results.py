@@ -47,6 +47,8 @@ class Use(IntFlag):
     """One of a pair that looks like a K0S decay or a photon conversion."""
     ATTACHED = 32
     """Counted in the vertex momentum and mass."""
+    PILE_UP = 64
+    """From another collision, and left out. No other flag is set."""
 
 
 @dataclass(frozen=True)

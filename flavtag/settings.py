@@ -36,6 +36,15 @@ class PrimaryFit(Strict):
     """The worst tracks are dropped until the fit is this probable."""
 
 
+class PileUp(Strict):
+    """What is done in an event with several collisions."""
+
+    beam_size: PositiveFloat = 0.02
+    """The width of the beam spot in x and y, for events that do not give it."""
+    max_distance: PositiveFloat = 3.0
+    """A track whose z0 sin(theta) is further from the primary vertex is left out."""
+
+
 class Vertexing(Selection):
     """The ZVRES vertex finder."""
 
@@ -75,6 +84,7 @@ class ChainSettings(Strict):
 
     hits: HitRule = HitRule()
     primary: PrimaryFit = PrimaryFit()
+    pile_up: PileUp = PileUp()
     vertexing: Vertexing = Vertexing()
     inputs: Selection = Selection()
     resolution: Resolution = Resolution()

@@ -20,16 +20,17 @@ from flavtag.vertexing.workspace import Workspace
 from nn_core.freestanding import subroutine
 
 _INPUTS, _PRIMARY_FIT, _ATTACHED = int(Use.INPUTS), int(Use.PRIMARY_FIT), int(Use.ATTACHED)
+_PILE_UP = int(Use.PILE_UP)
 _LOOSE, _TIGHT, _VERTEXED = range(3)
 
 
 @subroutine
 def list_tracks(work: Workspace) -> int:
-    """List the jet's tracks, the most displaced first, and return their number."""
+    """List the jet's tracks but for pile-up, the most displaced first, and return their number."""
     jet, count = work.jet, 0
     for index in range(jet.start, jet.stop):
         key = -displacement(work.tracks[index])
-        if below(key, math.inf):
+        if below(key, math.inf) and not work.tracks[index].use & _PILE_UP:
             work.ranking[count].key, work.ranking[count].item = key, index
             count += 1
     sort(work.ranking, 0, count)

@@ -149,7 +149,7 @@ def _probability(work: Workspace, count: int, vertex: Vertex) -> float:
         u, v = pulls(planes, vertex.position)
         planes.chi2 = chi2_with_errors(load(planes.first), load(planes.second), u, v, vertex.covariance)
         total += planes.chi2
-    return chi2_probability(total, 2 * count - 3)
+    return chi2_probability(total, 2 * count - 3 if count > 1 else 1)
 
 
 @subroutine

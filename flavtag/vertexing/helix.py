@@ -46,6 +46,11 @@ class Track(Protocol):
     # The rest is filled in by the stages of the chain.
     original: int
     """The first track of the event with this helix. A track that two jets share is listed in both."""
+    is_prompt: int
+    is_clustered: int
+    beam_z: float
+    beam_z_variance: float
+    """Of the place where it passes the beam line."""
     miss_xy: float
     miss_z: float
     significance_xy: float

@@ -9,10 +9,12 @@ import math
 
 import numpy as np
 
+from flavtag.records import InputEvent
 from flavtag.results import Use
 from flavtag.vertexing.algebra import Vector, dot, minus, norm, scaled
+from flavtag.vertexing.collisions import find_collisions, flag_pile_up, keep_hard_tracks
 from flavtag.vertexing.elementary import sqrt
-from flavtag.vertexing.fitting import Vertex, free, linearise, pulls, solve, store_vertex, trim
+from flavtag.vertexing.fitting import Prior, Vertex, free, linearise, pulls, solve, store_vertex, trim
 from flavtag.vertexing.sorting import sort
 from flavtag.vertexing.structs import load, store
 from flavtag.vertexing.workspace import Planes, Workspace
@@ -76,7 +78,7 @@ def _soften(sharp: Planes, point: Vector, blur: float, soft: Planes) -> None:
 
 
 @subroutine
-def _anneal(work: Workspace, count: int, point: Vector) -> tuple[Vector, int]:
+def _anneal(work: Workspace, count: int, point: Vector, prior: Prior) -> tuple[Vector, int]:
     """Find where most members meet, and keep those that could come from there."""
     anchor = (1e100, 0.0, 0.0)
     for blur in _BLUR:
@@ -86,7 +88,7 @@ def _anneal(work: Workspace, count: int, point: Vector) -> tuple[Vector, int]:
                 linearise(work.tracks[work.members[row]], point, work.sharp_planes[row])
         for row in range(count):
             _soften(work.sharp_planes[row], point, blur, work.planes[row])
-        point = solve(work, count, point, free()).position
+        point = solve(work, count, point, prior).position
     kept = 0
     for row in range(count):
         if work.sharp_planes[row].chi2 < _HOPELESS_CHI2 + count:
@@ -96,19 +98,35 @@ def _anneal(work: Workspace, count: int, point: Vector) -> tuple[Vector, int]:
 
 
 @subroutine
-def fit_primary(work: Workspace) -> None:
-    """Set the workspace's `primary`, and flag the tracks that the fit kept."""
+def _beam_prior(work: Workspace) -> Prior:
+    beam = work.beam
+    if not beam.is_given:
+        return free()
+    weight = (1.0 / (beam.x_size * beam.x_size), 0.0, 1.0 / (beam.y_size * beam.y_size), 0.0, 0.0, 0.0)
+    return Prior((beam.x, beam.y, 0.0), weight)
+
+
+@subroutine
+def fit_primary(work: Workspace, event: InputEvent) -> None:
+    """Set the workspace's `primary`, and flag the tracks that the fit kept, and those of pile-up."""
     cuts, count = work.settings.primary, _along_beam(work)
-    median = work.tracks[work.members[(count - 1) // 2]].z0 if count else 0.0
-    seed, count = _anneal(work, _keep_near(work, count, median, cuts.max_distance), (0.0, 0.0, median))
-    vertex, count = trim(work, count, seed, free(), math.inf, cuts.min_probability)
+    work.has_pile_up = find_collisions(work, event)
+    if work.has_pile_up:
+        seed, count = (work.beam.x, work.beam.y, work.collisions[work.hard].z), keep_hard_tracks(work, count)
+    else:
+        seed = 0.0, 0.0, work.tracks[work.members[(count - 1) // 2]].z0 if count else 0.0
+        count = _keep_near(work, count, seed[2], cuts.max_distance)
+    point, count = _anneal(work, count, seed, _beam_prior(work))
+    vertex, count = trim(work, count, point, _beam_prior(work), math.inf, cuts.min_probability)
     if count < 2:
-        vertex, count = Vertex((0.0, 0.0, median), _ANYWHERE, 0.0), 0
+        vertex, count = Vertex(seed, _ANYWHERE, 0.0), 0
     store_vertex(work.primary, vertex, count)
     for row in range(count):
         work.tracks[work.members[row]].use |= _PRIMARY_FIT
     for index in range(work.n_tracks):
         work.tracks[index].use |= work.tracks[work.tracks[index].original].use & _PRIMARY_FIT
+    if work.has_pile_up:
+        flag_pile_up(work)
 
 
 @subroutine

@@ -27,6 +27,7 @@ from nn_core.freestanding import subroutine
 from nn_core.stats.values import POSITIVE_SENTINELS, SENTINELS
 
 _BROKEN, _VERTEXING, _INPUTS = int(Use.BROKEN), int(Use.VERTEXING), int(Use.INPUTS)
+_PILE_UP = int(Use.PILE_UP)
 _WILD = 1e9
 _SENTINELS = np.array(SENTINELS + POSITIVE_SENTINELS)
 # Of the helix. A track with omega = 1/mm would have a radius of 1 mm, and phi may be up to a turn either way.
@@ -218,7 +219,7 @@ def select_tracks(work: Workspace) -> None:
     vertexing, inputs = work.settings.vertexing, work.settings.inputs
     for index in range(work.jet.start, work.jet.stop):
         track = work.tracks[index]
-        if not track.has_enough_hits:
+        if not track.has_enough_hits or track.use & _PILE_UP:
             continue
         precise = track.dd <= vertexing.max_d0_error * vertexing.max_d0_error
         if precise and _within(track, vertexing.max_d0, vertexing.max_z0, vertexing.min_pt):

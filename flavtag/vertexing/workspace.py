@@ -23,6 +23,24 @@ class Span(Protocol):
     stop: int
 
 
+class Beam(Protocol):
+    x: float
+    y: float
+    x_size: float
+    y_size: float
+    is_given: int
+    disagreement: float
+    """How far the event's own beam spot is from where its tracks put it."""
+
+
+class Collision(Protocol):
+    z: float
+    variance: float
+    hardness: float
+    is_sure: int
+    """Whether it has too many tracks, in too many directions, to be a decay."""
+
+
 class Jet(Protocol):
     """The jet in hand. Its tracks are ``tracks[start:stop]``."""
 
@@ -120,6 +138,14 @@ class Workspace(Protocol):
     """One for each member."""
     sharp_planes: Annotated[Array[Planes], MAX_EVENT_TRACKS]
     """The same before annealing blurs them."""
+    beam: Beam
+    by_z: Annotated[Array[int], MAX_EVENT_TRACKS]
+    n_collisions: int
+    collisions: Annotated[Array[Collision], MAX_EVENT_TRACKS // 3 + 1]
+    hard: int
+    has_pile_up: int
+    primary_disagreement: float
+    """How far the event's own primary vertex is from the nearest collision; -1 if it has none."""
     jet: Jet
     finder: Finder
 

@@ -66,7 +66,15 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     elif settings.field is None:
         fields[:] = implied_field(chunk, names.pt_and_omega)
     flow = _neutrals(chunk, names.particles, jet) if neutrals else None
-    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks, flow)
+    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks, flow, None, _primary_z(chunk))
+
+
+def _primary_z(chunk: Chunk) -> Floats | None:
+    """Of each event's first reconstructed primary vertex."""
+    if not chunk.has("PrimaryVertices.position.z"):
+        return None
+    (z,) = _read(chunk, "PrimaryVertices", ("position.z",))
+    return np.where(np.diff(z.offsets[0]) > 0, np.append(z.values, np.nan)[z.offsets[0][:-1]], np.nan)
 
 
 def _check_field(chunk: Chunk, fields: Floats, charged: "_Charged") -> None:

@@ -4,7 +4,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag.events import Events, Integers
-from flavtag.layout import HITS, from_awkward, to_awkward
+from flavtag.layout import BEAM_SPOT, HITS, from_awkward, to_awkward
 from samples.io.column import Column
 from samples.io.fields import Field
 from samples.io.reader import Chunk
@@ -26,6 +26,8 @@ _NEUTRALS = (
 FIELDS = (
     *_NEUTRALS,
     _FIELD,
+    *(Field(f"BeamSpot_{name}", unit="mm", required=False) for name in BEAM_SPOT),
+    Field("PV_z", unit="mm", required=False),
     *MOMENTUM,
     Field("Jet_flavour", ("Jet_flavor",), required=False, dtype=np.int32),
     Field("Track_jet", dtype=np.int32),

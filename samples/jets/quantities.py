@@ -39,6 +39,7 @@ def in_our_units(events: Events, branches: BranchMap) -> Events:
     return replace(
         events,
         jets=replace(jets, momentum=scaled(jets.momentum, MOMENTUM)),
+        primary_z=None if events.primary_z is None else events.primary_z * branches.scale(HELIX[3]),
         neutrals=neutrals and replace(neutrals, momentum=scaled(neutrals.momentum, MOMENTUM[:3])),
         tracks=replace(
             tracks, helix=scaled(tracks.helix, HELIX), covariance=scaled(tracks.covariance, COVARIANCE)

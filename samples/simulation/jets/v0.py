@@ -60,10 +60,12 @@ def _clear_charges(
     given: Inputs, results: Array[TrackResult], charge: Array[int], workspaces: Array[Workspace]
 ) -> None:
     work = workspaces[0]
-    for event in range(len(given.field)):
+    for event in range(len(given.events)):
         start, stop = given.track_offsets[event], given.track_offsets[event + 1]
         n_jets = given.jet_offsets[event + 1] - given.jet_offsets[event]
-        if load_tracks(work, given.tracks[start:stop], n_jets, given.field[event], results[start:stop]):
+        if load_tracks(
+            work, given.tracks[start:stop], n_jets, given.events[event].field, results[start:stop]
+        ):
             continue
         for first in range(work.n_tracks):
             for second in range(first):
