@@ -1,7 +1,7 @@
 """EDM4hep files, from Delphes or from full simulation, with the old branch names or the new."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,18 +35,25 @@ def recognises(chunk: Chunk) -> bool:
     return any(name.endswith(".trackStates_begin") for name in chunk.names)
 
 
-def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
-    """The events of a chunk, with one track for each charged particle. Hit counts are not read."""
-    names = _Collections(*(_collection(chunk, kind, getattr(settings, kind)) for kind in _USUAL))
-    axis = _read(chunk, names.jets, (*_MOMENTUM, "energy"))
-    jets = Jets(axis[0].offsets[0], _stack(axis))
-    charged = names.charged(chunk)
+def read(chunk: Chunk, settings: InputSettings) -> Events:
+    """The events of a chunk, with one track for each charged particle. Hit counts are not read.
 
-    owner, particle = Relation(names.jets, "particles", 2, "particles").follow(
-        chunk, charged.charge, names.particles
+    If they are to be clustered, they have no jets.
+    """
+    names = _Collections(
+        *(_collection(chunk, kind, getattr(settings, kind)) for kind in ("particles", "tracks"))
     )
+    charged = names.charged(chunk)
+    jets = Jets(np.zeros(len(chunk) + 1, np.int64), np.empty((0, 4)))
     jet = np.full(len(charged.charge.values), -1, np.int32)
-    jet[particle] = owner - jets.offsets[jets.event[owner]]
+    if not settings.cluster:
+        name = _collection(chunk, "jets", settings.jets)
+        axis = _read(chunk, name, (*_MOMENTUM, "energy"))
+        jets = Jets(axis[0].offsets[0], _stack(axis))
+        owner, particle = Relation(name, "particles", 2, "particles").follow(
+            chunk, charged.charge, names.particles
+        )
+        jet[particle] = owner - jets.offsets[jets.event[owner]]
 
     field = Field(f"{charged.states}.covMatrix", (f"{charged.states}.covMatrix.values",))
     tracks = Tracks(
@@ -65,8 +72,7 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
         _check_field(chunk, fields, charged)
     elif settings.field is None:
         fields[:] = implied_field(chunk, names.pt_and_omega)
-    flow = _neutrals(chunk, names.particles, jet) if neutrals else None
-    return Events(fields, replace(jets, flavour=_flavour(chunk, jets)), tracks, flow, None, _primary_z(chunk))
+    return Events(fields, jets, tracks, _neutrals(chunk, names.particles, jet), None, _primary_z(chunk))
 
 
 def _primary_z(chunk: Chunk) -> Floats | None:
@@ -117,7 +123,6 @@ class _Charged:
 
 @dataclass(frozen=True)
 class _Collections:
-    jets: str
     particles: str
     tracks: str
 
@@ -171,6 +176,7 @@ def _collection(chunk: Chunk, kind: str, chosen: str | None) -> str:
     raise InputError(
         f"{chunk.source.path}: there are no {kind} called {' or '.join(tried)}. Name them with"
         f" --set input.{kind}=NAME, out of {', '.join(present) or 'none'}."
+        + (" Or have N jets made of each event: --set input.cluster=N" if kind == "jets" else "")
     )
 
 
@@ -194,7 +200,8 @@ def _leptons(chunk: Chunk, particles: str) -> Integers:
     return lepton
 
 
-def _flavour(chunk: Chunk, jets: Jets) -> Integers | None:
+def flavour(chunk: Chunk, jets: Jets) -> Integers | None:
+    """Of these jets, from the chunk's generated particles if it has them."""
     name = next((name for name in _GENERATED if chunk.has(f"{name}.PDG")), None)
     if name is None:
         return None

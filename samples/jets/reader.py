@@ -10,7 +10,10 @@ from flavtag.events import Events
 from nn_core.errors import InputError
 from samples.io.fields import Field
 from samples.io.reader import Chunk
+from samples.io.sources import naming
 from samples.jets import delphes, edm4hep, ntuple
+from samples.jets.clustering import clustered
+from samples.jets.isolation import without_lepton_labels
 from samples.jets.quantities import in_our_units
 from samples.jets.settings import InputSettings
 
@@ -50,12 +53,22 @@ def read_events(chunk: Chunk, settings: InputSettings | None = None, neutrals: b
         If a branch is missing or the field is unknown. It is the chain that checks units and conventions.
     """
     settings = settings or InputSettings()
-    layout = next((layout for layout in (delphes, edm4hep) if layout.recognises(chunk)), None)
-    if layout is None:
-        events = ntuple.read(chunk, settings, neutrals)
+    neutrals, units = neutrals or bool(settings.cluster), chunk.source.branches
+    if is_edm4hep := edm4hep.recognises(chunk):
+        events = in_our_units(edm4hep.read(chunk, settings), units)
+    elif delphes.recognises(chunk):
+        events = in_our_units(delphes.read(chunk, settings, neutrals), units)
     else:
-        events = in_our_units(layout.read(chunk, settings, neutrals), chunk.source.branches)
-    return events if settings.leptons else replace(events, tracks=replace(events.tracks, lepton=None))
+        events = ntuple.read(chunk, settings, neutrals)
+    if not settings.leptons:
+        events = replace(events, tracks=replace(events.tracks, lepton=None))
+    if settings.cluster:
+        with naming(chunk.source.path):
+            events = clustered(events, settings.cluster)
+    if is_edm4hep:
+        jets = replace(events.jets, flavour=edm4hep.flavour(chunk, events.jets))
+        events = without_lepton_labels(replace(events, jets=jets))
+    return events if neutrals else replace(events, neutrals=None)
 
 
 def first_events(chunks: Iterable[Chunk], settings: InputSettings) -> Iterator[Events]:

@@ -17,5 +17,7 @@ class InputSettings(Strict):
     """The track collection of a Delphes or EDM4hep file."""
     particles: str | None = None
     """The reconstructed particles of an EDM4hep file, which the jets are made of."""
+    cluster: int | None = Field(default=None, ge=1, le=100)
+    """Make this many Durham jets of each event, without its isolated leptons, in place of the file's."""
     leptons: bool = True
     """Whether to believe the file's lepton identity."""

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-import awkward as ak
-import fastjet
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import Events, Jets, Tracks
+from flavtag.events import Events, Tracks
 from flavtag.vertexing.helix import PION_MASS
+from samples.jets.clustering import durham
 from samples.jets.field import momenta
 from samples.jets.truth import match_flavour
 from samples.simulation.jets import marlin, sgv
@@ -49,7 +48,7 @@ def simulate(batch: Batch) -> Events:
     measured = CHAINS[batch.chain](particles[charged], tracking)
 
     flow = _particle_flow(particles, charged, measured, common)
-    jets, jet_of_particle = _durham(flow, np.bincount(particles.event, minlength=batch.count))
+    jets, jet_of_particle = durham(flow, np.bincount(particles.event, minlength=batch.count), 2)
     lepton = _identify_leptons(particles, common)
 
     tracked, helix = charged[measured.found], measured.helix[measured.found]
@@ -82,21 +81,6 @@ def _particle_flow(
     momentum = momenta(measured.helix[good], FIELD)
     flow[charged[good]] = np.column_stack([momentum, np.hypot(np.linalg.norm(momentum, axis=1), PION_MASS)])
     return flow
-
-
-def _durham(flow: NDArray[np.float64], counts: NDArray[np.int64]) -> tuple[Jets, NDArray[np.int32]]:
-    """Two jets for each event of `counts` particles, and which of them each particle is in."""
-    particles = ak.unflatten(ak.zip(dict(zip(("px", "py", "pz", "E"), flow.T.copy(), strict=True))), counts)
-    # JetDefinition itself insists on a radius, which Durham does not have.
-    definition = fastjet.JetDefinitionNoCast(fastjet.ee_kt_algorithm)
-    members = fastjet.ClusterSequence(particles, definition).exclusive_jets_constituent_index(njets=2)
-
-    second = members[:, 1] + (np.cumsum(counts) - counts)
-    jet = np.zeros(len(flow), np.int32)
-    jet[ak.to_numpy(ak.flatten(second))] = 1
-    momentum = np.zeros((2 * len(counts), 4))
-    np.add.at(momentum, 2 * np.repeat(np.arange(len(counts)), counts) + jet, flow)
-    return Jets(2 * np.arange(len(counts) + 1), momentum.astype(np.float32)), jet
 
 
 def _identify_leptons(particles: Particles, random: np.random.Generator) -> NDArray[np.int32]:
