@@ -10,6 +10,8 @@ LANES = 16
 PANEL = 8 * LANES
 # This many trees are walked at once.
 TREE_GROUP = 8
+# Trees are swept for this many objects at once, whose bytes fill a vector.
+TREE_TILE = 4 * LANES
 # Objects go through the whole graph in blocks of at most this many, so that their values stay in cache.
 BLOCK = 48
 # Integers are carried as float32, which holds every one up to this size.
@@ -110,6 +112,15 @@ class Element(Opcode):
     INT8 = auto()
     UINT8 = auto()
     BOOL = auto()
+
+
+class GroupWord(IntEnum):
+    """The words that describe a group of trees. The trees' roots follow."""
+
+    DEPTH = 0
+    STEPS = 1
+    DEPTH_BELOW_SWEEP = 2
+    SWEEP_PLACE = 3
 
 
 class Status(IntEnum):

@@ -67,7 +67,14 @@ def _expectations(
             yield from ((node.x, column, _STANDARD) for column in range(node.x.width))
         case ops.Forest():
             for column in range(node.x.width):
-                if len(cuts := node.value[(node.left > 0) & (node.feature == column)]) > 1:
+                if (
+                    len(
+                        cuts := node.value[
+                            (node.left > 0) & (node.feature == column) & np.isfinite(node.value)
+                        ]
+                    )
+                    > 1
+                ):
                     low, high = np.quantile(cuts, [0.02, 0.98]).tolist()
                     yield node.x, column, Range(low, high)
         case ops.Table():

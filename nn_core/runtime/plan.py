@@ -11,6 +11,7 @@ from nn_core.kernels import interpreter
 from nn_core.kernels.arguments import layout_words
 from nn_core.kernels.operands import CHUNK, LIST_SIZE
 from nn_core.ops.columns import Constant
+from nn_core.ops.forest import Forest
 from nn_core.ops.inputs import Input, TensorInput
 from nn_core.ops.node import Array
 from nn_core.ops.route import Route
@@ -25,6 +26,7 @@ MAX_WORKSPACE = 16 << 30  # Bytes. Only the part that an object needs is ever to
 _LINE = 4 * LANES
 # A block of objects with axes is made small enough for its values to stay in the second-level cache.
 _BLOCK_BYTES = 512 << 10
+_FOREST_BLOCKS = (CHUNK, CHUNK // 2, CHUNK // 8, CHUNK // 32)
 
 
 @dataclass(frozen=True)
@@ -137,10 +139,17 @@ class Plan:
     def _block_size(self) -> int:
         if self._graph.has_free_axes:
             return 1
-        if not any(node.axes for node in self._graph.nodes):
-            return BLOCK
-        extents = (extent for _, lines in self._stages for extent in _allocate(lines, _sizer(1, 1)).values())
-        return min(max(_BLOCK_BYTES // max(map(sum, extents)), 1), BLOCK)
+        nodes = self._graph.nodes
+        if any(node.axes for node in nodes):
+            return min(max(_BLOCK_BYTES // self._slot_bytes(1), 1), BLOCK)
+        if any(isinstance(node, Forest) for node in nodes) and not any(node.steps for node in nodes):
+            # Trees outweigh their objects, so it is the trees that should stay in cache.
+            return next((n for n in _FOREST_BLOCKS if self._slot_bytes(n) <= _BLOCK_BYTES), BLOCK)
+        return BLOCK
+
+    def _slot_bytes(self, block: int) -> int:
+        sizer = _sizer(1, block)
+        return max(sum(extent) for _, lines in self._stages for extent in _allocate(lines, sizer).values())
 
 
 def _record(node: Input) -> list[int]:

@@ -1,5 +1,7 @@
 """Random graphs and inputs, drawn from a NumPy generator."""
 
+import dataclasses
+
 import numpy as np
 
 from nn_core import Model, Ragged, ops
@@ -50,6 +52,9 @@ def tree(rng, features, depth, stop=0.0):
 
 def forest(rng, x):
     trees = [tree(rng, x.width, rng.integers(9), 0.3) for _ in range(rng.integers(1, 20))]
+    if len(trees) % 3 == 0:
+        trees = [dataclasses.replace(t, leaves=np.outer(t.value, np.arange(1, 19) / 9)) for t in trees]
+        return ops.Select(ops.Forest.of(x, trees, 0.5), (17,))
     return ops.Forest.of(x, trees, 0.5)
 
 
