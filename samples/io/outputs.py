@@ -69,9 +69,14 @@ def model_of(systems: Iterable[str]) -> Recogniser:
 
 
 def systems_of(model: nn_core.Model) -> set[str]:
-    """The keys of the metadata's sections that have a format version, as each system's has."""
+    """The keys of the metadata's sections that have a format version, as each system's has.
+
+    What training has seen has one too, but a model of any system may be with or without it.
+    """
     sections = {key: value for key, value in model.metadata.items() if isinstance(value, dict)}
-    return {key for key, section in sections.items() if {"format_version", "format"} & section.keys()}
+    return {key for key, section in sections.items() if {"format_version", "format"} & section.keys()} - {
+        "seen"
+    }
 
 
 class OutputFolder:
