@@ -1,0 +1,83 @@
+"""Expressions as nodes of a graph, so that a deployed model takes the raw branches."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from nn_core import ops
+from nn_core.errors import InputError
+from nn_core.expressions.meaning import interpret
+from nn_core.expressions.syntax import Call, Name, parse
+from nn_core.ops.arithmetic import Where
+
+_Value = ops.Node | float
+
+
+class Compiler:
+    """Turns expressions over the variables of some inputs into nodes. Equal parts are computed once."""
+
+    def __init__(self, inputs: Iterable[ops.Input]) -> None:
+        self._inputs = list(inputs)
+        self._made: dict[tuple[object, ...], ops.Node] = {}
+
+    def columns(self, texts: Iterable[str], steps: ops.Input | None = None) -> ops.Node:
+        """A column for each expression, with a row for each object, or for each step of `steps`."""
+        parts: list[ops.Node] = []
+        nodes = [self._column(text, steps) for text in texts]
+        for source, run in groupby(nodes, lambda node: node.x if isinstance(node, ops.Select) else None):
+            together = list(run)
+            picked = tuple(node.columns[0] for node in together if isinstance(node, ops.Select))
+            parts += [ops.Select(source, picked)] if source else together
+        return ops.Concat(tuple(parts)) if parts[1:] else parts[0]
+
+    def _column(self, text: str, steps: ops.Input | None) -> ops.Node:
+        try:
+            value = interpret(parse(text), lambda name: self._variable(name, steps), self._primitive)
+            if isinstance(value, ops.Node) and value.steps not in (None, steps):
+                raise InputError(
+                    f"it has a value for each of the {value.sequence_input.name}. List it under that"
+                    " sequence, or take its sum, mean, max or min."
+                )
+        except InputError as error:
+            raise InputError(f"in {text!r}: {error}") from None
+        return self._along(value, steps)
+
+    def _variable(self, name: Name, steps: ops.Input | None) -> ops.Node:
+        holders = [node for node in self._inputs if str(name) in node.variables]
+        if len(holders) > 1 and steps not in holders:
+            raise InputError(f"{name} is in several sequences.")
+        node = steps if steps and steps in holders else holders[0]
+        return self._made.setdefault((name, node), ops.Select(node, (node.variables.index(str(name)),)))
+
+    def _primitive(self, function: str, *arguments: _Value) -> ops.Node:
+        if (key := (function, *arguments)) not in self._made:
+            self._made[key] = self._make(function, arguments)
+        return self._made[key]
+
+    def _make(self, function: str, arguments: tuple[_Value, ...]) -> ops.Node:
+        axes = {node.steps for node in arguments if isinstance(node, ops.Node) and node.steps}
+        if len(axes) > 1:
+            raise InputError("it mixes the variables of two sequences.")
+        steps = next(iter(axes), None)
+        nodes = [self._along(value, steps) for value in arguments]
+        if Call(function, (0.0,) * len(nodes)).reduces:
+            return self._reduced(function, nodes[0])
+        if function == "choose":
+            return Where(*nodes)
+        return (
+            ops.Arithmetic(function, *nodes)
+            if nodes[1:]
+            else ops.Activate(nodes[0], ops.Activation(function))
+        )
+
+    def _reduced(self, function: str, x: ops.Node) -> ops.Node:
+        if x.steps is None:
+            raise InputError(f"{function}() of one argument needs the variables of a sequence.")
+        if function == "min":
+            return self._primitive("multiply", ops.Pool(self._primitive("multiply", x, -1.0), "max"), -1.0)
+        return ops.Pool(self._along(1.0, x.steps), "sum") if function == "count" else ops.Pool(x, function)
+
+    def _along(self, value: _Value, steps: ops.Node | None) -> ops.Node:
+        node = self._made.setdefault((value,), ops.Constant.of(value)) if isinstance(value, float) else value
+        if steps is None or node.steps:
+            return node
+        return self._made.setdefault((node, steps), ops.Repeat(node, steps))
