@@ -1,0 +1,1 @@
+"""Any objects, with their constituents, from any ntuple."""
