@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from hltml.model.compile import compile as model_compile
     from hltml.model.convert import convert as model_convert
     from hltml.model.info import info as model_info
+    from hltml.task.evaluate import evaluate
+    from hltml.task.score import score
+    from hltml.task.train import train
     from hltml.tau.evaluate import evaluate as tau_evaluate
     from hltml.tau.score import score as tau_score
     from hltml.tau.simulate import simulate as simulate_tau
@@ -36,17 +39,36 @@ if _hidden := shadowing("nn_core") or shadowing("samples"):
     raise ImportError(_hidden, name=__name__)
 
 __all__ = [
-    "cert_evaluate", "cert_json", "cert_review", "cert_run", "cert_train",
-    "flav_compare", "flav_evaluate", "flav_score", "flav_train",
-    "model_check", "model_compile", "model_convert", "model_info",
+    "cert_evaluate",
+    "cert_json",
+    "cert_review",
+    "cert_run",
+    "cert_train",
+    "evaluate",
+    "flav_compare",
+    "flav_evaluate",
+    "flav_score",
+    "flav_train",
+    "model_check",
+    "model_compile",
+    "model_convert",
+    "model_info",
     "run_demo",
-    "simulate_dqm", "simulate_flav", "simulate_tau",
-    "tau_evaluate", "tau_score", "tau_train", "tau_trigger",
+    "score",
+    "simulate_dqm",
+    "simulate_flav",
+    "simulate_tau",
+    "tau_evaluate",
+    "tau_score",
+    "tau_train",
+    "tau_trigger",
+    "train",
 ]  # fmt: skip
 
 # tau_score is hltml.tau.score.score, and so are the others but for these.
 _ELSEWHERE = {
     "cert_json": "cert.combine",
+    **{name: f"task.{name}" for name in ("evaluate", "score", "train")},
     "run_demo": "demo",
     "simulate_dqm": "cert.simulate",
     "simulate_flav": "flavour.simulate",

@@ -1,5 +1,6 @@
 """The examples of a training, kept on disk so that the sample may be larger than memory."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import Ragged
+from nn_core.agreement import rows_of
 from nn_core.ragged import offsets_of
 
 Table = dict[str, NDArray[Any] | Ragged]
@@ -55,7 +57,7 @@ class Cache:
     def append(self, table: Table) -> None:
         for name, column in table.items():
             if isinstance(column, Ragged):
-                self._extend(self._counts, name, column.counts.astype(np.int16))
+                self._extend(self._counts, name, column.counts.astype(np.int32))
             self._extend(self._values, name, column.values if isinstance(column, Ragged) else column)
 
     def mapped(self) -> Table:
@@ -71,3 +73,15 @@ class Cache:
             file = self._files.enter_context(TemporaryFile(dir=self._folder))  # noqa: SIM115
             arrays[name] = _Growing(file, array[:0].copy())
         arrays[name].append(array)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """The rows of several tables, in memory."""
+    whole: Table = {}
+    for name, first in tables[0].items():
+        values = np.concatenate([rows_of(table[name]) for table in tables])
+        counts = [column.counts for table in tables if isinstance(column := table[name], Ragged)]
+        whole[name] = (
+            Ragged(values, offsets_of(np.concatenate(counts))) if isinstance(first, Ragged) else values
+        )
+    return whole

@@ -52,3 +52,8 @@ class Examples:
         for group in np.array_split(rng.permutation(runs) if rng else runs, max(-(-len(self) // size), 1)):
             places = (RUN * np.sort(group)[:, None] + np.arange(RUN)).ravel()
             yield self.chosen[places[places < len(self)]]
+
+
+def thinned(rows: Array, most: int) -> Array:
+    """At most so many rows, evenly spread."""
+    return rows[:: max(1, -(-len(rows) // most))]

@@ -14,6 +14,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from hltml.cli import task
 from hltml.cli.options import Folder, Overwrite
 from hltml.extras import naming_missing_extras
 
@@ -60,7 +61,8 @@ def _application(group: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_root)
-    app.command()(demo)
+    for command in (demo, task.train, task.score, task.evaluate):
+        app.command()(command)
     for name, (module, summary) in GROUPS.items():
         commands = import_module(f"hltml.cli.{module}").app if name == group else typer.Typer()
         app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
@@ -88,12 +90,14 @@ def _repeated(command: Any, arguments: Sequence[str]) -> str | None:
 def _spread(command: Any, arguments: Sequence[str]) -> list[str]:
     """Rewrite ``--signal a b`` as ``--signal a --signal b``, which is what a shell glob needs.
 
-    Only in commands without positional arguments, where a bare word can mean nothing else. Elsewhere
+    Only where no positional argument is still to come, so that a bare word can mean nothing else. Elsewhere
     the word belongs to the option only if that is ``--set`` and the word is another ``key=value``.
     """
-    parameters = _leaf(command, arguments)[0].params
+    leaf, words = _leaf(command, arguments)
+    parameters = leaf.params
     repeatable = {flag for parameter in parameters if parameter.multiple for flag in parameter.opts}
-    positional = any(parameter.param_type_name == "argument" for parameter in parameters)
+    wanted = [parameter.nargs for parameter in parameters if parameter.param_type_name == "argument"]
+    positional = -1 in wanted or any(word.startswith("-") for word in words[: len(wanted)])
 
     spread: list[str] = []
     option = None

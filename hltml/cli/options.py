@@ -20,7 +20,7 @@ Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE.yaml", help="Settings.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="One setting, overriding --config. Dots nest keys."),
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting, overriding the file. Dots nest keys."),
 ]
 Branches = Annotated[
     Path | None,
@@ -76,7 +76,10 @@ def shared(command: Command) -> Command:
     return command
 
 
+def settings_of(flags: dict[str, object]) -> list[str]:
+    """The ``--set`` that options such as ``--seed`` are short for."""
+    return [f"{key}={value}" for key, value in flags.items() if value is not None]
+
+
 def add_settings(options: WithSettings, flags: dict[str, object]) -> None:
-    """Follow ``--set`` with the settings that other options, such as ``--seed``, are short for."""
-    given = (f"{key}={value}" for key, value in flags.items() if value is not None)
-    options["overrides"] = [*(options["overrides"] or ()), *given]
+    options["overrides"] = [*(options["overrides"] or ()), *settings_of(flags)]

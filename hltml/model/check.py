@@ -20,6 +20,7 @@ from nn_core import Model, OnnxRuntime, Ragged, ops
 from nn_core.agreement import rows_of, worst_difference
 from nn_core.formats import is_onnx
 from nn_core.formats.profiles import Deployed, deployed
+from nn_core.ops.node import Array
 from nn_core.runtime.graph import Results
 from samples.io.sources import FileSpec, FileSpecs, expand
 
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 # Above what float32 costs a sound model on any inputs, and far below what a wrong weight or layer does.
 TOLERANCE = 1e-4
+_ROUNDING = 1e-5
 _TIMED_OBJECTS, _TIMED_CALLS, _TIMED_SECONDS = 200, 2000, 0.5
 
 
@@ -38,7 +40,7 @@ class Difference:
     ----------
     worst : absolute for values up to 1, and relative above. NaN on one side alone counts as infinite.
     output : where the worst is
-    decisions : the objects for which a pass or fail differs
+    decisions : the objects for which a pass or fail differs, or a tree's branch
     marginal : those of them that lie within the tolerance of the cut, where rounding may fall either way
     """
 
@@ -132,8 +134,9 @@ def check(
     differences = []
     for case, inputs in cases:
         expected = nn_core.reference(exact, inputs)
+        close = _near_a_tree_cut(loaded, inputs)
         for name, engine in (("core", loaded), ("onnxruntime", runtime)):
-            found = _compared(engine(inputs), expected, tolerance)
+            found = _compared(engine(inputs), expected, tolerance, close)
             differences.append(Difference(case, size(inputs), name, *found))
     timed = next(inputs for _, inputs in cases if size(inputs))
     latencies = _latencies(loaded, runtime, timed)
@@ -159,8 +162,37 @@ def _with_margins(model: Model) -> Model:
     return Model({**model.outputs, **margins}, inputs=tuple(model.inputs.values()))
 
 
-def _compared(results: Results, expected: Results, tolerance: float) -> tuple[float, str, int, int]:
-    worst, decisions, marginal = (0.0, next(iter(results))), 0, 0
+def _near_a_tree_cut(model: Model, inputs: Inputs) -> Array:
+    """The objects for which rounding may send a computed value down either branch of a tree."""
+    near = np.zeros(size(inputs), np.bool_)
+    for forest in (node for node in model.nodes if isinstance(node, ops.Forest)):
+        if forest.steps or all(isinstance(node, ops.Input | ops.Select) for node in ops.ordered([forest.x])):
+            continue
+        values = nn_core.reference(Model({"x": forest.x}, inputs=tuple(model.inputs.values())), inputs)["x"]
+        for column, x in enumerate(values.T):
+            cuts, reach = (
+                np.unique(forest.value[(forest.left > 0) & (forest.feature == column)]),
+                _ROUNDING * np.maximum(np.abs(x), 1),
+            )
+            near |= np.searchsorted(cuts, x - reach) < np.searchsorted(cuts, x + reach)
+    return near
+
+
+def _compared(
+    results: Results, expected: Results, tolerance: float, near: Array
+) -> tuple[float, str, int, int]:
+    worst = 0.0, next(iter(results))
+    off = np.zeros_like(near)
+    for name, result in results.items():
+        if isinstance(result, np.ndarray) and near.any():
+            off[near] |= [
+                worst_difference(*pair) > tolerance
+                for pair in zip(result[near], expected[name][near], strict=True)
+            ]
+    if decisions := (marginal := int(off.sum())):
+        results, expected = (
+            {name: value[~off] for name, value in side.items()} for side in (results, expected)
+        )
     for name, result in results.items():
         found, wanted = rows_of(result), rows_of(expected[name])
         if _margin(name) in expected:

@@ -15,7 +15,11 @@ from samples.io.branch_map import load_branch_map
 from samples.io.fields import Field
 from samples.io.reader import find_source
 from samples.io.sources import FileSpec, naming
+from samples.objects import layout
+from samples.objects.inputs import branch_map
+from samples.objects.reader import Objects
 from tauid.card import Card
+from training.task.card import TaskCard
 
 
 def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
@@ -26,6 +30,8 @@ def read_inputs(model: Model, path: Path, file: str, most: int, branches: FileSp
         inputs = _jets(path, file, most, branches)
     elif Spec.describes(model):
         inputs = _histograms(model, file, most)
+    elif TaskCard.describes(model) and not _is_table(file):
+        inputs = _objects(model, file, most, branches)
     else:
         inputs = _columns(model, file, most, branches)
     return chosen(inputs, slice(most))
@@ -73,6 +79,16 @@ def _histograms(model: Model, file: str, most: int) -> Inputs:
     }
 
 
+def _objects(model: Model, file: str, most: int, branches: FileSpec | None) -> Inputs:
+    sources, nodes = TaskCard.of(model).sources, model.inputs.values()
+    chunk = find_source(file, layout.TREES, branch_map(branches, sources.texts(nodes))).chunks()[0].head(most)
+    return sources.read(Objects(chunk, sources.objects), nodes)
+
+
+def _is_table(file: str) -> bool:
+    return Path(file).suffix.lower() in (".csv", ".tsv", ".txt")
+
+
 def _columns(model: Model, file: str, most: int, branches: FileSpec | None) -> Inputs:
     """A ROOT tree or a CSV table with a column for each variable."""
     nodes = list(model.inputs.values())
@@ -80,7 +96,7 @@ def _columns(model: Model, file: str, most: int, branches: FileSpec | None) -> I
     # A name that two inputs share is told apart as in "tracks.dEta".
     wanted = {n.name: {v: f"{n.name}.{v}" if names[v] > 1 else v for v in n.variables} for n in nodes}
     columns = [column for own in wanted.values() for column in own.values()]
-    if Path(file).suffix.lower() in (".csv", ".tsv", ".txt"):
+    if _is_table(file):
         from samples.io.tables import CsvTable
 
         if sequences := [node.name for node in nodes if node.sequence]:

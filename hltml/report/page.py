@@ -64,6 +64,7 @@ class Report:
         self._inputs = [path for path in inputs if path is not None]
         self._blocks: list[blocks.Block] = []
         self._plots: list[str] = []
+        self._stamp: tuple[str, str] | None = None
         self._files = (*files, PAGE, METRICS)
         for name in self._files:
             protect_inputs(self.folder / name, self._inputs)
@@ -71,7 +72,7 @@ class Report:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._staged = stack.enter_context(self._output.staged(outdated=f"{PLOTS}/*.png"))
+            self._staged = stack.enter_context(self._output.staged(outdated=f"{PLOTS}/*.p[nd][gf]"))
             stack.enter_context(plots.style())
             stack.push(self._finish)
             self._stack = stack.pop_all()
@@ -86,6 +87,10 @@ class Report:
         """Where to write a further file, so that it appears in the folder with the rest."""
         protect_inputs(self.folder / name, self._inputs)
         return self._staged / name
+
+    def style_for_talks(self, label: str, selection: str) -> None:
+        """Put an experiment's label and the selection on each plot from here on, and save it as PDF too."""
+        self._stamp = label, selection
 
     def section(self, heading: str, text: str = "") -> None:
         """Start a section."""
@@ -109,15 +114,22 @@ class Report:
         stem = _slug(name)
         if f"{PLOTS}/{stem}.png".casefold() in map(str.casefold, self._plots):
             stem = f"{stem}-{len(self._plots)}"
-        picture = io.BytesIO()
+        picture, vector = io.BytesIO(), io.BytesIO()
+        if self._stamp:
+            plots.stamp(figure, *self._stamp)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             warnings.filterwarnings("ignore", "constrained_layout not applied")
             figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 4})
+            if self._stamp:
+                figure.set_layout_engine("none")  # it is laid out already
+                figure.savefig(vector, format="pdf", metadata={"CreationDate": None})
         self._plots.append(f"{PLOTS}/{stem}.png")
         target = self.path(self._plots[-1])
         target.parent.mkdir(exist_ok=True)
         target.write_bytes(picture.getvalue())
+        if self._stamp:
+            self.path(f"{PLOTS}/{stem}.pdf").write_bytes(vector.getvalue())
         width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
         self._blocks.append(
             blocks.Picture(name, base64.b64encode(picture.getvalue()).decode(), width, caption)

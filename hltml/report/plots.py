@@ -3,6 +3,7 @@
 A label is shown letter for letter, since many come from users' files. Wrap it in `Tex` for mathematics.
 """
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
@@ -60,6 +61,16 @@ def axes(width: float = 5.9, height: float = 4.6) -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
+def stamp(figure: Figure, label: str, selection: str) -> None:
+    """An experiment's label above the plot, and the selection below it."""
+    if label:
+        figure.suptitle(literal(label), x=0.98, ha="right", fontsize=14, fontweight="bold")
+    if selection:
+        figure.supxlabel(
+            literal(textwrap.fill(selection, 80, max_lines=3)), x=0.02, ha="left", fontsize=10, color="0.3"
+        )
+
+
 def legend(ax: Axes, entries: Mapping[str, Artist]) -> None:
     """A legend of literal names. Left to itself, matplotlib hides those that start with an underscore."""
     if entries:
@@ -96,10 +107,12 @@ def curves(
     title: str = "",
     log: bool = False,
     ratio_to: str | None = None,
+    ratios: Mapping[str, Estimate] | None = None,
 ) -> Figure:
     """Curves with error bands, such as rejection against efficiency.
 
-    With `ratio_to`, a lower panel divides each by that one. Each band there is the curve's own error.
+    With `ratio_to`, a lower panel divides each by that one. Each band there is the curve's own error,
+    unless `ratios` has the ratio at each of the curve's points, with a paired error.
     """
     lower = None
     if ratio_to is None:
@@ -109,22 +122,24 @@ def curves(
         ax, lower = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     points = {name: _drawable(*curve) for name, curve in series.items()}
     entries: dict[str, Artist] = {}
-    ratios = []
+    drawn = []
     for index, (name, (x, y)) in enumerate(points.items()):
         entries[name] = _band(ax, x, y, index)
         if lower is not None and ratio_to is not None and len(points[ratio_to][0]):
             base_x, base = points[ratio_to]
             divisor = np.interp(x, base_x, base.value, left=np.nan, right=np.nan)
             ratio = y / Estimate(np.where(divisor == 0, np.nan, divisor), 0)
+            if ratios:
+                x, ratio = _drawable(series[name][0], ratios[name])
             _band(lower, x, ratio, index)
-            ratios.append(ratio.value[np.isfinite(ratio.value)])
+            drawn.append(ratio.value[np.isfinite(ratio.value)])
     ax.margins(x=0)
     _finish(ax, entries, ylabel, title, log, [y.value for _, y in points.values()])
     if lower is not None:
         lower.set_ylabel("Ratio", loc="center")
         lower.margins(x=0)
         # The far tail of a ratio is noise, and would squash the rest.
-        low, high = np.quantile(np.concatenate([*ratios, [1.0]]), [0.02, 0.98])
+        low, high = np.quantile(np.concatenate([*drawn, [1.0]]), [0.02, 0.98])
         pad = max(0.25 * (high - low), 0.03)
         lower.set_ylim(max(min(low, 1) - pad, 0), max(high, 1) + pad)
         figure.align_ylabels()

@@ -1,7 +1,7 @@
 """Weights that give one sample the pT spectrum of another, so that a classifier cannot learn the spectrum."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +12,7 @@ from nn_core.metrics import Histogram
 Direction = Literal["background", "signal", "none"]
 
 SPECTRUM_EDGES = np.geomspace(1e3, 1e7, 321)  # MeV, in steps of 3%
+_FINE_BINS, _SLICES = 200, 24
 
 
 def spectrum(pt: ArrayLike, weight: ArrayLike) -> Histogram:
@@ -63,3 +64,35 @@ def balance(
     return unchanged, match(background, signal) if direction == "background" else match(
         background, signal, 1e30
     )
+
+
+def matched(
+    values: NDArray[Any], weight: ArrayLike, target: NDArray[Any], target_weight: ArrayLike
+) -> NDArray[np.float64]:
+    """New weights that give `values`, shape (n, 1) or (n, 2), the distribution of `target`.
+
+    The first variable is matched in fine bins, and the second within coarse slices of the first.
+    """
+    result, wanted = np.array(weight, np.float64), np.asarray(target_weight, np.float64)
+
+    def edges(column: int, bins: int) -> NDArray[np.float64]:
+        sides = (side[:, column][np.isfinite(side[:, column])] for side in (values, target))
+        shares = np.linspace(0, 1, bins // 2 + 1)[1:-1]
+        return np.unique(np.concatenate([[], *(np.quantile(side, shares) for side in sides if len(side))]))
+
+    def adjust(column: int, ours: NDArray[np.bool_] | slice, theirs: NDArray[np.bool_] | slice) -> None:
+        x, bins = values[ours, column], fine[column]
+        factors = match(
+            Histogram.of(x, bins, result[ours]), Histogram.of(target[theirs, column], bins, wanted[theirs])
+        )
+        result[ours] *= factors(np.nan_to_num(x, nan=-np.inf))
+
+    fine = [edges(column, _FINE_BINS) for column in range(values.shape[1])]
+    adjust(0, slice(None), slice(None))
+    if values.shape[1] > 1:
+        coarse = edges(0, int(np.clip(np.sqrt(min(len(values), len(target))) / 10, 2, _SLICES)))
+        ours, theirs = (Histogram.bins(side[:, 0], coarse) for side in (values, target))
+        for number in range(len(coarse) + 1):
+            adjust(1, ours == number, theirs == number)
+        adjust(0, slice(None), slice(None))
+    return result

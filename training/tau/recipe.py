@@ -16,6 +16,7 @@ from tauid.graph import Classifier, Parts
 from tauid.layout import CLASSES, OUR_UNITS, SCALARS, TITLES, ProngClass
 from tauid.networks import network
 from training.boosting import Rows, boost
+from training.examples import thinned
 from training.network import check_against_torch
 from training.provenance import provenance
 from training.splits import Part
@@ -85,7 +86,7 @@ class Recipe:
         for prongs, trained in self.networks.items():
             sample = self.sample.of(prongs)
             rows = sample.rows(sample.for_network, Part.VALIDATION)
-            inputs = sample.take(_thinned(rows, _ROWS_FOR_CHECKING))
+            inputs = sample.take(thinned(rows, _ROWS_FOR_CHECKING))
             score = ops.Activate(trained.logit, ops.SIGMOID)
             worst = max(worst, check_against_torch(saved(inputs)["score"], score, inputs))
         return worst
@@ -145,7 +146,7 @@ class Recipe:
                 )
             return
         unscaled = Features.of(self.sample.inputs, self.settings.variables, prongs)
-        features = unscaled.scaled(sample.take(_thinned(train.chosen, _ROWS_FOR_SCALING)))
+        features = unscaled.scaled(sample.take(thinned(train.chosen, _ROWS_FOR_SCALING)))
         untrained = network(features.nodes, self.settings.network)
         fitted = self.trainer.fit(prongs, untrained, (train, validation), "binary")
         loss = fitted.history[fitted.best_epoch].validation_loss
@@ -162,7 +163,7 @@ class Recipe:
 
     def _cuts(self, logit: ops.Node, sample: ClassSample, usable: NDArray[np.bool_]) -> ops.Table | None:
         """Flatten on the validation taus, if there are enough."""
-        rows = _thinned(_taus(sample, usable), _ROWS_FOR_FLATTENING)
+        rows = thinned(_taus(sample, usable), _ROWS_FOR_FLATTENING)
         weight = sample.weight[rows].astype(np.float64)
         if len(rows) < _LEAST_TO_VALIDATE or not weight.sum() > 0:
             return None
@@ -194,7 +195,3 @@ def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Row
 def _fewer(signal: NDArray[np.bool_], weight: NDArray[np.float32]) -> int:
     """The size of the rarer of signal and background; 0 if the weights of either cancel."""
     return min(int(rows.sum()) if weight[rows].sum() > 0 else 0 for rows in (signal, ~signal))
-
-
-def _thinned(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
-    return rows[:: max(1, -(-len(rows) // most))]

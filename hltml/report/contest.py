@@ -1,0 +1,89 @@
+"""The tables and plots that compare classifiers on the same objects. Each keeps its colour throughout."""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.ticker import NullFormatter
+
+from hltml.report import Report, plots
+from nn_core.stats.contest import Contest
+
+_EFFICIENCIES = np.linspace(0.2, 1, 161)[:-1]
+_HIGH = 1 - np.geomspace(0.2, 0.005, 100)
+_HIGH_TICKS = (0.8, 0.9, 0.94, 0.97, 0.98, 0.99, 0.995)
+
+
+def summarise(
+    report: Report, contest: Contest, reference: str, efficiencies: Sequence[float]
+) -> dict[str, object]:
+    """Add a table of AUCs and rejections and, for several classifiers, one of gains. Returns the figures."""
+    figures: dict[str, object] = {}
+    rows, gains = [], []
+    for name, auc in contest.auc.items():
+        rejection = contest.roc(name).rejection_at(efficiencies)
+        rows.append([name, auc, *(rejection[k] for k in range(len(efficiencies)))])
+        own = {"auc": auc, "auc_unweighted": contest.unweighted_auc[name], "efficiencies": efficiencies}
+        figures[name] = own = own | {"rejection": rejection}
+        if name != reference:
+            ahead, gain = contest.auc_difference(name, reference), contest.gain(name, reference, efficiencies)
+            gains.append([name, ahead, *(gain[k] for k in range(len(efficiencies)))])
+            own |= {"reference": reference, "auc_difference": ahead, "rejection_ratio": gain}
+    report.table(["", "AUC", *(f"rejection at {100 * e:g}%" for e in efficiencies)], rows)
+    if gains:
+        report.table(
+            ["", "AUC difference", *(f"ratio at {100 * e:g}%" for e in efficiencies)],
+            gains,
+            f"Against {reference}. The errors are paired: they allow for both seeing the same objects.",
+        )
+    return figures
+
+
+def draw_rocs(
+    report: Report,
+    contest: Contest,
+    reference: str,
+    sides: tuple[str, str],
+    marks: Mapping[str, Mapping[str, float]],
+) -> None:
+    """Rejection against efficiency, and again for the highest. `marks` has each classifier's thresholds."""
+    signal, background = sides
+    for suffix, grid in (("", _EFFICIENCIES), (" high", _HIGH)):
+        series = {name: (grid, contest.roc(name).rejection_at(grid)) for name in contest.auc}
+        ratios = {name: contest.gain(name, reference, grid) for name in contest.auc}
+        figure = plots.curves(
+            series,
+            f"{signal} efficiency",
+            f"{background} rejection",
+            log=True,
+            ratio_to=reference if len(series) > 1 else None,
+            ratios=ratios,
+        )
+        ax = figure.axes[0]
+        for colour, name in zip(cycle(plots.COLOURS), contest.auc, strict=False):
+            for point, threshold in marks.get(name, {}).items():
+                roc = contest.roc(name)
+                place = np.searchsorted(roc.thresholds, threshold)
+                x, y = roc.efficiency[int(place)].value, roc.mistag[int(place)].inverse().value
+                if grid[0] <= x <= grid[-1] and np.isfinite(y):
+                    ax.plot(x, y, "o", color=colour, markeredgecolor="white", markersize=8)
+                    ax.annotate(
+                        plots.literal(point),
+                        (float(x), float(y)),
+                        (5, 6),
+                        textcoords="offset points",
+                        fontsize=11,
+                    )
+        if suffix:
+            ax.set_xscale("logit")
+            ax.set_xticks(_HIGH_TICKS, [f"{100 * tick:g}%" for tick in _HIGH_TICKS])
+            ax.xaxis.set_minor_formatter(NullFormatter())
+        ax.set_xlim(grid[0], grid[-1] if suffix else 1)
+        for lower in figure.axes[1:]:
+            lower.set_ylabel(plots.literal(f"Ratio to\n{shorten(reference, 14)}"), loc="center", fontsize=12)
+        report.figure(f"roc {signal} {background}{suffix}", figure)
+
+
+def shorten(text: str, most: int) -> str:
+    """Keeps the end, where the names of branches differ."""
+    return text if len(text) <= most else f"\N{HORIZONTAL ELLIPSIS}{text[1 - most :]}"

@@ -1,0 +1,1 @@
+"""``hltml train``, ``score`` and ``evaluate``: any tagger from any ntuple."""

@@ -1,0 +1,148 @@
+"""``hltml evaluate``: models and stored scores, side by side on the same objects."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hltml.jobs import Execution, Job
+from hltml.model.files import path_of
+from hltml.overlap import find_overlap
+from hltml.report import Report
+from hltml.report.sources import name_sources
+from hltml.settings import load_settings
+from hltml.task import diagnostics, performance
+from hltml.task.inputs import open_items
+from hltml.task.measure import Measured, Measurement, read_keys
+from hltml.task.scorer import Scorer
+from hltml.task.study import Study
+from nn_core import InputError
+from samples.io.sources import FileSpec, FileSpecs
+from samples.objects.inputs import branch_map
+from samples.objects.labelled import Item, weight_of
+from training.seen import Overlap
+from training.task.settings import Task
+
+log = logging.getLogger(__name__)
+
+_SAMPLED = 20_000
+
+
+def evaluate(
+    task: FileSpec,
+    models: FileSpecs,
+    output: FileSpec,
+    *,
+    scores: str | Sequence[str] = (),
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a report into the folder `output`, and return its metrics.
+
+    An object that any of the models was trained on is left out for all.
+
+    Parameters
+    ----------
+    task, overrides : a YAML file of a `Task`, and single settings such as ``"signal=c"``
+    models : their files; there may be none
+    scores : those that the files hold, higher for signal: each an expression, or ``NAME=EXPRESSION``.
+        The first is the reference of all ratios; without one, the first model is.
+    branches : a YAML file that renames branches
+    jobs, scheduler : the local cores to use, or the address of a Dask scheduler
+    """
+    settings = load_settings(Task, task, overrides)
+    paths = [path_of(model) for model in ([models] if isinstance(models, str | PathLike) else models)]
+    scorers, stored = _scorers(paths, settings), _stored([scores] if isinstance(scores, str) else scores)
+    if not scorers and not stored:
+        raise InputError("give --model, --score or both.")
+    if (stored and not settings.labels) or len({*scorers, *stored}) < len(scorers) + len(stored):
+        raise InputError("each --score needs a name of its own, and a task with classes.")
+    inputs = [task, *paths, branches]
+    report = Report(output, "Evaluation", inputs, overwrite=overwrite)
+    with Job(output, Execution(jobs, scheduler), inputs) as job:
+        texts = [text for scorer in scorers.values() for text in scorer.texts]
+        names = branch_map(branches, [*settings.texts, *texts, *stored.values()])
+        items = open_items(job, task, settings.samples, names)
+        others = open_items(job, task, {"compare": settings.compared}, names) if settings.compared else []
+        overlaps = _overlaps(job, items, scorers)
+        values = (
+            *settings.spectators,
+            *settings.targets.values(),
+            *(settings.reweight.variables if settings.reweight else ()),
+        )
+        measurement = Measurement(settings, scorers, stored, overlaps, values, -(-_SAMPLED // len(items)))
+        notes = [f"{name}: {note}" for name, overlap in overlaps.items() for note in overlap.notes]
+        for note in notes:
+            log.warning(note)
+        study = Study(
+            settings,
+            scorers,
+            Measured.of(job.map(measurement, items, "scoring")),
+            next(iter(stored or scorers)),
+        )
+        with report:
+            report.style_for_talks(settings.label, settings.where or "")
+            performance.describe(report, study, notes)
+            diagnostics.describe(report, study)
+            if others:
+                plain = replace(
+                    measurement, overlaps={}, values=settings.spectators, sampled=-(-_SAMPLED // len(others))
+                )
+                diagnostics.compare_samples(
+                    report, study, Measured.of(job.map(plain, others, "reading the other sample"))
+                )
+            _name_sources(report, paths, stored, [*items, *others])
+    return report.metrics
+
+
+def _scorers(paths: Sequence[Path], task: Task) -> dict[str, Scorer]:
+    """By the name that the report uses."""
+    scorers = {}
+    for path in paths:
+        name = path.stem if [other.stem for other in paths].count(path.stem) == 1 else str(path)
+        if name in scorers:
+            raise InputError(f"the model {path} is given twice.")
+        scorers[name] = scorer = Scorer.load(path, fallback=task.foreign_sources)
+        if (scorer.sources.objects or "").casefold() != (task.objects or "").casefold():
+            ours, theirs = (objects or "whole entries" for objects in (task.objects, scorer.sources.objects))
+            raise InputError(f"{path} scores {theirs}, and the task's objects are {ours}.")
+    return scorers
+
+
+def _stored(scores: Iterable[str]) -> dict[str, str]:
+    named = [re.fullmatch(r"\s*([^=<>!]+?)\s*=(?!=)(.*)", text) or (text, text, text) for text in scores]
+    if len({each[1] for each in named}) < len(named):
+        raise InputError("each --score needs a name of its own.")
+    return {each[1]: each[2] for each in named}
+
+
+def _overlaps(job: Job, items: Sequence[Item], scorers: Mapping[str, Scorer]) -> dict[str, Overlap]:
+    """With folds, a network that never saw an event scores it, provided that the event keeps its number."""
+    chunks = [item.chunk for item in items]
+    found = {name: find_overlap(job, chunks, s.model, partial(read_keys, s)) for name, s in scorers.items()}
+    return {
+        name: overlap for name, overlap in found.items() if (card := scorers[name].card) and card.folds == 1
+    }
+
+
+def _name_sources(
+    report: Report, models: Sequence[Path], stored: Mapping[str, str], items: Sequence[Item]
+) -> None:
+    files: dict[str, list[str]] = {}
+    selection: dict[str, object] = {f"score {name}": text for name, text in stored.items()}
+    for item in items:
+        for name, selected in item.classes.values():
+            files.setdefault(name, []).append(item.chunk.source.path)
+            if item.chunk.start == 0 and name not in selection:
+                selection |= {
+                    name: selected.where or "all",
+                    f"weight of {name}": weight_of(selected, item.chunk),
+                }
+    name_sources(report, models, files, selection)

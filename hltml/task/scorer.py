@@ -1,0 +1,105 @@
+"""Any model on the objects of a chunk, with its results as named columns."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import awkward as ak
+import numpy as np
+from numpy.typing import NDArray
+
+from hltml.model.files import load
+from nn_core import InputError, Model, Ragged, ops
+from nn_core.agreement import rows_of
+from nn_core.errors import naming_model
+from nn_core.metadata import Metadata
+from nn_core.stats.values import Domain, require_varied
+from samples.io.sources import FileSpec, naming
+from samples.objects.inputs import Inputs, Sources
+from samples.objects.reader import Objects
+from tauid.card import Card
+from training.task.card import PASS, PROBABILITIES, TARGETS, TaskCard
+
+_PREFIXES = {PROBABILITIES: "p_", TARGETS: "", PASS: "pass_"}
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model, and where its variables come from. `card` is None for a model from elsewhere."""
+
+    model: Model
+    sources: Sources
+    card: TaskCard | None
+
+    @classmethod
+    def load(cls, name: FileSpec, given: Sources | None = None, fallback: Sources | None = None) -> "Scorer":
+        """What `given` sets replaces what the model says; `fallback` is for a model that says nothing."""
+        model = load(name)
+        with naming_model(name):
+            card = TaskCard.of(model) if TaskCard.describes(model) else None
+        given = given or (None if card else fallback)
+        if not all(isinstance(node, ops.Input) for node in model.inputs.values()):
+            raise InputError(
+                f"{name} takes tensors, and does not name its variables, so no branch can give them."
+            )
+        if card is None and not (given and given.model_fields_set) and (command := _own_command(model)):
+            raise InputError(f"{name} takes inputs that `hltml {command}` prepares; use that command.")
+        sources = card.sources if card else Sources()
+        if given:
+            sources = sources.updated(given)
+            sources.require_known(model.inputs)
+        return cls(model, sources, card)
+
+    @property
+    def texts(self) -> list[str | None]:
+        return self.sources.texts(self.model.inputs.values())
+
+    def inputs(self, objects: Objects, rows: NDArray[np.intp] | None = None) -> Inputs:
+        """What the model takes for some of the objects, or all. Refuses a branch that nobody filled."""
+        inputs = self.sources.read(objects, self.model.inputs.values())
+        with naming(objects.chunk.source.path):
+            for name, column in inputs.items():
+                for variable, values in zip(
+                    self.model.inputs[name].variables, rows_of(column).T, strict=True
+                ):
+                    if self.card and variable in self.card.continuous:
+                        require_varied(variable, values, "Was the branch filled?")
+        return inputs if rows is None else {name: column[rows] for name, column in inputs.items()}
+
+    def far_out(self, inputs: Inputs) -> NDArray[np.bool_]:
+        """The objects that have a value far outside the range which training saw."""
+        marked = np.zeros(len(next(iter(inputs.values()))), np.bool_)
+        for name, column in inputs.items():
+            values = rows_of(column)
+            for place, variable in enumerate(self.model.inputs[name].columns):
+                rows = Domain().far_out(values[:, place], variable.low, variable.high)
+                marked[
+                    np.searchsorted(column.offsets, rows, "right") - 1 if isinstance(column, Ragged) else rows
+                ] = True
+        return marked
+
+    def columns(self, inputs: Inputs) -> dict[str, Any]:
+        """``p_CLASS``, each target and ``pass_POINT``; of other outputs, ``OUTPUT_LABEL``."""
+        columns = {}
+        for name, result in self.model(inputs).items():
+            values, labels = rows_of(result), self.model.outputs[name].labels
+            prefix = _PREFIXES.get(name, name.replace(PROBABILITIES, "p") + "_")
+            if labels and not self.card and len(self.model.outputs) == 1:
+                prefix = "p_"
+            values = values.reshape(len(values), math.prod(values.shape[1:]))
+            names = [f"{prefix}{label}" for label in labels or range(values.shape[1])]
+            for key, column in zip(names if labels or names[1:] else [name], values.T, strict=True):
+                column = column > 0 if name == PASS else np.ascontiguousarray(column)
+                columns[re.sub(r"\W", "_", key)] = (
+                    ak.unflatten(column, result.counts) if isinstance(result, Ragged) else column
+                )
+        return columns
+
+
+def _own_command(model: Model) -> str | None:
+    from datacert.spec import Spec
+    from flavtag.tagger import TaggerCard
+
+    commands: dict[type[Metadata], str] = {Card: "tau score", TaggerCard: "flav score", Spec: "cert run"}
+    return next((command for card, command in commands.items() if card.describes(model)), None)

@@ -1,0 +1,67 @@
+"""``hltml train``: from a task file to one ONNX file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import nn_core
+from hltml.jobs import Execution, Job
+from hltml.jobs.epochs import epoch_meter
+from hltml.settings import load_settings
+from hltml.task.inputs import located, open_items
+from nn_core import InputError, Model
+from nn_core.errors import naming_model
+from samples.io.sources import FileSpec, protect_inputs, writing
+from samples.objects.inputs import branch_map
+from training.task.card import TaskCard
+from training.task.features import compiled
+from training.task.recipe import Recipe
+from training.task.sample import Preparation, cached
+from training.task.settings import Task
+from training.trainer import Trainer
+
+
+def train(
+    task: FileSpec,
+    output: FileSpec,
+    *,
+    overrides: Sequence[str] | None = None,
+    branches: FileSpec | None = None,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> Model:
+    """Train what a task file describes, and save it as one ONNX file that takes the raw branches.
+
+    If it is interrupted, the same call goes on from the last finished epoch.
+
+    Parameters
+    ----------
+    task, overrides : a YAML file of a `Task`, and single settings such as ``"network.kind=bdt"``
+    output : the model file. The cache of objects and the checkpoints lie beside it during training.
+    branches : a YAML file that renames branches
+    jobs, scheduler : where the files are read: on local cores, or on a Dask scheduler
+    """
+    settings, target = load_settings(Task, task, overrides), Path(output)
+    start_file = located(task, settings.start_from)[0] if settings.start_from else None
+    protect_inputs(target, filter(None, (task, branches, start_file)))
+    trainer = Trainer(settings.training, target, epoch_meter, TaskCard, overwrite)
+    start = _start(start_file, settings) if start_file else None
+    with Job(None, Execution(jobs, scheduler)) as job, writing(target):
+        items = open_items(job, task, settings.samples, branch_map(branches, settings.texts))
+        protect_inputs(target, {item.chunk.source.path for item in items})
+        preparation = Preparation.of(settings, items[0].chunk)
+        compiled(
+            preparation.inputs, settings.feature_texts
+        )  # refuses a bad feature before the files are read
+        with cached(preparation, job.map(preparation, items, "reading"), target.parent) as sample:
+            recipe = Recipe(sample, trainer, start)
+            return trainer.save(recipe.train(), recipe.check)
+
+
+def _start(path: str, task: Task) -> Model:
+    model = nn_core.load(path)
+    with naming_model(path):
+        features = TaskCard.of(model).features
+    if {name: tuple(f.text for f in own) for name, own in features.items()} != task.feature_texts:
+        raise InputError(f"{path} has other features than the task, so training cannot start from it.")
+    return model

@@ -1,0 +1,162 @@
+import shutil
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+from sklearn.metrics import roc_auc_score
+
+import hltml
+import nn_core
+from nn_core import InputError
+from support.ntuples import branches, nano, task, toy
+
+FRESH = ak.flatten(toy(900, 1))
+TAU = ak.to_numpy(FRESH.genPartFlav == 5)
+SMALL = {"width": 8, "depth": 1, "heads": 2, "head": [16]}
+
+
+def raw(taus):
+    """What a user of the model file passes: the branches, by name."""
+    products = {f"TauProd_{name}": taus.products[name] for name in taus.products.fields}
+    return {"Tau": {f"Tau_{name}": taus[name] for name in ("pt", "eta", "phi")}, "products": products}
+
+
+def trained(folder, tmp_path, **changes):
+    return hltml.train(
+        task(tmp_path / "t.yaml", **{"files": str(folder / "nano.root")} | changes), tmp_path / "m.onnx"
+    )
+
+
+def test_the_model_takes_raw_branches_and_passes_the_model_check(cli, folder):
+    probabilities = nn_core.OnnxRuntime(folder / "model.onnx")(raw(FRESH))["probabilities"]
+    for column, code in enumerate((5, 0, 1)):
+        assert roc_auc_score(ak.to_numpy(FRESH.genPartFlav == code), probabilities[:, column]) > 0.95
+    assert cli("model", "check", folder / "model.onnx", folder / "fresh.root").code == 0
+    assert str(folder).encode() not in (folder / "model.onnx").read_bytes()
+
+
+def test_the_working_points_hold_on_independent_events(folder):
+    loose, tight = nn_core.load(folder / "model.onnx")(raw(FRESH))["pass"].T
+    assert loose[TAU].mean() == pytest.approx(0.9, abs=0.07)
+    assert tight[~TAU].mean() == pytest.approx(0.05, abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["mlp", "deepset", "rnn", "bdt"])
+def test_each_kind_of_network_learns(folder, tmp_path, kind):
+    model = trained(folder, tmp_path, network={"kind": kind, **SMALL})
+    assert roc_auc_score(TAU, model(raw(FRESH))["probabilities"][:, 0]) > 0.93
+    assert hltml.model_check(tmp_path / "m.onnx", folder / "fresh.root").agree
+
+
+def test_a_link_table_gives_the_same_network(folder, tmp_path):
+    nano(tmp_path / "nano.root", "link")
+    model = hltml.train(task(tmp_path / "t.yaml", products={"index": "Links_tauIdx"}), tmp_path / "m.onnx")
+    first = nn_core.load(folder / "model.onnx")
+    np.testing.assert_array_equal(model(raw(FRESH))["probabilities"], first(raw(FRESH))["probabilities"])
+
+
+def test_targets_and_the_classes_of_constituents_are_learnt_too(folder, tmp_path):
+    kinds = {"hard": "TauProd_pt > Tau_pt / 2", "soft": "TauProd_pt <= Tau_pt / 2"}
+    scale = "where(Tau_genPartFlav == 1, -999, Tau_genPt / Tau_pt)"
+    found = trained(
+        folder,
+        tmp_path,
+        targets={"scale": scale},
+        products={"classes": kinds},
+        network={"kind": "deepset", "width": 16, "head": [32]},
+    )(raw(FRESH))
+    known = ak.to_numpy(FRESH.genPartFlav != 1)
+    assert (
+        np.median(np.abs(found["targets"][:, 0] - FRESH.genPt / FRESH.pt)[known]) < 0.06
+    )  # the spread is 0.15
+    hard = ak.flatten(ak.sort(FRESH.products.pt, ascending=False)[:, :5] > FRESH.pt / 2)
+    assert roc_auc_score(hard, found["products_probabilities"].values[:, 0]) > 0.95
+    assert hltml.model_check(tmp_path / "m.onnx").agree
+
+
+def test_entries_alone_regress_without_classes(tmp_path):
+    x = np.random.default_rng(0).uniform(1, 5, 2000)
+    with uproot.recreate(tmp_path / "flat.root") as file:
+        file["t"] = {"x": x, "y": 100 * x**2}
+    (tmp_path / "t.yaml").write_text(
+        "files: flat.root\nfeatures: [max(x, 0)]\ntargets: {y: y}\ntraining.epochs: 15"
+    )
+    assert hltml.train(tmp_path / "t.yaml", tmp_path / "m.onnx")([[3]])["targets"] == pytest.approx(
+        900, rel=0.06
+    )
+
+
+def test_each_event_is_scored_by_the_fold_that_did_not_see_it(folder, tmp_path):
+    # The label's meaning turns with the event's parity, its fold: the other fold's BDT is always wrong.
+    event = branches()["event"]
+    noise = ak.unflatten(np.float32(np.random.default_rng(0).normal(size=ak.count(toy().pt))), ak.num(toy()))
+    nano(tmp_path / "nano.root", change={"Tau_x": noise, "Tau_y": (noise > 0) == (event % 2 == 0)})
+    classes = {"yes": {"where": "Tau_y"}, "no": {"where": "!Tau_y"}}
+    file = task(
+        tmp_path / "t.yaml", features=["Tau_x"], sequences={}, classes=classes, network="bdt", folds=2
+    )
+    hltml.train(file, tmp_path / "m.onnx")
+    hltml.score(tmp_path / "nano.root", tmp_path / "m.onnx", tmp_path / "s.root", overrides=["keep.y=Tau_y"])
+    with uproot.open(f"{tmp_path}/s.root:scores") as scores:
+        assert roc_auc_score(scores["y"].array(), scores["p_yes"].array()) < 0.02
+
+
+def test_training_starts_from_an_earlier_model(folder, tmp_path):
+    still = {"epochs": 1, "learning_rate": 1e-9, "weight_decay": 0}
+    start = {"start_from": str(folder / "model.onnx"), "training": still}
+    model, first = trained(folder, tmp_path, **start), nn_core.load(folder / "model.onnx")
+    np.testing.assert_allclose(
+        model(raw(FRESH))["probabilities"], first(raw(FRESH))["probabilities"], atol=1e-5
+    )
+    with pytest.raises(InputError, match="same `network`"):
+        trained(folder, tmp_path, **start, network="deepset")
+    with pytest.raises(InputError, match="other features"):
+        trained(folder, tmp_path, **start, features=["Tau_pt"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"features": ["log(Tau_eta)"]}, r"log\(Tau_eta\) is NaN or infinite for [45]\d%"),
+        ({"features": ["Tau_pt +"]}, "expected a name or a number"),
+        ({"features": ["TauProd_pt"]}, "a value for each of the products"),
+        ({"feature": ["Tau_pt"]}, "did you mean features"),
+        ({"products": {"index": None}}, "index: TauProd_tauIdx"),
+        ({"products": {"sort_by": "Tau_pt"}}, "cannot be sorted by Tau_pt"),
+        (
+            {"classes": {"a": {"where": "Tau_pt > 30"}, "b": {"where": "Tau_pt < 40"}}},
+            "both of the classes a and b",
+        ),
+        ({"classes": {"a": {"where": "Tau_pt > 0"}, "b": {"where": "Tau_pt < 0"}}}, "class b has 0 objects"),
+        ({"signal": "muon"}, "no class 'muon'"),
+        ({"files": "absent.root"}, "no such file"),
+        ({"folds": {"count": 7}}, "does not take each value"),
+    ],
+)
+def test_a_task_that_cannot_work_is_refused_and_leaves_nothing(folder, tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        trained(folder, tmp_path, **changes)
+    assert [path.name for path in tmp_path.iterdir()] == ["t.yaml"]
+
+
+def test_the_examples_train(folder, tmp_path):
+    examples = Path(__file__).parents[3] / "examples"
+    assert hltml.train(examples / "jet_flavour.yaml", tmp_path / "a.onnx", overrides=["training.epochs=1"])
+    same = toy().old
+    nano(
+        tmp_path / "nano.root", change={f"Tau_{name}": same for name in ("chargedIso", "neutralIso", "mass")}
+    )
+    shutil.copy(examples / "nanoaod_taus.yaml", tmp_path)
+    model = hltml.train(
+        tmp_path / "nanoaod_taus.yaml",
+        tmp_path / "b.onnx",
+        overrides=["training.epochs=1", "files=nano.root"],
+    )
+    assert model.outputs["probabilities"].labels == ("tau", "electron", "jet")
+
+
+def test_a_model_replaces_an_earlier_one_of_a_task(folder, tmp_path):
+    shutil.copy(folder / "model.onnx", tmp_path / "m.onnx")
+    assert "pass" not in trained(folder, tmp_path, network="bdt").outputs

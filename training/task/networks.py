@@ -1,0 +1,73 @@
+"""The networks of a task, as graphs whose weights are still to be trained."""
+
+from collections.abc import Mapping
+
+from nn_core import ops
+from nn_core.layers import affine, hidden, lstm, normalised, transformer_block
+from training.task.settings import Architecture
+
+
+def trunk(
+    kind: str, features: Mapping[str, ops.Node], architecture: Architecture
+) -> tuple[ops.Node, dict[str, ops.Node]]:
+    """The last hidden layer for the object and, by sequence, the state of each constituent."""
+    own = [x for x in features.values() if not x.steps]
+    sequences = {name: x for name, x in features.items() if x.steps}
+    if kind == "mlp":
+        return hidden(flattened(features, ("mean", "max"), logarithm=True), architecture.head), {}
+    states, summaries = {}, []
+    for name, x in sequences.items():
+        # As in GN2, each constituent also sees its object.
+        x = joined([x, *(ops.Repeat(each, x) for each in own)])
+        states[name], summary = _ENCODERS[kind](x, architecture)
+        summaries += [summary, _count(x, logarithm=True)]
+    return hidden(joined([*own, *summaries]), architecture.head), states
+
+
+def flattened(
+    features: Mapping[str, ops.Node], poolings: tuple[str, ...], logarithm: bool = False
+) -> ops.Node:
+    """One row for each object: its own features and, of each sequence, some poolings and the length."""
+    parts: list[ops.Node] = []
+    for x in features.values():
+        parts += [*(ops.Pool(x, how) for how in poolings), _count(x, logarithm)] if x.steps else [x]
+    return joined(parts)
+
+
+def joined(parts: list[ops.Node]) -> ops.Node:
+    return ops.Concat(tuple(parts)) if parts[1:] else parts[0]
+
+
+def _count(x: ops.Node, logarithm: bool) -> ops.Node:
+    count = ops.Pool(ops.Repeat(ops.Constant.of(1), x.sequence_input), "sum")
+    return (
+        ops.Transform(count, (ops.Column(0, shift=1, function="log10", offset=-0.7, scale=2),))
+        if logarithm
+        else count
+    )
+
+
+def _deep_set(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
+    state = hidden(x, [architecture.width] * architecture.depth)
+    return state, ops.Concat((ops.Pool(state, "mean"), ops.Pool(state, "max")))
+
+
+def _recurrent(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
+    state = hidden(x, [architecture.width])
+    for _ in range(architecture.depth):
+        state = lstm(state, architecture.width)
+    return state, ops.Pool(state, "last")
+
+
+def _transformer(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
+    state: ops.Node = ops.Dense.blank(hidden(x, [architecture.width]), architecture.width)
+    for _ in range(architecture.depth):
+        state = transformer_block(state, architecture.heads)
+    state = normalised(state)
+    # Attention pooling. The logit is bounded, so it cannot overflow, and the 1 serves an empty sequence.
+    odds = ops.Activate(affine(ops.Dense.blank(state, 1, ops.TANH), 3), ops.Activation("exp"))
+    total = ops.Pool(ops.Arithmetic("multiply", state, odds), "sum")
+    return state, ops.Arithmetic("divide", total, affine(ops.Pool(odds, "sum"), offset=1))
+
+
+_ENCODERS = {"deepset": _deep_set, "rnn": _recurrent, "transformer": _transformer}

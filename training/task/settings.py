@@ -1,0 +1,209 @@
+"""The task file. Nothing here imports torch or XGBoost."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from nn_core.settings import Strict
+from samples.objects.inputs import SequenceSource, Sources
+from samples.objects.labelled import Files, Selected
+from samples.objects.layout import Branch, Constituents, Label, Text, Texts
+from training.settings import Boosting, TrainingSettings
+from training.splits import Split
+
+Width = Annotated[int, Field(ge=1, le=4096)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """``network: bdt`` is short for ``network: {kind: bdt}``."""
+    return BeforeValidator(lambda value: value if isinstance(value, dict | Strict | None) else {key: value})
+
+
+class Sequence(Constituents):
+    """The constituents of an object, such as its tracks."""
+
+    features: Texts = ()
+    sort_by: Branch | None = Field(default=None, description="falling")
+    limit: int | None = Field(default=None, ge=1, le=10_000, description="the most that are used")
+    classes: dict[Label, Text] = Field(default={}, description="of each constituent, to learn as well")
+    loss_weight: float = Field(default=0.5, gt=0, description="of those classes")
+
+
+class Architecture(Strict):
+    """The network. Without a kind: a deep set if there are sequences, and otherwise an MLP."""
+
+    kind: Literal["mlp", "deepset", "rnn", "transformer", "bdt"] | None = None
+    width: Width = Field(default=64, description="of a constituent's state")
+    depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the constituents")
+    heads: int = Field(default=4, ge=1, description="of attention")
+    head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the object")
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.kind == "transformer" and self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class Reweight(Strict):
+    """Give every class the distribution of one, in one or two variables."""
+
+    variables: Texts = Field(min_length=1, max_length=2)
+    to: Label | None = Field(default=None, description="by default, the signal")
+
+
+class WorkingPoint(Strict):
+    """A cut on the signal's probability."""
+
+    efficiency: Share | None = None
+    mistag: Share | None = Field(default=None, description="of all other classes together")
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if (self.efficiency is None) == (self.mistag is None):
+            raise ValueError("give either efficiency or mistag")
+        return self
+
+
+class Folds(Strict):
+    """Several networks in one model, each scoring the events that it did not see."""
+
+    count: int = Field(ge=2, le=20)
+    by: Text | None = Field(default=None, description="modulo count, the fold; by default, the event number")
+
+
+class Task(Strict):
+    """What ``hltml train`` learns and ``hltml evaluate`` measures."""
+
+    objects: str | None = Field(default=None, description="the collection; None if an entry is one object")
+    features: Texts = ()
+    sequences: dict[Label, Sequence] = Field(default={})
+    classes: dict[Label, Selected] = Field(default={}, max_length=1000)
+    targets: dict[Label, Text] = Field(default={}, description="to regress")
+
+    files: Files = Field(default=(), description="of each class that names none")
+    where: Text | None = Field(default=None, description="applies to all classes")
+    weight: Text | None = Field(default=None, description="by default genWeight, if the file has it")
+    event: Text | None = Field(default=None, description="the event number, if it has no usual name")
+    signal: Label | None = Field(default=None, description="by default, the first class")
+    balance: bool = Field(default=True, description="give all classes the same total weight")
+    reweight: Annotated[Reweight | None, _short_for("variables")] = None
+    working_points: dict[Label, Annotated[WorkingPoint, _short_for("efficiency")]] = Field(default={})
+
+    network: Annotated[Architecture, _short_for("kind")] = Architecture()
+    training: TrainingSettings = TrainingSettings(epochs=30, weight_decay=0.05)
+    bdt: Boosting = Boosting()
+    split: Split = Split()
+    folds: Annotated[Folds | None, _short_for("count")] = None
+    start_from: str | None = Field(default=None, description="a model with the same features and network")
+
+    spectators: Texts = Field(default=(), description="the report shows efficiencies against these")
+    compare: Annotated[Selected | None, _short_for("files")] = Field(default=None, description="such as data")
+    label: str = Field(default="", max_length=100, description="on each plot, such as 'CMS Simulation'")
+    inputs: Sources | None = Field(default=None, description="for a model from elsewhere that is evaluated")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if len(self.classes) < 2 and not self.targets:
+            raise ValueError("a task needs two classes or more, or targets to regress")
+        if lacking := [name for name, selected in self.samples.items() if not selected.files]:
+            raise ValueError(f"{lacking[0]} has no files; give `files` there, or once for the whole task")
+        for name in filter(None, (self.signal, self.reweight and self.reweight.to)):
+            if name not in self.classes:
+                raise ValueError(f"there is no class {name!r}; the classes are {', '.join(self.classes)}")
+        if self.working_points and not self.labels:
+            raise ValueError("working points need two classes or more")
+        for name, sequence in self.sequences.items():
+            if name == self.input_name:
+                raise ValueError(f"the sequence {name} needs another name than the objects")
+            if len(sequence.classes) == 1 or (
+                sequence.classes and (self.kind in ("mlp", "bdt") or self.folds)
+            ):
+                raise ValueError(
+                    f"the classes of {name} must be two or more, and need a sequence network without folds"
+                )
+        if self.kind == "bdt" and (self.targets or self.start_from):
+            raise ValueError("a BDT has no regression targets, and does not start from another model")
+        if self.kind not in ("mlp", "bdt") and not any(s.features for s in self.sequences.values()):
+            raise ValueError(f"a {self.kind} needs a sequence with features; without one, use mlp or bdt")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.network.kind or ("deepset" if any(s.features for s in self.sequences.values()) else "mlp")
+
+    @property
+    def input_name(self) -> str:
+        """Of the model's input that has a row for each object."""
+        return self.objects or "object"
+
+    @property
+    def feature_texts(self) -> dict[str, tuple[str, ...]]:
+        """By the name of the objects or of a sequence, if it has any."""
+        groups = {self.input_name: self.features} | {
+            name: own.features for name, own in self.sequences.items()
+        }
+        return {name: texts for name, texts in groups.items() if texts}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes that get a probability."""
+        return tuple(self.classes) if len(self.classes) > 1 else ()
+
+    @property
+    def signal_number(self) -> int:
+        return list(self.classes).index(self.signal) if self.signal else 0
+
+    @property
+    def samples(self) -> dict[str, Selected]:
+        """The classes, completed from the task's own keys. A pure regression has one."""
+        return {name: self.completed(own) for name, own in (self.classes or {"all": Selected()}).items()}
+
+    def completed(self, own: Selected) -> Selected:
+        both = f"({self.where}) && ({own.where})" if self.where and own.where else self.where or own.where
+        return Selected(files=own.files or self.files, where=both, weight=own.weight or self.weight)
+
+    @property
+    def sources(self) -> Sources:
+        """How the model's inputs are read."""
+        sequences = {
+            n: SequenceSource(index=s.index, link=s.link, where=s.where) for n, s in self.sequences.items()
+        }
+        return Sources(objects=self.objects, sequences=sequences)
+
+    @property
+    def foreign_sources(self) -> Sources:
+        """How the inputs of a model from elsewhere are read."""
+        return (
+            Sources(objects=self.objects).updated(self.inputs)
+            if self.inputs
+            else Sources(objects=self.objects)
+        )
+
+    @property
+    def compared(self) -> Selected | None:
+        """The task's weight is for its own classes: data has none."""
+        return self.compare and self.completed(self.compare).model_copy(
+            update={"weight": self.compare.weight}
+        )
+
+    @property
+    def texts(self) -> list[str | None]:
+        """Every expression of the task."""
+        samples = [*self.samples.values(), *filter(None, [self.compare])]
+        texts = [
+            *self.features,
+            *self.targets.values(),
+            *self.spectators,
+            self.event,
+            self.folds and self.folds.by,
+        ]
+        texts += [text for sample in samples for text in (sample.where, sample.weight)]
+        for own in self.sequences.values():
+            texts += [*own.features, *own.classes.values(), own.index, own.link, own.where, own.sort_by]
+        return [
+            text
+            for text in (*texts, *(self.reweight.variables if self.reweight else ()))
+            if isinstance(text, str)
+        ]
