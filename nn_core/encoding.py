@@ -83,6 +83,15 @@ class Pooling(Opcode):
     MAX = auto()
 
 
+class Cell(Opcode):
+    """Of a recurrent layer."""
+
+    LSTM = auto()
+    GRU = auto()
+    GRU_RESET_AFTER = auto()
+    RNN = auto()
+
+
 class Reduction(Opcode):
     """Along an axis."""
 
@@ -106,7 +115,6 @@ class Element(Opcode):
     """The type of a tensor's items in the caller's memory, as NumPy names it."""
 
     FLOAT32 = auto()
-    FLOAT64 = auto()
     INT64 = auto()
     INT32 = auto()
     INT8 = auto()

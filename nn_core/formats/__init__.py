@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Sequence
 from pathlib import Path
 
 from nn_core.atomic import atomic_write
@@ -21,18 +22,23 @@ _OTHERS = {
     BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
     BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
 }
-_EXPECTED = "expected hltml's ONNX, lwtnn JSON, an LCFIVertex net, or a TMVA BDT in XML"
+_EXPECTED = "expected ONNX, lwtnn JSON, an LCFIVertex net, or a TMVA BDT in XML"
 
 
-def load(path: PathLike) -> Model:
-    """Read our ONNX, lwtnn JSON, an LCFIVertex net in XML or text, or a TMVA BDT in XML.
+def load(path: PathLike, outputs: Sequence[str] | None = None) -> Model:
+    """Read an ONNX file, lwtnn JSON, an LCFIVertex net in XML or text, or a TMVA BDT in XML.
+
+    Parameters
+    ----------
+    outputs : the names of those to compute; by default, all
 
     Raises
     ------
-    LoadError : the file is damaged, or uses a layer or an option that is not supported. Nothing is skipped.
+    LoadError : the file is damaged, or uses a layer or an option that is not supported.
     """
     with naming(path):
-        return _recognised(contents(path))
+        model = _recognised(contents(path), Path(path), outputs)
+        return model if outputs is None or list(model.outputs) == list(outputs) else model.only(outputs)
 
 
 def is_onnx(path: PathLike) -> bool:
@@ -43,12 +49,12 @@ def is_onnx(path: PathLike) -> bool:
         return file.read(1) == _ONNX
 
 
-def _recognised(data: bytes) -> Model:
+def _recognised(data: bytes, path: Path, outputs: Sequence[str] | None) -> Model:
     """Each reader is imported when it is needed, to keep the first score quick."""
     if data.startswith(_ONNX):
         from nn_core.onnx.read import from_onnx
 
-        return from_onnx(data)
+        return from_onnx(data, path, outputs)
     for start, what in _OTHERS.items():
         if data.startswith(start):
             raise LoadError(f"it is {what}")
@@ -83,7 +89,7 @@ def _from_xml(text: str) -> Model:
 
 def save(model: Model, path: PathLike) -> None:
     """Write a model as one ONNX file."""
-    from nn_core.onnx.write import to_onnx
+    from nn_core.onnx.write import onnx_bytes
 
     with atomic_write(path) as temporary:
-        temporary.write_bytes(to_onnx(model).SerializeToString())
+        temporary.write_bytes(onnx_bytes(model))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from nn_core.encoding import BLOCK, LANES, Function
+from nn_core.encoding import BLOCK, LANES, Cell, Function
 from nn_core.freestanding import inline, subroutine
 from nn_core.jit import named
 from nn_core.kernels.functions import apply, hard_sigmoid, relu, sigmoid, tanh
@@ -15,8 +15,6 @@ from nn_core.kernels.primitive import Floats, Vec
 from nn_core.kernels.product import product
 from nn_core.kernels.vector import fma, splat
 
-LSTM, GRU = 4, 3  # Their numbers of blocks.
-
 
 class Step(NamedTuple):
     """The rows of one step. ``previous`` has none at the first step, where the state is zero."""
@@ -25,6 +23,11 @@ class Step(NamedTuple):
     previous: Matrix
     sums: Matrix
     memory: Matrix
+
+
+@inline
+def rows_of(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
+    return Matrix(row(matrix, first), count, width, matrix.stride)
 
 
 @inline
@@ -69,14 +72,20 @@ _any_cell = _lstm_cell(_any, _any)
 
 
 @subroutine
-def _gru_cell(now: Step, candidate_panels: Floats, activation: Activation, gate: Activation) -> None:
+def _gru_cell(now: Step, panels: Floats, reset_after: bool, activation: Activation, gate: Activation) -> None:
     size, sums = now.out.width, now.sums
+    candidates = Matrix(sums.data + 2 * size, now.previous.rows, size, sums.stride)
+    if reset_after:
+        product(rows_of(now.memory, 0, now.previous.rows, size), now.previous, panels, False, -math.inf)
     for r in range(now.previous.rows):
         for column in range(0, size, LANES):
-            reset = _any(gate, load(row(sums, r) + (size + column)))
-            store(row(now.memory, r) + column, reset * load(row(now.previous, r) + column))
-    candidates = Matrix(sums.data + 2 * size, now.previous.rows, size, sums.stride)
-    product(candidates, now.memory, candidate_panels, True, -math.inf)
+            reset, held = _any(gate, load(row(sums, r) + (size + column))), row(now.memory, r) + column
+            if reset_after:
+                store(row(candidates, r) + column, fma(reset, load(held), load(row(candidates, r) + column)))
+            else:
+                store(held, reset * load(row(now.previous, r) + column))
+    if not reset_after:
+        product(candidates, rows_of(now.memory, 0, now.previous.rows, size), panels, True, -math.inf)
     for r in range(now.out.rows):
         for column in range(0, size, LANES):
             update = _any(gate, load(row(sums, r) + column))
@@ -93,17 +102,43 @@ def _plain_cell(now: Step, activation: Activation) -> None:
 
 
 @inline
-def _rows(matrix: Matrix, first: int, count: int, width: int) -> Matrix:
-    return Matrix(row(matrix, first), count, width, matrix.stride)
+def blocks_of(cell: int) -> int:
+    return 4 if cell == Cell.LSTM else 1 if cell == Cell.RNN else 3
+
+
+@subroutine
+def advance(
+    now: Step,
+    cell: int,
+    state_panels: Floats,
+    candidate_panels: Floats,
+    activation: Activation,
+    gate: Activation,
+) -> None:
+    """One step, from sums that hold the products of its inputs."""
+    is_gru = cell == Cell.GRU or cell == Cell.GRU_RESET_AFTER
+    from_state = rows_of(now.sums, 0, now.previous.rows, (2 if is_gru else blocks_of(cell)) * now.out.width)
+    if from_state.rows:
+        product(from_state, now.previous, state_panels, True, -math.inf)
+    if is_gru:
+        _gru_cell(now, candidate_panels, cell == Cell.GRU_RESET_AFTER, activation, gate)
+    elif cell == Cell.RNN:
+        _plain_cell(now, activation)
+    elif activation.code == Function.TANH and gate.code == Function.SIGMOID:
+        _tanh_cell(now, activation, gate)
+    elif activation.code == Function.RELU and gate.code == Function.HARD_SIGMOID:
+        _relu_cell(now, activation, gate)
+    else:
+        _any_cell(now, activation, gate)
 
 
 @instruction
 def recurrent(
-    out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, blocks: int, input_panels: Floats,
+    out: Matrix, x: Matrix, layout: Layout, sums: Matrix, memory: Matrix, cell: int, input_panels: Floats,
     state_panels: Floats, candidate_panels: Floats, activation: Activation, gate: Activation,
 ) -> None:  # fmt: skip
     size, start, steps = out.width, layout.start, layout.totals[1]
-    from_state = (2 if blocks == GRU else blocks) * size
+    blocks = blocks_of(cell)
     first = ready = 0  # The rows of x whose products stand in sums.
     for t in range(steps):
         if start[t] == ready:
@@ -112,25 +147,14 @@ def recurrent(
             while ahead < steps and start[ahead + 1] - start[t] <= BLOCK:
                 ahead += 1
             first, ready = start[t], start[ahead]
-            inputs = _rows(x, first, ready - first, x.width)
-            product(_rows(sums, 0, inputs.rows, blocks * size), inputs, input_panels, False, -math.inf)
+            inputs = rows_of(x, first, ready - first, x.width)
+            product(rows_of(sums, 0, inputs.rows, blocks * size), inputs, input_panels, False, -math.inf)
         rows = start[t + 1] - start[t]
-        previous = _rows(out, start[t - 1], rows, size) if t else _rows(out, 0, 0, size)
+        previous = rows_of(out, start[t - 1], rows, size) if t else rows_of(out, 0, 0, size)
         now = Step(
-            _rows(out, start[t], rows, size),
+            rows_of(out, start[t], rows, size),
             previous,
-            _rows(sums, start[t] - first, rows, from_state),
+            rows_of(sums, start[t] - first, rows, blocks * size),
             memory,
         )
-        if t:
-            product(now.sums, previous, state_panels, True, -math.inf)
-        if blocks == LSTM and activation.code == Function.TANH and gate.code == Function.SIGMOID:
-            _tanh_cell(now, activation, gate)
-        elif blocks == LSTM and activation.code == Function.RELU and gate.code == Function.HARD_SIGMOID:
-            _relu_cell(now, activation, gate)
-        elif blocks == LSTM:
-            _any_cell(now, activation, gate)
-        elif blocks == GRU:
-            _gru_cell(now, candidate_panels, activation, gate)
-        else:
-            _plain_cell(now, activation)
+        advance(now, cell, state_panels, candidate_panels, activation, gate)

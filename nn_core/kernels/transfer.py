@@ -108,7 +108,7 @@ def append_rows(to: Buffer, x: Matrix, written: Register) -> int:
 @family
 def read_tensor(element: Element) -> Kernel:
     item = item_reader(element.name.lower())
-    as_it_is, whole = element == Element.FLOAT32, element not in (Element.FLOAT32, Element.FLOAT64)
+    as_it_is = element == Element.FLOAT32
 
     def read(out: Matrix, source: Buffer, members: Members, items: int) -> int:
         for b in range(members.size):
@@ -118,7 +118,7 @@ def read_tensor(element: Element) -> Kernel:
                 continue
             for index in range(items):
                 to[index] = value = item(source.data, first + index)
-                if whole and abs(value) >= MAX_INTEGER:
+                if abs(value) >= MAX_INTEGER:
                     return Status.BIG_INTEGER.value
         return 0
 

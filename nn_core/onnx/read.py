@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import runpy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,21 +31,22 @@ def _schema() -> Any:
     """ONNX's ``ModelProto``, without the rest of the package, whose import takes half a second."""
     package = find_spec("onnx")
     assert package is not None and package.origin is not None
-    return runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py")))["ModelProto"]
+    schema = Path(package.origin).with_name("onnx_ml_pb2.py")  # The layout is onnx's own, and may change.
+    found = runpy.run_path(str(schema)).get("ModelProto") if schema.is_file() else None
+    return found or import_module("onnx").ModelProto
 
 
-def from_onnx(data: bytes) -> Model:
+def from_onnx(data: bytes, path: Path | None = None, outputs: Sequence[str] | None = None) -> Model:
+    """``path`` is where the file lies, for the files beside it."""
     try:
         proto = _schema().FromString(data)
     except DecodeError:
         raise LoadError("it is not a whole ONNX file") from None
     found = properties(proto)
     if VERSION not in found:
-        kinds = ", ".join(sorted({str(node.op_type) for node in _nodes(proto.graph)})[:12]) or "none"
-        raise LoadError(
-            f"hltml did not write this ONNX file (producer {proto.producer_name!r}; operators: {kinds}). "
-            "Run other ONNX files with onnxruntime"
-        )
+        from nn_core.onnx.foreign import imported
+
+        return imported(data, path, outputs)
     if found[VERSION] != str(FORMAT_VERSION):
         raise LoadError(
             f"its format {found[VERSION]!r} is too new: this hltml reads {FORMAT_VERSION}. Upgrade hltml"

@@ -26,16 +26,21 @@ class OnnxRuntime:
         import onnxruntime
 
         from nn_core.onnx.read import from_onnx
-        from nn_core.onnx.write import to_onnx
+        from nn_core.onnx.write import onnx_bytes
 
-        data = to_onnx(model).SerializeToString() if isinstance(model, Model) else Path(model).read_bytes()
-        self.model = model if isinstance(model, Model) else from_onnx(data)
+        if isinstance(model, Model):
+            self.model, data = model, onnx_bytes(model)
+        else:
+            self.model = from_onnx(data := Path(model).read_bytes(), Path(model))
+            data = getattr(self.model, "original", data)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
 
     def feeds(self, inputs: Data) -> dict[str, Array]:
         """The tensors that the session takes."""
+        if self.model.tensors:
+            return {name: inputs[name] for name in self.model.inputs}
         nodes = list(self.model.inputs.values())
         tensors: dict[str, Array] = {}
         for node, data in zip(nodes, gather(nodes, inputs, np.float32), strict=True):

@@ -68,3 +68,8 @@ def _batch(scope: Scope, model: Model) -> list[str]:
     nodes = [output.node for output in model.outputs.values()]
     guarded = any(node.steps for node in model.nodes)
     return scope.unless_empty(nodes) if guarded else [scope.value(node) for node in nodes]
+
+
+def onnx_bytes(model: Model) -> bytes:
+    """The file of a model. That of a foreign one is the file that it came from."""
+    return getattr(model, "original", b"") or to_onnx(model).SerializeToString()

@@ -1,16 +1,21 @@
 """The operations that a model is made of. Each defines its reference, its ONNX form and its kernel calls."""
 
 from nn_core.ops.activation import HARD_SIGMOID, LINEAR, RELU, SIGMOID, TANH, Activate, Activation
-from nn_core.ops.arithmetic import Arithmetic
+from nn_core.ops.arithmetic import Arithmetic, Where
 from nn_core.ops.attention import Attention
+from nn_core.ops.axes import Join, Range, Rearrange, Reshape, Slice, Spread
 from nn_core.ops.columns import Concat, Constant, Select
 from nn_core.ops.dense import Dense
 from nn_core.ops.forest import Forest, Tree
 from nn_core.ops.histogram import SquaredDistance, UnitArea
-from nn_core.ops.inputs import Input, Variable
+from nn_core.ops.indexing import Gather, Nearest, Positions, Scatter, TopK
+from nn_core.ops.inputs import Input, TensorInput, TensorType, Variable
 from nn_core.ops.node import Node, ordered
+from nn_core.ops.products import Attend, DotProducts, WeightedSum
 from nn_core.ops.pulls import WindowPulls
 from nn_core.ops.recurrent import Recurrent
+from nn_core.ops.recurrent_along import RecurrentAlong
+from nn_core.ops.reduce import Reduce, ReduceColumns, SoftmaxAlong
 from nn_core.ops.route import Route
 from nn_core.ops.rowwise import LayerNorm, Softmax, Sum
 from nn_core.ops.sequence import Finite, Pool, Repeat
@@ -18,8 +23,11 @@ from nn_core.ops.table import Interpolate, Table
 from nn_core.ops.transform import Column, Transform
 
 __all__ = [
-    "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attention",
-    "Column", "Concat", "Constant", "Dense", "Finite", "Forest", "Input", "Interpolate", "LayerNorm", "Node",
-    "Pool", "Recurrent", "Repeat", "Route", "Select", "Softmax", "SquaredDistance", "Sum", "Table",
-    "Transform", "Tree", "UnitArea", "Variable", "WindowPulls", "ordered",
+    "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
+    "Attention", "Column", "Concat", "Constant", "Dense", "DotProducts", "Finite", "Forest", "Gather",
+    "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Pool", "Positions", "Range", "Rearrange",
+    "Recurrent", "RecurrentAlong", "Reduce", "ReduceColumns", "Repeat", "Reshape", "Route", "Scatter",
+    "Select", "Slice", "Softmax", "SoftmaxAlong", "Spread", "SquaredDistance", "Sum", "Table", "TensorInput",
+    "TensorType", "TopK", "Transform", "Tree", "UnitArea", "Variable", "WeightedSum", "Where", "WindowPulls",
+    "ordered",
 ]  # fmt: skip

@@ -46,7 +46,7 @@ class Select(Node):
             return stage.view(self.x).cut(-1, first, self.width)
         out = stage.slot(self)
         if set(self.columns) == {first}:
-            return stage.view(self.x).cut(-1, first, 1).broadcast(out.view.shape)
+            return stage.copied(stage.view(self.x).cut(-1, first, 1), out)
         stage.call("pick_columns", out, stage.value(self.x), self.columns)
         return out
 

@@ -30,8 +30,11 @@ class Evaluation:
                 self.known[needed] = needed.reference(self, [self.known[n] for n in needed.operands])
         return self.known[node]
 
+    def number(self, dim: Dim) -> int:
+        return value_of(dim, self.free)
+
     def size(self, dim: Dim) -> int:
-        self.require((size := value_of(dim, self.free)) >= 0, Status.BAD_SHAPE)
+        self.require((size := self.number(dim)) >= 0, Status.BAD_SHAPE)
         return size
 
     def shape(self, node: Node) -> tuple[int, ...]:

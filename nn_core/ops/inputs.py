@@ -12,7 +12,7 @@ from nn_core.encoding import Element
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Shape, Source
 from nn_core.ops.registry import registered
-from nn_core.ops.sizes import OBJECTS, Dim, Length, Size, product
+from nn_core.ops.sizes import Dim, Length, Size, product
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot, View
 
@@ -177,6 +177,6 @@ class TensorInput(Input):
         items, dtype = product(self.kind.shape), self.kind.dtype
         if not self.axes and dtype == "float32":
             return super().lower(stage, operands)
-        out, source = stage.array(OBJECTS.size, items), stage.buffer(self, np.dtype(dtype).itemsize * items)
+        out, source = stage.array(stage.objects, items), stage.buffer(self, np.dtype(dtype).itemsize * items)
         stage.call("read_tensor", out.base, source, stage.members, items, Element[dtype.upper()])
         return out.split(1, (*self.axes, self.width))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from nn_core.encoding import LANES
+from nn_core.encoding import LANES, Cell
 from nn_core.ops.activation import SIGMOID, TANH, Activation
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 
 # For each cell, our blocks in the order in which ONNX wants them.
-_BLOCKS = {"lstm": (0, 3, 1, 2), "gru": (0, 1, 2), "rnn": (0,)}
-_ONNX = {
+ONNX_BLOCKS = {"lstm": (0, 3, 1, 2), "gru": (0, 1, 2), "rnn": (0,)}
+ONNX_FUNCTIONS = {
     "linear": "Affine", "relu": "Relu", "sigmoid": "Sigmoid", "hard_sigmoid": "HardSigmoid",
     "tanh": "Tanh", "elu": "Elu", "leaky_relu": "LeakyRelu",
 }  # fmt: skip
@@ -54,33 +54,14 @@ class Recurrent(Node):
 
     def check(self) -> Shape:
         self.require(self.x.steps, "its source is not a sequence")
-        self.require(self.cell in _BLOCKS, f"unknown cell {self.cell!r}")
-        for used in (self.activation, self.gate):
-            self.require(used.function in _ONNX, f"{used.function} is not supported in a recurrent layer")
-        size = len(self.recurrent)
-        columns = size * len(_BLOCKS[self.cell])
-        self.require_shape("weights", self.x.width, columns)
-        self.require_shape("recurrent", size, columns)
-        self.require_shape("bias", columns)
-        return size, self.x.steps
+        return checked_state(self), self.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
-        act, gate = self.activation.reference, self.gate.reference
-        blocks = len(_BLOCKS[self.cell])
         states = []
         for steps in batch.split(self, operands[0] @ self.weights + self.bias):
             h = c = np.zeros(self.width)
             for x in steps:
-                if self.cell == "lstm":
-                    i, f, g, o = (x + h @ self.recurrent).reshape(blocks, -1)
-                    c = gate(f) * c + gate(i) * act(g)
-                    h = gate(o) * act(c)
-                elif self.cell == "gru":
-                    z, r, _ = gate(x + h @ self.recurrent).reshape(blocks, -1)
-                    _, _, candidate = act(x + (r * h) @ self.recurrent).reshape(blocks, -1)
-                    h = z * h + (1 - z) * candidate
-                else:
-                    h = act(x + h @ self.recurrent)
+                h, c = advanced(self, x, h, c)
                 states.append(h)
         return np.reshape(states, (-1, self.width))
 
@@ -96,7 +77,7 @@ class Recurrent(Node):
         """ONNX's own layer, which has time as its first axis. It gives every state, and the last one."""
         op, ints = scope.op, scope.ints
         order = ints(
-            np.arange(len(self.bias)).reshape(-1, self.width)[list(_BLOCKS[self.cell])].reshape(1, -1)
+            np.arange(len(self.bias)).reshape(-1, self.width)[list(ONNX_BLOCKS[self.cell])].reshape(1, -1)
         )
         matrices = (
             op("Gather", op("Transpose", scope.stored(self, name)), order)
@@ -119,7 +100,7 @@ class Recurrent(Node):
         ]
         betas = [lines[a.function][1] for a in activations if a.function in lines]
         given: dict[str, list[str] | list[float]] = {
-            "activations": [_ONNX[a.function] for a in activations],
+            "activations": [ONNX_FUNCTIONS[a.function] for a in activations],
             "activation_alpha": alphas,
             "activation_beta": betas,
         }
@@ -132,11 +113,53 @@ class Recurrent(Node):
             stage.work(len(self.bias) + LANES),
             stage.work(self.width),
         )
-        # A GRU multiplies its gates and its candidate by different states.
-        split = 2 * self.width if self.cell == "gru" else len(self.bias)
         stage.call(
-            "recurrent", out, operands[0], stage.layout(self), gates, memory, len(_BLOCKS[self.cell]),
-            stage.panels(self.weights, self.bias), stage.panels(self.recurrent[:, :split]),
-            stage.panels(self.recurrent[:, split:]), self.activation, self.gate,
+            "recurrent", out, operands[0], stage.layout(self), gates, memory, Cell[self.cell.upper()],
+            *recurrent_panels(stage, self), self.activation, self.gate,
         )  # fmt: skip
         return out
+
+
+# The functions below take a `Recurrent` or a `RecurrentAlong`, which have the same fields for their cell.
+
+
+def checked_state(layer: Any) -> int:
+    """The size of the state, once the cell's parameters are found to fit."""
+    layer.require(layer.cell in ONNX_BLOCKS, f"unknown cell {layer.cell!r}")
+    for used in (layer.activation, layer.gate):
+        layer.require(
+            used.function in ONNX_FUNCTIONS, f"{used.function} is not supported in a recurrent layer"
+        )
+    size = len(layer.recurrent)
+    columns = size * len(ONNX_BLOCKS[layer.cell])
+    layer.require_shape("weights", layer.x.width, columns)
+    layer.require_shape("recurrent", size, columns)
+    layer.require_shape("bias", columns)
+    return size
+
+
+def advanced(
+    layer: Any, x: Array, h: Array, c: Array, candidate_bias: Array | None = None
+) -> tuple[Array, Array]:
+    """The reference's next output and memory, from the weighted input x."""
+    act, gate = layer.activation.reference, layer.gate.reference
+    sums = (x + h @ layer.recurrent).reshape(-1, len(h))
+    if layer.cell == "lstm":
+        i, f, g, o = sums
+        c = gate(f) * c + gate(i) * act(g)
+        return gate(o) * act(c), c
+    if layer.cell == "rnn":
+        return act(sums[0]), c
+    (z, r), weights = gate(sums[:2]), layer.recurrent[:, 2 * len(h) :]
+    from_state = (r * h) @ weights if candidate_bias is None else r * (h @ weights + candidate_bias)
+    return z * h + (1 - z) * act(x[2 * len(h) :] + from_state), c
+
+
+def recurrent_panels(stage: Stage, layer: Any, candidate_bias: Array | None = None) -> list[Array]:
+    """For the input, the state and a GRU's candidate, which meets the state apart from the gates."""
+    split = 2 * len(layer.recurrent) if layer.cell == "gru" else len(layer.bias)
+    return [
+        stage.panels(layer.weights, layer.bias),
+        stage.panels(layer.recurrent[:, :split]),
+        stage.panels(layer.recurrent[:, split:], candidate_bias),
+    ]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from nn_core.encoding import LANES
 from nn_core.ops.registry import registered
 
 Dim: TypeAlias = "int | Size"
@@ -122,6 +123,11 @@ def quotient(dividend: Dim, divisor: Dim) -> Dim:
     )
 
 
+def whole_vectors(size: Dim) -> Dim:
+    """Rounded up to a multiple of `LANES`."""
+    return quotient(size + (LANES - 1), LANES) * LANES
+
+
 def least(a: Dim, b: Dim) -> Dim:
     """The smaller of two sizes, and 0 if that is negative."""
     if never_negative(b - a) or never_negative(a - b):
@@ -152,6 +158,11 @@ def value_of(dim: Dim, known: Mapping[Length, int]) -> int:
         return max(0, min(a, b) if length.rule == "least" else a // b if b > 0 else 0)
 
     return sum(times * math.prod(map(of, lengths)) for times, lengths in terms(dim))
+
+
+def substituted(dim: Dim, changes: Mapping[Length, Dim]) -> Dim:
+    """Of a size that is made of given lengths."""
+    return sum(times * product(changes.get(n, n.size) for n in lengths) for times, lengths in terms(dim))
 
 
 def largest(dim: Dim, limit: Callable[[Length], int]) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nn_core.encoding import LANES, PANEL
 from nn_core.ops.node import Array, Node, Source, ordered
-from nn_core.ops.sizes import OBJECTS, Dim, Length, never_negative, product, quotient
+from nn_core.ops.sizes import Dim, Length, never_negative, product, quotient
 from nn_core.ops.views import Slot, View
 
 # The most steps that a block has room for, in each sequence, and the longest that a free axis may be.
@@ -34,6 +34,7 @@ class Stage:
     inputs: Sequence[Source]
     route_port: Callable[[Any, int], Port]
     served: int
+    objects: Dim  # How many a block has.
     calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list)
     known: dict[object, Any] = field(default_factory=dict)
 
@@ -66,7 +67,7 @@ class Stage:
         found = self.lowered(node)
         if isinstance(found, Slot):
             return found
-        slot: Slot = self.once((node, Slot), lambda: self.copied(found, self.slot(node)))
+        slot: Slot = self.once((node, Slot), lambda: found.as_slot() or self.copied(found, self.slot(node)))
         return slot
 
     def copied(self, source: View, to: Slot) -> Slot:
@@ -82,7 +83,7 @@ class Stage:
         if node.steps:
             self.layout(node)
             return (steps_of(self.inputs.index(node.steps)).size,)
-        return OBJECTS.size, *node.axes
+        return self.objects, *node.axes
 
     def slot(self, node: Node) -> Slot:
         """Room for a node's value."""

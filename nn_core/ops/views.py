@@ -31,7 +31,11 @@ class Slot:
 
     @property
     def view(self) -> View:
-        return View.packed(self, (*self.rows, self.stride)).cut(-1, 0, self.width)
+        return self.under(self.rows)
+
+    def under(self, rows: Sequence[Dim]) -> View:
+        """With its rows grouped into these axes."""
+        return View.packed(self, (*rows, self.stride)).cut(-1, 0, self.width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +86,20 @@ class View:
             strides=(*self.strides[:axis], *strides, *self.strides[axis + 1 :]),
         )
 
+    def elements(self) -> View:
+        """With each float as a row of its own."""
+        return replace(self, shape=(*self.shape, 1), strides=(*self.strides, 1))
+
+    def as_slot(self) -> Slot | None:
+        """Its slot, if it shows all of it and in its order."""
+        slot, rows = self.base, self.merged(0, len(self.shape) - 1)
+        if not isinstance(slot, Slot) or not rows or (self.offset, self.shape[-1]) != (0, slot.width):
+            return None
+        in_order = (rows.strides[0] == slot.stride or rows.shape[0] == 1) and (
+            slot.width == 1 or self.strides[-1] == 1
+        )
+        return slot if in_order and rows.shape[0] == product(slot.rows) else None
+
     def merged(self, first: int, stop: int) -> View | None:
         """With some neighbouring axes as one, if their strides allow it."""
         axes = [axis for axis in range(first, stop) if self.shape[axis] != 1]
@@ -99,7 +117,7 @@ def in_step(views: Sequence[View]) -> list[View]:
     joint = [view.broadcast(views[0].shape) for view in views]
     last = [view.strides[-1] for view in joint]
     if joint[0].shape[-1] != 1 and (last[0] != 1 or any(stride not in (0, 1) for stride in last)):
-        joint = [view.split(-1, (view.shape[-1], 1)) for view in joint]
+        joint = [view.elements() for view in joint]
     for axis in reversed(range(len(joint[0].shape) - 2)):
         fewer = [merged for view in joint if (merged := view.merged(axis, axis + 2))]
         joint = fewer if len(fewer) == len(joint) else joint

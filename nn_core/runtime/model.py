@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from nn_core.errors import LoadError
 from nn_core.runtime.arrays import Data
 from nn_core.runtime.description import assemble, describe
 from nn_core.runtime.graph import Graph, Results
@@ -34,8 +35,16 @@ class Model(Graph):
     [[3.5], [6.5]]
     """
 
-    def __reduce__(self) -> tuple[Callable[..., Model], tuple[object, ...]]:
-        return assemble, (Model, *describe(self))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return assemble, (type(self), *describe(self))
+
+    def only(self, outputs: Sequence[str]) -> Model:
+        """A model with the same inputs that computes no more than these outputs need."""
+        if unknown := [name for name in outputs if name not in self.outputs]:
+            raise LoadError(f"it has no output {unknown[0]!r}; it has {list(self.outputs)}")
+        return Model(
+            {name: self.outputs[name] for name in outputs}, self.metadata, tuple(self.inputs.values())
+        )
 
     @cached_property
     def _engine(self) -> Engine | TensorEngine:

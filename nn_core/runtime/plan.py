@@ -69,7 +69,7 @@ class Plan:
         self.capacity = 31 * LANES if any(node.sequence for node in self._inputs) else 64
 
     def _new_stage(self, served: int) -> Stage:
-        stage = Stage(self._inputs, self._route, served)
+        stage = Stage(self._inputs, self._route, served, 1 if self._graph.has_free_axes else OBJECTS.size)
         for node in self._graph.tensors:
             node.read_lengths(stage)
         for node in self._graph.tensors:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.encoding import Status
+from nn_core.encoding import MAX_INTEGER, Status
 from nn_core.errors import InputError
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import value_of
@@ -37,7 +37,7 @@ def typed(values: Array, dtype: str) -> Array:
     """Values in the type of a foreign model's output."""
     if dtype == "float32":
         return values
-    if not dtype.startswith("float") and np.isnan(values).any():
+    if not dtype.startswith("float") and not (np.abs(values) < MAX_INTEGER).all():
         raise InputError(Status.BIG_INTEGER.message)
     return values.astype(dtype)
 

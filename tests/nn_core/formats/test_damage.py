@@ -91,7 +91,7 @@ LAUGHS = '<!DOCTYPE a [<!ENTITY a "ha"><!ENTITY b "&a;&a;&a;">]><NeuralNet>&b;</
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (FOREIGN.SerializeToString(), "ONNX file.*operators: Conv"),
+        (FOREIGN.SerializeToString(), "ONNX file with no outputs"),
         (pickle.dumps(np.ones(3)), "a pickle, which is never loaded"),
         (b"\x89HDF\r\n", "HDF5"),
         ("version https://git-lfs.github.com/spec/v1", "git lfs pull"),

@@ -1,0 +1,1 @@
+"""Rewrites that make a graph cheaper to run. Each is the same on every host."""
