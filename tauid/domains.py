@@ -21,7 +21,7 @@ def _number(low: float, high: float) -> Domain:
 _MOMENTUM, _MASS, _RATIO = Domain(1e-6, 1e8), Domain(-0.5, 1e8), _number(-0.5, 1e9)
 _FRACTION, _DISTANCE, _SIGNED = Domain(-0.25, 1.25), Domain(0, 10), _number(-1e9, 1e9)
 _ANGLES = {"dEta": Domain(-10, 10), "dPhi": Domain(-3.1416, 3.1416)}
-_HITS = (
+HITS = (
     "nIBLHitsAndExp", "nPixelHitsPlusDeadSensors", "nSCTHitsPlusDeadSensors",
     "nInnermostPixelHits", "nPixelHits", "nSCTHits",
 )  # fmt: skip
@@ -32,7 +32,7 @@ DOMAINS: dict[str, dict[str, Domain]] = {
         **dict.fromkeys(("etOverPtLeadTrk", "EMPOverTrkSysP", "ptRatioEflowApprox"), _RATIO),
         **dict.fromkeys(("innerTrkAvgDist", "dRmax"), _DISTANCE),
         **dict.fromkeys(("trFlightPathSig", "ChPiEMEOverCaloEME"), _SIGNED),
-        "centFrac": _FRACTION,
+        **dict.fromkeys(("centFrac", "isolFrac"), _FRACTION),
         "SumPtTrkFrac": Domain(-1e-3, 1.001),
         "absipSigLeadTrk": _number(0, 1e9),
         "eta": Domain(-10, 10),
@@ -42,7 +42,8 @@ DOMAINS: dict[str, dict[str, Domain]] = {
     TRACKS: {
         "pt": Domain(1e-6, 1e12),  # a nearly straight track has any momentum
         **dict.fromkeys(("d0", "z0sinThetaTJVA"), Domain(-990, 990)),
-        **dict.fromkeys(_HITS, Domain(0, 90)),
+        **dict.fromkeys(("d0SigTJVA", "z0sinthetaSigTJVA"), _SIGNED),
+        **dict.fromkeys(HITS, Domain(0, 90)),
         **_ANGLES,
     },
     CLUSTERS: {

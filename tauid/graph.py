@@ -60,13 +60,13 @@ class Parts:
             score, flat, *_ = branch.sources
             (logit,) = score.sources
             cuts, levels = (flat.knots, flat.levels) if isinstance(flat, ops.Interpolate) else (None, levels)
-            if isinstance(cuts, ops.Route):
+            if not isinstance(logit, ops.Forest):
+                networks.append(Classifier(logit, cuts))
+            elif isinstance(cuts, ops.Route):
                 zero, one, _ = cuts.branches[-3:]
                 bdts |= {"1p": Classifier(logit, one), "0p": Classifier(logit, zero)}
-            elif isinstance(logit, ops.Forest):
-                bdts["mp"] = Classifier(logit, cuts)
             else:
-                networks.append(Classifier(logit, cuts))
+                bdts["mp"] = Classifier(logit, cuts)
         sentinels = presumed_sentinels(inputs[SCALARS]) if card.sentinels is None else card.sentinels
         return cls(inputs, dict(zip(card.networks, networks, strict=True)), bdts, levels, sentinels)
 

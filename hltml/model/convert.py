@@ -47,6 +47,7 @@ def convert(
     destination : a file or, for the tau networks as lwtnn and the nine nets as LCFI XML, a folder
     to : by default, what the destination's suffix says
     profile : the framework whose signature an ONNX file gets. ``cmssw`` also writes ``*.preprocess.json``.
+        With ``athena`` a tau identifier becomes a file for each network, and their flattening.
     name : the model's name in Athena; by default, the letters and digits of the destination's stem
     units : those that an ONNX file is to take, such as ``"GeV,cm"``; by default, the model's own
     signal, working_points, branches : for a folder of tau networks, which hold no flattening and no working
@@ -82,7 +83,10 @@ def convert(
     )
 
     files: Mapping[Path, bytes | str]
-    if form == "onnx":
+    name = name or re.sub(r"[^A-Za-z0-9]", "", target.stem) or "hltml"
+    if profile == "athena" and Card.describes(model):
+        files = _tau_onnx(model, target, name, units)
+    elif form == "onnx":
         files = _onnx(model, target, profile, name)
     elif form == "lwtnn":
         files = _tau_networks(model, target) if Card.describes(model) else {target: lwtnn.json_of(model)}
@@ -96,7 +100,9 @@ def convert(
     if target in files:
         _write_files(files, target, model_of(systems_of(model)) if form == "onnx" else is_text, overwrite)
     else:
-        with OutputFolder(target, f"{form} networks", overwrite=overwrite).staged() as staged:
+        with OutputFolder(
+            next(iter(files)).parent, f"{form} networks", overwrite=overwrite
+        ).staged() as staged:
             for path, content in files.items():
                 _write(staged / path.name, content)
     log.info("Wrote %s.", listed(list(files), 3))
@@ -114,9 +120,9 @@ def _prepared(model: Model, units: Sequence[str]) -> Model:
     return Model(new.outputs, {**new.metadata, **seen.metadata()}, tuple(new.inputs.values()))
 
 
-def _onnx(model: Model, target: Path, profile: Profile | None, name: str | None) -> dict[Path, bytes | str]:
+def _onnx(model: Model, target: Path, profile: Profile | None, name: str) -> dict[Path, bytes | str]:
     if profile == "athena":
-        athena = profiles.Athena(model, name or re.sub(r"[^A-Za-z0-9]", "", target.stem) or "hltml")
+        athena = profiles.Athena(model, name)
         return {target: profiles.to_profile(athena).SerializeToString()}
     if profile == "cmssw":
         cmssw = profiles.Cmssw(model)
@@ -125,12 +131,21 @@ def _onnx(model: Model, target: Path, profile: Profile | None, name: str | None)
     return {target: to_onnx(model).SerializeToString()}
 
 
-def _tau_networks(model: Model, folder: Path) -> dict[Path, str]:
-    from tauid.lwtnn import export
+def _tau_onnx(model: Model, target: Path, name: str, units: object) -> dict[Path, bytes | str]:
+    from hltml.model.athena import onnx_files
 
-    nets = export(model)
+    if units:
+        raise InputError("Athena's tau tool gives MeV and mm, so --units does not apply")
+    log.info("Athena's tau tool takes a file for each network, and has no BDT to fall back on.")
+    folder = target.parent if target.suffix.lower() == ".onnx" else target
+    return {folder / path: content for path, content in onnx_files(model, target.stem, name).items()}
+
+
+def _tau_networks(model: Model, folder: Path) -> dict[Path, bytes | str]:
+    from hltml.model.athena import lwtnn_files
+
+    files = {folder / path: content for path, content in lwtnn_files(model).items()}
     _require_folder(folder, "a tau identifier becomes a file for each network", "lwtnn")
-    files = {folder / f"rnnid_{prongs}.json": lwtnn.json_of(net) for prongs, net in nets.items()}
     if others := [
         path for path in (tau_nets(folder).values() if folder.is_dir() else ()) if path not in files
     ]:

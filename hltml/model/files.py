@@ -7,7 +7,7 @@ import nn_core
 from nn_core import InputError, LoadError, Model
 from samples.bundled import bundled
 from samples.io.sources import FileSpec
-from tauid.layout import ProngClass
+from tauid.athena import Net
 
 BUNDLED = {
     "demo": "tau_model.onnx",
@@ -18,7 +18,7 @@ BUNDLED = {
 
 # As in rnnid_mc16d_config_3p.json, or deepset_config_mprong.json.
 _PRONGS = re.compile(r"(?<![0-9a-z])([0-3]|m|multi)[-_]?p(?:rong)?(?![a-z0-9])")
-_CLASSES: dict[str, ProngClass] = {"0": "0p", "1": "1p", "3": "mp", "m": "mp", "multi": "mp"}
+_NETS: dict[str, Net] = {"0": "0p", "1": "1p", "2": "2p", "3": "3p", "m": "3p", "multi": "3p"}
 
 
 def path_of(name: FileSpec) -> Path:
@@ -37,18 +37,12 @@ def load(name: FileSpec) -> Model:
     return Tagger.load(path).model
 
 
-def tau_nets(folder: Path) -> dict[ProngClass, Path]:
+def tau_nets(folder: Path) -> dict[Net, Path]:
     """The JSON files of a folder whose names give a prong class."""
-    found: dict[ProngClass, Path] = {}
+    found: dict[Net, Path] = {}
     for path in sorted(folder.iterdir()):
         name = path.name.lower()
-        if (
-            name.endswith((".json", ".json.gz"))
-            and not name.startswith(".")
-            and (named := _PRONGS.search(name))
-        ):
-            if named[1] not in _CLASSES:
-                raise LoadError(f"{path}: a 2-prong network is not supported; the classes are 0p, 1p and mp")
-            if (other := found.setdefault(_CLASSES[named[1]], path)) != path:
-                raise LoadError(f"{other} and {path} are for the same prong class; keep one in the folder")
+        named = name.endswith((".json", ".json.gz")) and not name.startswith(".") and _PRONGS.search(name)
+        if named and (other := found.setdefault(_NETS[named[1]], path)) != path:
+            raise LoadError(f"{other} and {path} are for the same prong class; keep one in the folder")
     return found

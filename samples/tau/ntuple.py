@@ -17,7 +17,7 @@ from samples.io.reader import Chunk, find_chunks
 from samples.io.sources import FileSpecs, naming
 from tauid import derived
 from tauid.candidates import Candidates, assemble
-from tauid.features import FEATURES
+from tauid.domains import DOMAINS
 from tauid.layout import (
     ETA,
     EVENT,
@@ -43,7 +43,7 @@ KNOWN = tuple(
         [
             *(PT, ETA, PRONGS, PILEUP, EVENT, WEIGHT, MATCHED, *UNITS),
             *(f"{SCALARS}.{name}" for name in ("nTracksIsolation", "truthProng", "truthEtaVis")),
-            *(f"{group}.{name}" for group, names in FEATURES.items() for name in names),
+            *(f"{group}.{name}" for group, names in DOMAINS.items() for name in names),
             *derived.ingredients(way for ways in derived.RECIPES.values() for way in ways),
         ]
     )

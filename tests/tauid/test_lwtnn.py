@@ -1,6 +1,7 @@
 """Athena's side is played here by NumPy, from the definitions of its input variables."""
 
 import json
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -11,8 +12,10 @@ from nn_core import InputError, LoadError, Model, ops
 from nn_core.formats import lwtnn
 from support import graphs, taus
 from tauid import Identifier
+from tauid.athena import Pieces
 from tauid.card import Card
 from tauid.flattening import flat_levels
+from tauid.graph import Parts
 from tauid.lwtnn import Assembly, export
 from tauid.settings import WorkingPoints
 
@@ -39,11 +42,17 @@ def as_athena_computes(branches):
         "absipSigLeadTrk": np.minimum(abs(tau.absipSigLeadTrk), 30),
         "ptRatioEflowApprox": np.minimum(tau.ptRatioEflowApprox, 4),
         "pt": np.log10(np.minimum(tau.pt / 1000, 100)),
+        "pt_tau_log": np.log10(tau.pt / 1000),
+        "ptJetSeed_log": np.log10(tau.ptJetSeed),
         **{name: tau[name] for name in ("SumPtTrkFrac", "dRmax", "innerTrkAvgDist")},
         **{name: np.log10(np.maximum(tau[name], floor)) for name, floor in floors.items()},
     }
     tracks = {
         "pt_log": np.log10(track.pt),
+        "pt_tau_log": np.log10(tau.pt) + 0 * track.pt,
+        "d0TJVA": track.d0,
+        "d0SigTJVA": track.d0 * 3,
+        "z0sinthetaTJVA": track.z0sinThetaTJVA,
         "pt_jetseed_log": np.log10(tau.ptJetSeed) + 0 * track.pt,
         **{f"{name}_abs_log": np.log10(abs(track[name]) + 1e-6) for name in ("d0", "z0sinThetaTJVA")},
         **{name: track[name] for name in TRACK_NAMES[4:]},
@@ -60,11 +69,11 @@ def as_athena_computes(branches):
 
 
 def athenas_scores(nets, branches):
-    inputs, prongs = as_athena_computes(branches), np.minimum(ak.to_numpy(branches["TauJets.nTracks"]), 2)
+    inputs, prongs = as_athena_computes(branches), np.minimum(ak.to_numpy(branches["TauJets.nTracks"]), 3)
     nothing = np.full(len(prongs), np.nan)
     scores = [
         nn_core.reference(nets[p], inputs)["rnnid_output"][:, 0] if p in nets else nothing
-        for p in ("0p", "1p", "mp")
+        for p in ("0p", "1p", "2p" if "2p" in nets else "3p", "3p")
     ]
     return np.choose(prongs.astype(int), scores)
 
@@ -127,14 +136,25 @@ def foreign_net(rng, scalars, tracks):
 
 def test_assembled_nets_score_as_athena_would_and_a_class_without_one_is_unscored():
     rng, branches = np.random.default_rng(0), taus.mixed()
+    branches["TauTracks.d0SigTJVA"] = branches["TauTracks.d0"] * 3
     nets = {
         "1p": foreign_net(rng, ["absipSigLeadTrk", "innerTrkAvgDist", "centFrac"], TRACK_NAMES[::-1]),
-        "mp": foreign_net(rng, ["massTrkSys", "pt", "trFlightPathSig"], TRACK_NAMES[:3]),
+        "2p": foreign_net(rng, ["pt_tau_log", "ptJetSeed_log", "pt"], ["d0TJVA", "d0_abs_log", "pt_tau_log"]),
+        "3p": foreign_net(rng, ["massTrkSys", "pt", "trFlightPathSig"], ["z0sinthetaTJVA", "d0SigTJVA"]),
     }
     found = taus.scored(branches, Identifier(raw(nets)))
     np.testing.assert_allclose(found["score"], athenas_scores(nets, branches), atol=1e-5)
     np.testing.assert_array_equal(found["identifier"], branches["TauJets.nTracks"] > 0)
     assert np.isnan(found["flat_score"]).all() and not found["pass_very_loose"].any()
+    np.testing.assert_allclose(athenas_scores(export(raw(nets)), branches), found["score"], atol=1e-5)
+
+
+def test_a_variable_that_athena_no_longer_computes_is_read_but_not_written():
+    model = raw({"1p": foreign_net(np.random.default_rng(0), ["ptIntermediateAxis"], TRACK_NAMES)})
+    with pytest.raises(InputError, match=r"cannot compute TauJets\.ptIntermediateAxis"):
+        export(model)
+    with pytest.raises(InputError, match=r"does not define TauJets\.ptIntermediateAxis"):
+        Pieces.of(model).network("1p")
 
 
 def test_assembled_nets_are_exported_as_they_came(texts, nets):
@@ -145,7 +165,6 @@ def test_assembled_nets_are_exported_as_they_came(texts, nets):
     ("old", "new", "message"),
     [
         ('"d0_abs_log"', '"eProbabilityHT"', "'eProbabilityHT' in tracks is not supported"),
-        ('"pt_log"', '"nPixelHits"', "lacks pt_log"),
         ('"clusters"', '"cells"', "Athena's are"),
         ('"sig_prob"', '"bkg_prob"', "a sigmoid with the one label 'sig_prob'"),
     ],
@@ -157,6 +176,6 @@ def test_a_net_that_is_not_in_athenas_style_is_refused(texts, old, new, message)
 
 def test_an_identifier_without_networks_is_not_exported():
     model = taus.demo().model
-    card = Card(**{**vars(Card.of(model)), "networks": []})
+    parts, card = replace(Parts.of(model), networks={}), Card.of(model).model_copy(update={"networks": []})
     with pytest.raises(InputError, match="only BDTs"):
-        export(Model(model.outputs, card.metadata()))
+        export(Model(parts.outputs(card.efficiencies), card.metadata()))

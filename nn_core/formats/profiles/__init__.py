@@ -6,12 +6,12 @@ A profile wraps the batched graph in a few reshaping nodes, so `nn_core.load` re
 from collections import Counter
 from itertools import count
 
-from onnx import ModelProto, helper
+from onnx import GraphProto, ModelProto, helper
 
 from nn_core.errors import InputError, LoadError
 from nn_core.formats.profiles.athena import Athena
 from nn_core.formats.profiles.cmssw import Cmssw
-from nn_core.formats.profiles.profile import Deployed, Profile
+from nn_core.formats.profiles.profile import INNER, Deployed, Profile
 from nn_core.formats.source import PathLike
 from nn_core.onnx.runtime import OnnxRuntime
 from nn_core.onnx.seal import properties, seal
@@ -33,14 +33,23 @@ def to_profile(profile: Athena | Cmssw) -> ModelProto:
     tensors = Tensors({}, numbers=count(10**9))
     before, after = Scope(tensors, anchor), Scope(tensors, anchor)
     inputs, outputs = profile.inputs(before), profile.outputs(after)
-    names = [tensor.name for tensor in (*inputs, *graph.input, *graph.output, *outputs)]
+    names = [tensor.name for tensor in (*inputs, *outputs)]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"in the {profile.key} profile, two tensors would be called {repeated[0]!r}")
+    _rename(graph, {tensor.name: INNER + tensor.name for tensor in (*graph.input, *graph.output)})
     nodes = [*before.nodes, *graph.node, *after.nodes]
     initializers = [*graph.initializer, *before.constants.values(), *after.constants.values()]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, inputs, outputs, initializers))
     helper.set_model_props(proto, properties(proto) | profile.metadata() | {KEY: profile.key})
     return seal(proto)
+
+
+def _rename(graph: GraphProto, names: dict[str, str]) -> None:
+    for node in graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.get(name, name) for name in tensors]
+        for attribute in node.attribute if node.op_type == "If" else ():
+            _rename(attribute.g, names)
 
 
 def deployed(model: Model | PathLike) -> Deployed | OnnxRuntime:
@@ -56,4 +65,5 @@ def deployed(model: Model | PathLike) -> Deployed | OnnxRuntime:
         return runtime
     if key not in _PROFILES:
         raise LoadError(f"{model}: its profile {key!r} is too new for this hltml")
-    return Deployed(_PROFILES[key](runtime.model), runtime.session)
+    ranks = {tensor.name: len(tensor.shape) for tensor in runtime.session.get_inputs()}
+    return Deployed(_PROFILES[key](runtime.model), runtime.session, ranks)

@@ -9,11 +9,14 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from nn_core.errors import InputError
-from nn_core.formats.profiles.profile import Feeds, Inputs, Profile, call_it, float_tensor
+from nn_core.formats.profiles.profile import INNER, Feeds, Inputs, Profile, call_it, float_tensor
 from nn_core.ops import Input
 from nn_core.ops.node import Array
 from nn_core.ops.scope import Scope
 from nn_core.ragged import Ragged
+
+# The tau tool uses one string, such as "track_vars", for the node and for the tensor.
+_AS_NAMED = "_vars"
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,21 @@ class Athena(Profile):
         for name, node in self.model.inputs.items():
             given = _tensor_name(node)
             tensors.append(float_tensor(given, [f"n_{name}" if node.sequence else 1, node.width]))
-            call_it(scope, scope.op("Unsqueeze", given, scope.ints([0])) if node.sequence else given, name)
+            call_it(
+                scope, scope.op("Unsqueeze", given, scope.ints([0])) if node.sequence else given, INNER + name
+            )
             if node.sequence:
-                call_it(scope, scope.op("Shape", given, end=1), node.lengths_name)
+                call_it(scope, scope.op("Shape", given, end=1), INNER + node.lengths_name)
         return tensors
 
     def outputs(self, scope: Scope) -> list[ValueInfoProto]:
         op, ints = scope.op, scope.ints
         tensors = []
         for output, column, quantity in self.quantities():
-            value = op("Gather", op("Gather", output, ints(0)), ints(column), axis=-1)
+            value = op("Gather", op("Gather", INNER + output, ints(0)), ints(column), axis=-1)
             if steps := self.model.outputs[output].node.steps:
                 # The batched graph keeps one step of padding for an empty sequence.
-                value = op("Slice", value, ints([0]), steps.lengths_name)
+                value = op("Slice", value, ints([0]), INNER + steps.lengths_name)
             tensors.append(float_tensor(f"{self.name}_{quantity}", [f"n_kept_{steps.name}"] if steps else []))
             call_it(scope, value, tensors[-1].name)
         return tensors
@@ -58,9 +63,9 @@ class Athena(Profile):
         def groups(sequence: bool) -> list[dict[str, object]]:
             return [
                 {
-                    "name": name if sequence else f"{name}_var",
+                    "name": name if sequence or name.endswith(_AS_NAMED) else f"{name}_var",
                     "variables": [
-                        {"name": variable, "offset": 0.0, "scale": 1.0} for variable in node.variables
+                        {"name": c.name, "offset": 0.0, "scale": 1.0, "unit": c.unit} for c in node.columns
                     ],
                 }
                 for name, node in self.model.inputs.items()
@@ -101,4 +106,6 @@ class Athena(Profile):
 
 def _tensor_name(node: Input) -> str:
     """``jet_features`` for the input ``jet``, and ``track_features`` for ``tracks``."""
+    if node.name.endswith(_AS_NAMED):
+        return node.name
     return f"{node.name.removesuffix('s') if node.sequence else node.name}_features"

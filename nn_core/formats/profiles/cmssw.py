@@ -1,6 +1,8 @@
 """The conventions of CMSSW's ONNXRuntime wrapper: float32 batches, features first, one flat output."""
 
 import json
+import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,7 +10,7 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from nn_core.errors import InputError
-from nn_core.formats.profiles.profile import Feeds, Inputs, Profile, call_it, float_tensor
+from nn_core.formats.profiles.profile import INNER, Feeds, Inputs, Profile, call_it, float_tensor
 from nn_core.ops.node import Array
 from nn_core.ops.scope import Scope
 from nn_core.ragged import Ragged
@@ -23,7 +25,7 @@ MAX_LENGTH = 1000
 
 @dataclass(frozen=True)
 class Cmssw(Profile):
-    """Inputs have shape (n, F), or (n, F, steps) with a mask of shape (n, 1, steps); padding comes last."""
+    """Inputs have shape (n, F, 1), or (n, F, steps) with a mask (n, 1, steps); padding comes last."""
 
     key: ClassVar[str] = "cmssw"
 
@@ -37,20 +39,22 @@ class Cmssw(Profile):
     def inputs(self, scope: Scope) -> list[ValueInfoProto]:
         op, tensors = scope.op, []
         for name, node in self.model.inputs.items():
-            x, steps = f"{name}_features", [f"n_{name}"] if node.sequence else []
+            x, steps = f"{name}_features", [f"n_{name}" if node.sequence else 1]
             tensors.append(float_tensor(x, ["n", node.width, *steps]))
             x = op("Where", op("Less", op("Abs", x), scope.floats(BROKEN)), x, scope.floats(np.nan))
-            call_it(scope, op("Transpose", x, perm=[0, 2, 1]) if node.sequence else x, name)
+            call_it(
+                scope, op("Transpose", x, perm=[0, 2, 1]) if node.sequence else op("Flatten", x), INNER + name
+            )
             if node.sequence:
                 tensors.append(float_tensor(f"{name}_mask", ["n", 1, *steps]))
                 # The column of zeros gives the sum a term even if there is no step.
                 mask = op("Pad", op("Squeeze", f"{name}_mask", scope.ints([1])), scope.ints([0, 0, 0, 1]))
                 lengths = op("ReduceSum", mask, scope.ints([1]), keepdims=0)
-                call_it(scope, scope.as_int64(lengths), node.lengths_name)
+                call_it(scope, scope.as_int64(lengths), INNER + node.lengths_name)
         return tensors
 
     def outputs(self, scope: Scope) -> list[ValueInfoProto]:
-        call_it(scope, scope.op("Concat", *self.model.outputs, axis=1), OUTPUT)
+        call_it(scope, scope.op("Concat", *(INNER + name for name in self.model.outputs), axis=1), OUTPUT)
         return [float_tensor(OUTPUT, ["n", len(list(self.quantities()))])]
 
     def preprocess_json(self) -> str:
@@ -59,14 +63,21 @@ class Cmssw(Profile):
             "median": 0, "norm_factor": 1, "replace_inf_value": BROKEN,
             "lower_bound": -BROKEN, "upper_bound": BROKEN, "pad": 0,
         }  # fmt: skip
+        # A TagInfo holds its features by name alone, whichever tensor they go into.
+        uses = Counter(variable for node in self.model.inputs.values() for variable in node.variables)
         groups = {}
         for name, node in self.model.inputs.items():
             length = {"min_length": 1, "max_length": MAX_LENGTH} if node.sequence else {"var_length": 1}
-            mask = {f"{name}_mask": [f"{name}_mask"]} if node.sequence else {}
-            for tensor, names in {f"{name}_features": node.variables, **mask}.items():
-                groups[tensor] = {"var_names": names, **length, "var_infos": dict.fromkeys(names, unchanged)}
+            features = {f"{name}_{c.name}" if uses[c.name] > 1 else c.name: c.unit for c in node.columns}
+            mask = {f"{name}_mask": {f"{name}_mask": ""}} if node.sequence else {}
+            for tensor, units in {f"{name}_features": features, **mask}.items():
+                infos = {variable: unchanged | {"unit": unit} for variable, unit in units.items()}
+                groups[tensor] = {"var_names": list(units), **length, "var_infos": infos}
         names = [quantity for _, _, quantity in self.quantities()]
-        return json.dumps({"output_names": names, "input_names": list(groups), **groups}, indent=1) + "\n"
+        # The producer names a product after each, and such a name has letters and digits only.
+        labels = [re.sub(r"[^A-Za-z0-9]+(.?)", lambda found: found[1].upper(), name) for name in names]
+        side = {"output_names": names, "flav_names": labels, "input_names": list(groups), **groups}
+        return json.dumps(side, indent=1) + "\n"
 
     def metadata(self) -> dict[str, str]:
         return {"preprocess_json": self.preprocess_json()}
@@ -80,7 +91,7 @@ class Cmssw(Profile):
                     np.float32
                 )
             else:
-                feeds[f"{name}_features"] = data
+                feeds[f"{name}_features"] = data[:, :, None]
         return [feeds]
 
     def unpack(self, returned: list[list[Array]]) -> list[Array]:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Feeds = dict[str, Array]
 Inputs = dict[str, Array | Ragged]
+#: Goes before the names of the wrapped graph's inputs and outputs, which the profile may need for its own.
+INNER = "/inner/"
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,18 @@ class Deployed:
 
     profile: Profile
     session: "InferenceSession"
+    ranks: dict[str, int]
+    """Of the file's inputs. Older CMSSW files have no last axis of 1."""
 
     def calls(self, inputs: Data) -> list[Feeds]:
-        return self.profile.calls(self._gathered(inputs))
+        calls = self.profile.calls(self._gathered(inputs))
+        return [
+            {name: x.reshape(x.shape[: self.ranks[name]]) for name, x in feeds.items()} for feeds in calls
+        ]
 
     def __call__(self, inputs: Data) -> Results:
         given = self._gathered(inputs)
-        found = self.profile.unpack([self.session.run(None, feeds) for feeds in self.profile.calls(given)])
+        found = self.profile.unpack([self.session.run(None, feeds) for feeds in self.calls(given)])
         results: Results = {}
         for (name, output), rows in zip(self.profile.model.outputs.items(), found, strict=True):
             steps = given[output.node.steps.name] if output.node.steps else None

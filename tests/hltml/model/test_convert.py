@@ -12,7 +12,7 @@ from hltml.model.cases import Maker
 from hltml.model.files import load, path_of
 from nn_core import LoadError
 from samples.tau import ntuple
-from support import graphs, taus
+from support import frameworks, graphs, taus
 from support.jets import branches
 from tauid import Identifier
 from tauid.layout import INPUT_NAMES
@@ -36,18 +36,54 @@ def test_a_converted_model_gives_the_same(cli, samples, tmp_path, name, suffix):
     graphs.assert_close(new(inputs), old(inputs), 1e-6)
 
 
-def test_the_tau_model_in_athenas_profile_is_named_after_its_file(cli, tmp_path):
-    path = tmp_path / "tau_v2.onnx"
-    assert cli("model", "convert", "demo", path, "--profile", "athena").code == 0
-    outputs = [output.name for output in nn_core.OnnxRuntime(path).session.get_outputs()]
-    assert outputs == [f"tauv2_{name}" for name in taus.FIELDS[:-1]]
+@pytest.fixture(scope="module")
+def candidates():
+    """With one of each class that has a broken track, which the identifier leaves to its BDT."""
+    sample = taus.mixed(60)
+    broken = [int(np.flatnonzero(sample["TauJets.nTracks"] == prongs)[0]) for prongs in (1, 2)]
+    for row, value in zip(broken, (np.nan, -999), strict=True):
+        sample["TauTracks.d0"] = taus.replaced(sample["TauTracks.d0"], row, value)
+    return taus.nested(sample).tolist(), taus.scored(sample), broken
+
+
+def test_athenas_tau_tools_give_our_scores_and_working_points(cli, candidates, tmp_path):
+    objects, ours, broken = candidates
+    (path,) = hltml.model_convert("demo", tmp_path / "in_gev.onnx", units="GeV")
+    assert cli("model", "convert", path, tmp_path / "tau_v2.onnx", "--profile", "athena").code == 0
+    settings = json.loads((tmp_path / "tau_v2_settings.json").read_text())
+    assert settings["units"] == ["MeV", "mm"] and "BDT" in settings["left_out"][0]
+    assert settings["TauGNNEvaluator"]["NodeNameTau"] == "tauv2_ptau"
+    scores = frameworks.tau_gnn_evaluator(tmp_path, settings["TauGNNEvaluator"], objects)
+    np.testing.assert_allclose(scores, np.where(ours["identifier"] == 1, ours["score"], -1111), atol=1e-5)
+    flat, passes = frameworks.tau_wp_decorator(tmp_path, settings["TauWPDecorator"], objects, scores)
+    assert not passes[broken].any()
+    # Athena's histograms are a percent apart, and resolve nothing below the first.
+    np.testing.assert_allclose(np.delete(flat, broken), np.delete(ours["flat_score"], broken), atol=0.01)
+    assert np.mean(np.delete(passes[:, 2] == ours["pass_medium"], broken)) > 0.98
+    assert hltml.model_check(tmp_path / "tau_v2_1p.onnx", tolerance=1e-5).agree
+
+
+def test_cmssws_stock_producer_gives_our_decisions(cli, candidates, tmp_path):
+    objects, ours, _ = candidates
+    path = tmp_path / "tau.onnx"
+    assert cli("model", "convert", "demo", path, "--profile", "cmssw").code == 0
+    side = (tmp_path / "tau.preprocess.json").read_text()
+    assert json.loads(side)["output_names"] == taus.FIELDS[:-1]
+    assert json.loads(side)["tracks_features"]["var_infos"]["d0"]["unit"] == "mm"
+
+    def features(tau):
+        found = {}
+        for name, node in taus.demo().model.inputs.items():
+            rows = tau[name] if node.sequence else [tau]
+            for variable in node.variables:
+                shared = variable in ("pt", "dEta", "dPhi")
+                found[f"{name}_{variable}" if shared else variable] = [row[variable] for row in rows]
+            found[f"{name}_mask"] = [1] * len(rows)
+        return found
+
+    found = frameworks.jet_tags_producer(path, side, map(features, objects))
+    np.testing.assert_allclose(found, np.column_stack([ours[name] for name in taus.FIELDS[:-1]]), atol=1e-5)
     assert hltml.model_check(path, tolerance=1e-5).agree
-
-
-def test_the_tau_model_in_cmssws_profile_comes_with_its_side_file(cli, tmp_path):
-    assert cli("model", "convert", "demo", tmp_path / "tau.onnx", "--profile", "cmssw").code == 0
-    assert json.loads((tmp_path / "tau.preprocess.json").read_text())["output_names"] == taus.FIELDS[:-1]
-    assert hltml.model_check(tmp_path / "tau.onnx", tolerance=1e-5).agree
 
 
 def test_the_nine_nets_go_to_marlins_files_and_back_into_one(cli, tmp_path):
@@ -107,13 +143,27 @@ def test_tau_nets_need_signal_or_a_request_for_raw_scores(cli, tau_nets, tmp_pat
     )
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("old_1p.json", "same prong class"), ("net_2p.json", "2-prong")]
-)
-def test_a_net_of_the_folder_is_never_passed_over(cli, tau_nets, tmp_path, name, message):
+def test_a_net_of_the_folder_is_never_passed_over(cli, tau_nets, tmp_path):
     folder = shutil.copytree(tau_nets, tmp_path / "nets")
-    shutil.copy(folder / "rnnid_1p.json", folder / name)
-    assert message in cli("model", "convert", folder, tmp_path / "tau.onnx", "--raw-scores").err
+    shutil.copy(folder / "rnnid_1p.json", folder / "old_1p.json")
+    assert "same prong class" in cli("model", "convert", folder, tmp_path / "tau.onnx", "--raw-scores").err
+
+
+def test_a_two_prong_net_gets_its_own_working_points_and_is_written_back(tau_nets, tmp_path):
+    folder = shutil.copytree(tau_nets, tmp_path / "nets")
+    shutil.copy(folder / "rnnid_1p.json", folder / "net_2p.json")
+    (path,) = hltml.model_convert(folder, tmp_path / "tau.onnx", signal=taus.SIGNAL, working_points="offline")
+    signal = ntuple.read(taus.SIGNAL)
+    passed = Identifier.load(path)(signal).pass_medium
+    for chosen in (signal.nTracks == 2, signal.nTracks > 2):
+        assert ak.mean(passed[chosen & (signal.IsTruthMatched > 0)]) == pytest.approx(0.6, abs=0.04)
+    hltml.model_convert(path, again := tmp_path / "again", to="lwtnn")
+    settings = json.loads((again / "rnnid_settings.json").read_text())
+    assert (again / settings["TauJetRNNEvaluator"]["NetworkFile2P"]).read_text() == (
+        folder / "net_2p.json"
+    ).read_text()
+    assert (again / settings["TauWPDecorator"]["flatteningFile2Prong"]).is_file()
+    assert settings["TauWPDecorator"]["DecorWPCutEffs2P"] == [0.95, 0.75, 0.6, 0.45]
 
 
 @pytest.mark.parametrize(

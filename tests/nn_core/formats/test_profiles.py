@@ -44,9 +44,11 @@ def test_athena_finds_its_configuration_in_the_metadata(model):
     config = json.loads(session(Athena(model, "GN1")).get_modelmeta().custom_metadata_map["gnn_config"])
     assert (config["onnx_model_version"], config["model_name"]) == ("v1", "GN1")
     assert config["output_names"] == ["GN1_light", "GN1_b"]
-    assert config["inputs"] == [{"name": "jet_var", "variables": [{"name": "pt", "offset": 0, "scale": 1}]}]
+    assert config["inputs"] == [
+        {"name": "jet_var", "variables": [{"name": "pt", "offset": 0, "scale": 1, "unit": ""}]}
+    ]
     assert config["input_sequences"] == [
-        {"name": "tracks", "variables": [{"name": "d0", "offset": 0, "scale": 1}]}
+        {"name": "tracks", "variables": [{"name": "d0", "offset": 0, "scale": 1, "unit": ""}]}
     ]
     assert config["layers"] == config["nodes"] == []
 
@@ -59,7 +61,7 @@ def test_an_underscore_in_an_athena_name_is_refused(model):
 def test_cmssw_takes_features_first_with_a_float_mask_and_gives_one_flat_output(model):
     run = session(Cmssw(model))
     shapes = {
-        "jet_features": ["n", 1],
+        "jet_features": ["n", 1, 1],
         "tracks_features": ["n", 1, "n_tracks"],
         "tracks_mask": ["n", 1, "n_tracks"],
     }
@@ -72,7 +74,12 @@ def test_cmssw_takes_features_first_with_a_float_mask_and_gives_one_flat_output(
     jets = np.float32([[25], [25], [side["jet_features"]["var_infos"]["pt"]["replace_inf_value"]]])
     mask = np.float32([[[1, 1, 0]], [[0, 0, 0]], [[1, 0, 0]]])
     (found,) = run.run(
-        None, {"jet_features": jets, "tracks_features": np.tile(TRACKS.T, (3, 1, 1)), "tracks_mask": mask}
+        None,
+        {
+            "jet_features": jets[:, :, None],
+            "tracks_features": np.tile(TRACKS.T, (3, 1, 1)),
+            "tracks_mask": mask,
+        },
     )
     expected = nn_core.reference(
         model, {"jet": [[25], [25], [np.nan]], "tracks": Ragged(TRACKS, [0, 2, 2, 3])}
