@@ -13,8 +13,8 @@ Name = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="Our ONNX, lwtnn JSON, an LCFI net or a folder of the nine, TMVA XML, or a bundled model: "
-        "demo (tau), demo-flav, demo-lcfi or demo-cert.",
+        help="Our ONNX, lwtnn JSON, an LCFI net or a folder of the nine, a BDT of TMVA, XGBoost or "
+        "LightGBM, or a bundled model: demo (tau), demo-flav, demo-lcfi or demo-cert.",
     ),
 ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nn_core.atomic import atomic_write
 from nn_core.errors import LoadError
-from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
+from nn_core.formats.source import PathLike, contents, naming, parse_json, parse_xml, text_of
 from nn_core.runtime.model import Model
 
 # Every ONNX file starts with the tag of its IR version, which is no character of a text.
@@ -22,11 +22,12 @@ _OTHERS = {
     BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
     BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
 }
-_EXPECTED = "expected ONNX, lwtnn JSON, an LCFIVertex net, or a TMVA BDT in XML"
+_DUMP = re.compile(rb'"nodeid":|^booster\[0\]:|"tree_structure":|^binf|\x06\0{7}gbtree')
+_EXPECTED = "expected ONNX, lwtnn JSON, an LCFIVertex net, or a BDT of TMVA, XGBoost or LightGBM"
 
 
 def load(path: PathLike, outputs: Sequence[str] | None = None) -> Model:
-    """Read an ONNX file, lwtnn JSON, an LCFIVertex net in XML or text, or a TMVA BDT in XML.
+    """Read ONNX, lwtnn JSON, an LCFIVertex net in XML or text, or a BDT of TMVA, XGBoost or LightGBM.
 
     Parameters
     ----------
@@ -63,6 +64,20 @@ def _recognised(data: bytes, path: Path, outputs: Sequence[str] | None) -> Model
     match first and first[1]:
         case b"":
             raise LoadError(f"it is empty; {_EXPECTED}")
+        case b"{" if data.startswith(b"{L") or b'"gradient_booster"' in data:
+            from nn_core.formats import ubjson, xgboost
+
+            return xgboost.from_document(
+                ubjson.parse(data) if data[1:2] == b"L" else parse_json(text_of(data))
+            )
+        case b"t" if re.match(rb"\W*tree\s+version=", data):
+            from nn_core.formats import lightgbm
+
+            return lightgbm.from_text(text_of(data))
+        case _ if _DUMP.search(data[:100_000]):
+            raise LoadError(
+                "it is a dump of trees, or XGBoost's old binary; use save_model, to JSON for XGBoost"
+            )
         case b"{":
             from nn_core.formats import lwtnn
 

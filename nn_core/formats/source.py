@@ -1,12 +1,14 @@
 """What all readers share: getting a file's contents within limits, and naming the file in each fault."""
 
 import gzip
+import json
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 from nn_core.errors import LoadError
@@ -57,6 +59,18 @@ def text_of(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise LoadError(f"it is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def parse_json(text: str, objects: Callable[[list[tuple[str, Any]]], object] | None = None) -> Any:
+    """`objects` makes each object from its pairs."""
+    within(sum(map(text.count, "[{:")), MAX_ELEMENTS, "JSON lists, objects and keys")
+    within(text.count(","), MAX_PARAMETERS, "values")
+    try:
+        return json.loads(text, object_pairs_hook=objects)
+    except RecursionError:
+        raise LoadError("the JSON is nested too deeply to be a model") from None
+    except ValueError as error:
+        raise LoadError(f"the JSON is damaged or cut short ({error})") from None
 
 
 def parse_xml(text: str) -> ElementTree.Element:

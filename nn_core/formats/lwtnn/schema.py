@@ -4,13 +4,12 @@ An unknown key in a layer or a node is refused, since it may be an option that c
 people keep notes of their own, which are passed over.
 """
 
-import json
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from nn_core.errors import LoadError
-from nn_core.formats.source import MAX_ELEMENTS, MAX_LAYERS, MAX_PARAMETERS, MAX_WIDTH, within
+from nn_core.formats.source import MAX_LAYERS, MAX_WIDTH, parse_json
 
 # Without fail_fast, a million wrong values would give a million messages.
 Numbers = Annotated[list[float], Field(fail_fast=True, default_factory=list)]
@@ -88,14 +87,7 @@ class Sequential(_Open):
 
 
 def parse(text: str) -> Graph | Sequential:
-    within(sum(map(text.count, "[{:")), MAX_ELEMENTS, "JSON lists, objects and keys")
-    within(text.count(","), MAX_PARAMETERS, "values")
-    try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
-    except RecursionError:
-        raise LoadError("the JSON is nested too deeply to be an lwtnn file") from None
-    except ValueError as error:
-        raise LoadError(f"the JSON is damaged or cut short ({error})") from None
+    document = parse_json(text, _without_repeats)
     if not isinstance(document, dict) or "layers" not in document:
         raise LoadError("it is JSON, but has no 'layers' as an lwtnn file does; run lwtnn's converter first")
     try:
