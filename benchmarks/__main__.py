@@ -15,6 +15,7 @@ TOPICS = (
     "flavour_validation",
     "certification",
     "training",
+    "task",
     "scaling",
     "startup",
 )
