@@ -13,6 +13,7 @@ from nn_core.ops import Concat, Finite, Node
 from nn_core.ops.node import Array
 from training.examples import RUN, Examples
 from training.packing import Packing
+from training.team import ALONE, Team
 
 # A sample larger than this is transformed anew in each epoch, one shard of this size at a time.
 SHARD_BYTES = 1 << 27
@@ -28,6 +29,8 @@ class Batch:
     weights: Tensor
     rows: Array
     """Which of the examples these are."""
+    size: int
+    """Of the whole batch, of which this may be one process's share."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,15 @@ class Feed:
                     digest.update(np.ascontiguousarray(array).data)
         self.fingerprint = digest.hexdigest()
 
-    def batches(self, size: int, rng: np.random.Generator | None = None) -> Iterator[Batch]:
+    def batches(
+        self, size: int, rng: np.random.Generator | None = None, team: Team = ALONE
+    ) -> Iterator[Batch]:
         """All usable examples, in order or shuffled, with weights that average 1."""
         for shard in self._shards(rng):
             if len(order := rng.permutation(shard.usable) if rng else shard.usable):
                 # Even batches: a short last one would take a full step on a noisy gradient.
                 for rows in np.array_split(order, -(-len(order) // size)):
-                    yield self._batch(shard, rows)
+                    yield self._batch(shard, rows, team)
 
     def _bytes_per_example(self) -> float:
         size = 4.0 * np.prod(self._examples.targets.shape[1:])
@@ -94,7 +99,10 @@ class Feed:
         values = [results[str(place)] for place in range(len(self._front))]
         return Shard(values, targets, weights, rows, np.flatnonzero(finite))
 
-    def _batch(self, shard: Shard, rows: Array) -> Batch:
+    def _batch(self, shard: Shard, whole: Array, team: Team) -> Batch:
+        # A process that is left without a share takes one example, at no weight.
+        idle = team.rank >= len(whole)
+        rows = whole[:1] if idle else whole[team.rank :: team.size]
         packings: dict[Node, Packing] = {}
         tensors = []
         for node, values in zip(self._front, shard.values, strict=True):
@@ -106,9 +114,9 @@ class Feed:
                 tensors.append(self._tensor(values.values.take(starts[packing.owner] + packing.step, axis=0)))
             else:
                 tensors.append(self._tensor(values.take(rows, axis=0)))
-        weights = (shard.weights[rows] * (self.count / self.total_weight)).astype(np.float32)
+        weights = (shard.weights[rows] * (0 if idle else self.count / self.total_weight)).astype(np.float32)
         targets = self._tensor(shard.targets[rows])
-        return Batch(tensors, packings, targets, self._tensor(weights), shard.rows[rows])
+        return Batch(tensors, packings, targets, self._tensor(weights), shard.rows[rows], len(whole))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device, non_blocking=True)

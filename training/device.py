@@ -8,6 +8,7 @@ import torch
 
 from nn_core import InputError
 from training.settings import TrainingSettings
+from training.team import Team
 
 # The products of a trigger's networks are too small to share among more.
 DEFAULT_THREADS = 4
@@ -16,10 +17,12 @@ DEFAULT_THREADS = 4
 @contextmanager
 def prepared(settings: TrainingSettings) -> Iterator[torch.device]:
     """Yield the device, set up for results that repeat; leave torch as it was found."""
-    device = torch.device(settings.device)
+    device, team = torch.device(settings.device), Team.here()
+    if settings.device == "cuda" and team.size > 1:
+        device = torch.device("cuda", team.local_rank)
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
         raise InputError(
-            f"cannot train on {settings.device}: torch {torch.__version__} sees {found} GPUs. "
+            f"cannot train on {device}: torch {torch.__version__} sees {found} GPUs. "
             "Use --device cpu, or install a build of torch for this machine's GPU"
         )
     with ExitStack() as undo:
@@ -32,4 +35,6 @@ def prepared(settings: TrainingSettings) -> Iterator[torch.device]:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
             torch.use_deterministic_algorithms(True)
+            undo.enter_context(torch.cuda.device(device))
+        team.join(device)
         yield device

@@ -22,6 +22,7 @@ from training.losses import Loss, loss_function, split_head
 from training.network import Network
 from training.optimiser import Optimiser
 from training.settings import Epoch, Progress, TrainingSettings
+from training.team import Team
 
 PROGRESS_SECONDS = 0.2
 VALIDATION_BATCH = 1024
@@ -76,9 +77,10 @@ def fit(
         if checkpoint and (saved := Checkpoint.read(checkpoint, fingerprint)):
             run.restore(saved)
         resumed = len(run.history)
+        run.team.require_same((fingerprint, resumed))
         while not run.finished:
             run.epoch(progress or (lambda _: None))
-            if checkpoint:
+            if checkpoint and run.team.rank == 0:
                 run.snapshot().write(checkpoint, fingerprint)
             if progress:
                 progress(run.progress(len(run.history), 1.0, run.history[-1].train_loss))
@@ -96,7 +98,7 @@ class _Run:
         settings: TrainingSettings,
         device: torch.device,
     ) -> None:
-        self.settings, self.loss = settings, loss_function(loss)
+        self.settings, self.loss, self.team = settings, loss_function(loss), Team.here()
         self.network = Network(graph, settings.dropout).to(device)
         self.train, self.validation = (Feed(self.network.front, e, device) for e in (train, validation))
         for name, feed in (("training", self.train), ("validation", self.validation)):
@@ -105,7 +107,7 @@ class _Run:
                     f"the {name} sample has {feed.count} usable examples, whose weights add up to "
                     f"{feed.total_weight:g}; it needs a positive sum"
                 )
-        self.optimiser = Optimiser(self.network, settings)
+        self.optimiser = Optimiser(self.network, settings, self.team)
         self.best = self.optimiser.result.clone()
         self.history: list[Epoch] = []
 
@@ -148,28 +150,30 @@ class _Run:
     def _descend(self, report: Callable[[Progress], None]) -> float:
         done, count = len(self.history), self.train.count
         rng = np.random.default_rng([self.settings.seed, done])
-        torch.manual_seed(int(rng.integers(2**63)))
+        torch.manual_seed(int(rng.integers(2**63)) + self.team.rank)
         self.network.train()
         self.optimiser.use(self.optimiser.weights)
         total, seen, reported = self.best.new_zeros(()), 0, time.monotonic()
-        for batch in self.train.batches(self.settings.batch_size, rng):
-            size = len(batch.rows)
+        for batch in self.train.batches(self.settings.batch_size, rng, self.team):
+            size = batch.size
             summed = self.loss(self.network(batch), batch.targets) @ batch.weights
             self.optimiser.step(summed / size, (done + (seen + size / 2) / count) / self.settings.epochs)
             total += summed.detach() / count
             seen += size
             if time.monotonic() - reported > PROGRESS_SECONDS and seen < count:
-                report(self.progress(done + 1, seen / count, float(total) * count / seen))
+                report(self.progress(done + 1, seen / count, float(total) * self.team.size * count / seen))
                 reported = time.monotonic()
-        return float(total)
+        return float(self.team.summed(total))
 
     def _validate(self) -> float:
         self.network.eval()
         self.optimiser.use(self.optimiser.result)
         with torch.no_grad():
-            batches = self.validation.batches(max(self.settings.batch_size, VALIDATION_BATCH))
+            batches = self.validation.batches(max(self.settings.batch_size, VALIDATION_BATCH), team=self.team)
             total = sum(float(self.loss(self.network(b), b.targets) @ b.weights) for b in batches)
-        return total / self.validation.count
+        return (
+            float(self.team.summed(self.best.new_tensor(total, dtype=torch.float64))) / self.validation.count
+        )
 
     def best_graph(self) -> Node:
         self.optimiser.use(self.best)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from training.network import Network
 from training.settings import TrainingSettings
+from training.team import ALONE, Team
 
 BETAS = 0.9, 0.99
 EPSILON = 1e-8
@@ -28,7 +29,8 @@ def schedule(done: float) -> float:
 class Optimiser:
     """Owns a network's parameters, which become views of ``weights``."""
 
-    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+    def __init__(self, network: Network, settings: TrainingSettings, team: Team = ALONE) -> None:
+        self._team = team
         self._settings, self._parameters = settings, (network.matrices, network.vectors)
         start = torch.cat(self._parameters).detach()
         self.state = torch.stack([start, start, torch.zeros_like(start), torch.zeros_like(start)])
@@ -50,6 +52,7 @@ class Optimiser:
 
     def step(self, loss: Tensor, done: float) -> None:
         gradient = torch.cat(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        self._team.summed(gradient)
         gradient *= (MAX_GRADIENT_NORM / torch.linalg.vector_norm(gradient)).clamp_(max=1)
         gradient += 1e-15  # Or a dead neuron's moments decay into denormal numbers, which are slow.
         self.steps += 1

@@ -13,6 +13,7 @@ from nn_core.metadata import Metadata
 from samples.io.outputs import model_of, output_file, protect
 from training.examples import Examples
 from training.settings import Progress, TrainingSettings
+from training.team import Team
 
 if TYPE_CHECKING:  # certification may train without torch, which takes seconds to import
     from training.loop import Fit
@@ -65,7 +66,7 @@ class Trainer:
         if self.output:
             checkpoint = Path(f"{self.output}.{name}.checkpoint")
             self._checkpoints.append(checkpoint)
-        with self.meter(f"network {name}", settings.epochs) as show:
+        with nullcontext() if Team.here().rank else self.meter(f"network {name}", settings.epochs) as show:
             return fit(graph, *examples, loss, settings, checkpoint, show, initialise=initialise)
 
     def save(self, model: Model, check: Callable[[Model], float]) -> Model:
@@ -74,6 +75,8 @@ class Trainer:
         `check` gives the worst difference between the model read back and what was trained, or raises.
         """
         assert self.output
+        if Team.here().rank:
+            return model
         with output_file(self.output, self._is_earlier, self.overwrite) as temporary:
             nn_core.save(model, temporary)
             saved = nn_core.load(temporary)

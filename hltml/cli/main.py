@@ -121,10 +121,11 @@ def _is_file(word: str) -> bool:
 @contextmanager
 def _logging_to_stderr() -> Iterator[None]:
     handler = logging.StreamHandler(sys.stderr)
+    first = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"  # one speaks for all
     loggers = {logger: logger.level for logger in map(logging.getLogger, PACKAGES)}
     for logger in loggers:
         logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.INFO if first else logging.ERROR)
     try:
         yield
     finally:

@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import awkward as ak
@@ -160,3 +163,38 @@ def test_the_examples_train(folder, tmp_path):
 def test_a_model_replaces_an_earlier_one_of_a_task(folder, tmp_path):
     shutil.copy(folder / "model.onnx", tmp_path / "m.onnx")
     assert "pass" not in trained(folder, tmp_path, network="bdt").outputs
+
+
+def test_two_processes_under_torchrun_train_what_one_does(folder, tmp_path):
+    torchrun = (
+        "-m",
+        "torch.distributed.run",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
+    command = (
+        "-m",
+        "hltml",
+        "train",
+        folder / "task.yaml",
+        "-o",
+        tmp_path / "two.onnx",
+        "--set",
+        "training.epochs=2",
+    )
+    done = subprocess.run(
+        [sys.executable, *torchrun, *command],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert (done.returncode, done.stderr.count("Wrote")) == (0, 1), done.stderr
+    one = hltml.train(folder / "task.yaml", tmp_path / "one.onnx", overrides=["training.epochs=2"])
+    found, expected = (
+        model(raw(FRESH))["probabilities"] for model in (nn_core.load(tmp_path / "two.onnx"), one)
+    )
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["one.onnx", "two.onnx"]
