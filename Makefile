@@ -70,3 +70,16 @@ old-onnxruntime: $(VENV)/.extras
 	$(PYTHON) -m venv build/old-onnxruntime
 	build/old-onnxruntime/bin/pip install --quiet 'onnxruntime==1.17.*' 'numpy<2'
 	HLTML_OLD_PYTHON=$(abspath build/old-onnxruntime/bin/python) $(BIN)/python -m pytest tests/test_old_onnxruntime.py
+
+# From tracks to tags in C++. The second target also runs the call under valgrind, and under qemu as the
+# oldest x86-64 and as ARM.
+.PHONY: cpp-flavour cpp-flavour-everywhere
+cpp-flavour: $(VENV)/.base
+	$(BIN)/hltml model compile demo-flav -o build/btag --name btag
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -I build/btag examples/flavour_tags.cpp build/btag/libbtag.a -o build/flavour_tags
+	build/flavour_tags
+
+cpp-flavour-everywhere: $(VENV)/.extras
+	command -v valgrind qemu-aarch64 aarch64-linux-gnu-g++ | wc -l | grep -qx 3 || \
+		apt-get install --yes valgrind qemu-user g++-aarch64-linux-gnu
+	HLTML_EVERYWHERE=1 $(BIN)/python -m pytest tests/flavtag/test_native.py

@@ -13,6 +13,7 @@ import uproot
 
 from benchmarks.commands import cost
 from benchmarks.harness import Row, agree, latency, race
+from benchmarks.tag_events import build_program, run_program
 from flavtag import Tagger
 from flavtag.chain import NetworkInputs
 from flavtag.layout import from_awkward, to_awkward
@@ -43,6 +44,16 @@ def _one_event(name: str, tagger: Tagger, events: ak.Array) -> Row:
     median, tail = latency(tagger.run, [from_awkward(events[i : i + 1]) for i in range(200)])
     note = f"two jets; 99th percentile {1e6 * tail:.0f} µs"
     return Row(f"tracks to tags, {name}, one event at a time", 1e6 * median, "µs an event", note=note)
+
+
+def _from_cpp(name: str, tagger: Tagger, events: ak.Array, folder: Path) -> Row:
+    """The peer is this tagger on one large batch. Both times are means, since events differ widely."""
+    flat = from_awkward(events)
+    calls = 1e6 * np.median(run_program(build_program(tagger, folder), tagger, flat, rounds=9), axis=0)
+    (batch,) = race(partial(tagger.run, flat))
+    note = f"two jets; median {np.median(calls):.0f} µs, 99th percentile {np.percentile(calls, 99):.0f} µs"
+    work, peer = f"tracks to tags, {name}, one event a call from C++", "a large batch in Python"
+    return Row(work, calls.mean(), "µs an event", peer, 1e6 * batch / len(flat), 0.83, note)
 
 
 def _crowded(tagger: Tagger, events: ak.Array, size: int) -> Row:
@@ -112,6 +123,7 @@ def rows() -> Iterator[Row]:
                 yield _tracks_to_tags(name, tagger, "ILD jets", ild, original=True)
             yield _tracks_to_tags(name, tagger, "our Z peak", events, original=False)
             yield _one_event(name, tagger, events)
+            yield _from_cpp(name, tagger, events, folder)
             yield from _networks(name, tagger, tagger.network_inputs(many))
             yield _file_to_file(name, model, folder, events)
     for size in (100, MAX_JET_TRACKS):

@@ -78,11 +78,10 @@ def run_chain(
     return reconstruction, {"jet": _matrix(out.jet_rows, np.float32), "tracks": of_tracks}
 
 
-def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
-    """Room for the kernel's results, with or without the track tagger's rows."""
-    n_jets, n_tracks = len(given.jets), len(given.tracks)
-    layouts: dict[str, tuple[int, Any]] = {
-        "primaries": (len(given.events), _VERTEX),
+def output_layouts(n_events: int, n_jets: int, n_tracks: int, with_rows: bool) -> dict[str, tuple[int, Any]]:
+    """The length and dtype of each of the kernel's `Outputs`, with or without the track tagger's rows."""
+    return {
+        "primaries": (n_events, _VERTEX),
         "tracks": (n_tracks, _RESULT),
         "lcfi_inputs": (n_jets, LCFI_ROW),
         "charges": (n_jets, _CHARGE),
@@ -92,6 +91,10 @@ def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
         "row_offsets": (n_jets + 1, np.int64),
         "track_rows": (n_tracks * with_rows, TRACK_ROW),
     }
+
+
+def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
+    layouts = output_layouts(len(given.events), len(given.jets), len(given.tracks), with_rows)
     return Outputs._make(np.empty(*layouts[name]) for name in Outputs._fields)
 
 

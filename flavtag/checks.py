@@ -104,6 +104,7 @@ CHECKS = (
         100,
         1,
     ),
+    Check("zero_hits", "most tracks have no hit in any detector. If the counts are not known, give -1", 5),
     Check(
         "impossible_jet",
         "most jets have a momentum that is 0 or undefined, or less energy than momentum. Jet_px, Jet_py,"

@@ -97,9 +97,14 @@ class Tagger:
         """Read a model file of ``hltml flav train``, or a folder of the nine LCFI nets."""
         model = _from_folder(Path(path)) if Path(path).is_dir() else nn_core.load(path)
         with naming_model(path):
-            chain = TaggerCard.of(model).chain
-            if "tags" not in model.outputs:
-                raise LoadError("it lacks the output 'tags'")
+            return cls.of(model)
+
+    @classmethod
+    def of(cls, model: Model) -> Tagger:
+        """The tagger that a model is, with the settings that it carries."""
+        chain = TaggerCard.of(model).chain
+        if "tags" not in model.outputs:
+            raise LoadError("it lacks the output 'tags'")
         return cls(model, chain)
 
     @property

@@ -79,6 +79,7 @@ def _vote_on_values(work: Workspace, track: InputTrack, previous: InputTrack) ->
     _vote(work, _ON.constant_charge, track.charge == previous.charge)
     _vote(work, _ON.no_charge, track.charge == 0)
     _vote(work, _ON.no_hits, track.hits[0] == 0)
+    _vote(work, _ON.zero_hits, track.hits[0] == 0 and track.hits[1] == 0 and track.hits[2] == 0)
     _vote(work, _ON.no_leptons, track.lepton == 0)
 
 

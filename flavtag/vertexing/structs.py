@@ -109,3 +109,37 @@ def _copy(typing_context: Any, to: Any, source: Any) -> tuple[Any, Callable[...,
 @generated_by(_copy)
 def copy(to: object, source: object) -> None:
     """Copy a struct to one that starts with the same fields. Numba's own assignment goes byte by byte."""
+
+
+def _array_at(typing_context: Any, address: Any, count: Any, dtype: Any) -> tuple[Any, Callable[..., Any]]:
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+        data = builder.inttoptr(arguments[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(types.int64, types.int64, dtype), generate
+
+
+@generated_by(_array_at)
+def array_at(address: int, count: int, dtype: np.dtype[Any]) -> Any:
+    """The array that a C pointer and a count describe."""
+
+
+def _address_of(typing_context: Any, array: Any) -> tuple[Any, Callable[..., Any]]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: list[Any]) -> Any:
+        return builder.ptrtoint(
+            context.make_array(array)(context, builder, arguments[0]).data, cgutils.intp_t
+        )
+
+    return types.int64(array), generate
+
+
+@generated_by(_address_of)
+def address_of(array: Any) -> Any:
+    """Of the first item."""

@@ -79,4 +79,9 @@ def _name_of(path: Path) -> str:
 
 def _extensions(model: Model) -> list[Extension]:
     """The calls that the model's system adds."""
-    return []
+    if "flavtag" not in model.metadata:
+        return []
+    from flavtag.native.extension import tracks_to_tags
+    from flavtag.tagger import Tagger
+
+    return [tracks_to_tags(Tagger.of(model))]

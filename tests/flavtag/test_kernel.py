@@ -7,46 +7,22 @@ import os
 import platform
 import subprocess
 import sys
-from copy import deepcopy
 from dataclasses import replace
 
-import awkward as ak
 import numpy as np
 import pytest
 
-from flavtag import ChainSettings, Jets, Neutrals, reconstruct
+from flavtag import ChainSettings, Jets, reconstruct
 from flavtag.chain import empty_outputs, pack_events, pack_settings, run_chain, workspace
 from flavtag.checks import NAMES
 from flavtag.kernel import reconstruct_events
-from flavtag.layout import from_awkward
 from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Leptons
 from nn_core import InputError
-from support.jets import branches
+from support.jets import faulty_events, with_neutrals
 from support.toy_jets import AXIS, event_of, prompt, spray, with_tracks
 
 SETTINGS, DEPTH = ChainSettings(neutrals=True, skip_checks=NAMES), Depth.TRACK_TAGGER_INPUTS
 SIGNALLING_NAN = 0x7FF0000000000001
-
-
-def with_neutrals(events):
-    rng, count = np.random.default_rng(1), len(events.jets)
-    momentum = 0.1 * events.jets.momentum[:, :3] + rng.normal(0, 0.3, (count, 3))
-    jet = np.arange(count) - events.jets.offsets[events.jets.event]
-    return replace(events, neutrals=Neutrals(events.jets.offsets, jet, momentum, jet == 0))
-
-
-def simulated():
-    """With the faults that real files have."""
-    events = deepcopy(from_awkward(ak.Array(branches(slice(300)))))
-    tracks = events.tracks
-    tracks.helix[5, 0], tracks.helix[50, 2], tracks.covariance[90], tracks.covariance[130, 9] = (
-        np.nan,
-        0,
-        0,
-        -1,
-    )
-    events.jets.momentum[20], events.jets.momentum[23], events.field[40] = np.nan, 0, np.nan
-    return with_neutrals(events)
 
 
 def at_the_limits():
@@ -69,14 +45,14 @@ def digest(events):
 
 
 def test_the_workspace_may_hold_anything():
-    events, digests = simulated(), set()
+    events, digests = faulty_events(), set()
     for word in (0, -1, SIGNALLING_NAN, 3):
         workspace().view(np.int64)[:] = word
         digests.add(digest(events))
     assert len(digests) == 1
 
 
-@pytest.mark.parametrize("events", [simulated, lambda: with_neutrals(event_of([]))])
+@pytest.mark.parametrize("events", [faulty_events, lambda: with_neutrals(event_of([]))])
 def test_no_invalid_operation_division_by_zero_or_overflow_is_flagged(events):
     traps = {"x86_64": 0x01 | 0x04 | 0x08, "aarch64": 0x01 | 0x02 | 0x04}[platform.machine()]
     libm, given = ctypes.CDLL(ctypes.util.find_library("m")), pack_events(events(), with_neutrals=True)
@@ -97,7 +73,7 @@ def test_the_oldest_cpu_gives_the_same_bits_and_stays_inside_its_arrays():
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     child = subprocess.run([sys.executable, __file__], env=environment, capture_output=True, text=True)
-    assert child.stdout.split() == [digest(simulated()), digest(at_the_limits())], child.stderr
+    assert child.stdout.split() == [digest(faulty_events()), digest(at_the_limits())], child.stderr
 
 
 def test_arrays_that_do_not_fit_together_are_refused():
@@ -118,4 +94,4 @@ def test_arrays_that_do_not_fit_together_are_refused():
 
 
 if __name__ == "__main__":
-    print(digest(simulated()), digest(at_the_limits()))
+    print(digest(faulty_events()), digest(at_the_limits()))

@@ -12,20 +12,7 @@ from flavtag.results import Use
 from hltml.flavour.models import load_tagger
 from nn_core import InputError
 from support.jets import branches, read, write
-from support.toy_jets import AXIS, event_of, prompt, spray
-
-OTHERS = (-40.0, -12.0, 9.2, 11.5, 25.0, 31.0)
-
-
-def collisions(beam=(0, 0)):
-    """A hard collision at z = 10 with a decay, and then soft ones with three tracks each in its jet."""
-    rng, origin = np.random.default_rng(4), np.array([*beam, 10.0])
-    hard, soft = spray(rng, origin + 3 * AXIS, 4) + prompt(rng, origin), []
-    for z in OTHERS:
-        soft += spray(rng, (*beam, z), 3, momentum=0.8) + spray(
-            rng, (*beam, z), 25, np.zeros(3), -1, 0.6, 1.0
-        )
-    return hard, soft
+from support.toy_jets import collisions, event_of
 
 
 def smeared(particles):

@@ -1,11 +1,15 @@
 """The bundled jets, and altered copies of them."""
 
+from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 
 import awkward as ak
+import numpy as np
 import uproot
 
-from flavtag import reconstruct
+from flavtag import Neutrals, reconstruct
+from flavtag.layout import from_awkward
 from samples.bundled import bundled
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import find_chunks
@@ -46,3 +50,24 @@ def read(path, branch_map=None, **settings):
     with naming(str(path)):
         reconstruct(events)
     return events
+
+
+def with_neutrals(events):
+    rng, count = np.random.default_rng(1), len(events.jets)
+    momentum = 0.1 * events.jets.momentum[:, :3] + rng.normal(0, 0.3, (count, 3))
+    jet = np.arange(count) - events.jets.offsets[events.jets.event]
+    return replace(events, neutrals=Neutrals(events.jets.offsets, jet, momentum, jet == 0))
+
+
+def faulty_events():
+    """Simulated events, with neutral particles and the odd faults that real files have."""
+    events = deepcopy(from_awkward(ak.Array(branches(slice(300)))))
+    tracks = events.tracks
+    tracks.helix[5, 0], tracks.helix[50, 2], tracks.covariance[90], tracks.covariance[130, 9] = (
+        np.nan,
+        0,
+        0,
+        -1,
+    )
+    events.jets.momentum[20], events.jets.momentum[23], events.field[40] = np.nan, 0, np.nan
+    return with_neutrals(events)

@@ -65,3 +65,14 @@ def event_of(particles, rng=None, field=FIELD):
 
 def with_tracks(events, **changes):
     return replace(events, tracks=replace(events.tracks, **changes))
+
+
+def collisions(beam=(0, 0)):
+    """A hard collision at z = 10 with a decay, and then soft ones with three tracks each in its jet."""
+    rng, origin = np.random.default_rng(4), np.array([*beam, 10.0])
+    hard, soft = spray(rng, origin + 3 * AXIS, 4) + prompt(rng, origin), []
+    for z in (-40.0, -12.0, 9.2, 11.5, 25.0, 31.0):
+        soft += spray(rng, (*beam, z), 3, momentum=0.8) + spray(
+            rng, (*beam, z), 25, np.zeros(3), -1, 0.6, 1.0
+        )
+    return hard, soft

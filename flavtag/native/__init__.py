@@ -1,0 +1,1 @@
+"""The call from tracks to tags that a compiled tagger has."""

@@ -1,0 +1,197 @@
+"""The kernel behind ``N_tag``: it checks the arguments, and runs the chain and the model on one event."""
+
+import math
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+
+from flavtag import records
+from flavtag.chain import output_layouts
+from flavtag.kernel import Inputs, Outputs, reconstruct_events
+from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, Depth, Status
+from flavtag.vertexing.structs import Array, Int32, address_of, array_at, copy, dtype_of
+from flavtag.vertexing.workspace import WORKSPACE
+from nn_core import encoding
+from nn_core.freestanding import freestanding_kernel, subroutine
+from nn_core.kernels import interpreter
+
+FIRST_STATUS = 100
+"""A status of the chain is given as this much more. By itself it says that neutral particles are missing."""
+MAX_OUTPUTS = 8
+
+
+class Event(Protocol):
+    """``hltml_event``. Pointers are integers here."""
+
+    whole: records.InputEvent
+    n_jets: int
+    jets: int
+    n_tracks: int
+    tracks: int
+    n_neutrals: int
+    neutrals: int
+
+
+class JetTags(Protocol):
+    """``hltml_jet_tags``."""
+
+    tags: Annotated[Array[Annotated[float, np.float32]], 3]
+    n_vertices: Int32
+    first_secondary: Int32
+    charge: records.VertexCharge
+
+
+class EventTags(Protocol):
+    """``hltml_event_tags``."""
+
+    jets: int
+    secondaries: int
+    tracks: int
+    primary: records.StoredVertex
+    n_secondaries: int
+
+
+class Constants(Protocol):
+    """What the library knows of its tagger."""
+
+    settings: records.Settings
+    jet_input: int
+    tags_output: int
+    """The places of ``jet`` among the model's inputs, and of ``tags`` among its outputs."""
+    output_offsets: Annotated[Array[int], MAX_OUTPUTS]
+    """Where each output goes, in bytes from the start of the workspace. They follow the `SPACE`."""
+
+
+SPACE = np.dtype(
+    [
+        *((f"{name}_offsets", np.int64, (2,)) for name in ("jet", "track", "neutral")),
+        ("model_inputs", np.int64, (6,)),
+        ("model_outputs", np.int64, (MAX_OUTPUTS,)),
+        *(
+            (name, kind, (size,))
+            for name, (size, kind) in output_layouts(1, MAX_EVENT_JETS, MAX_EVENT_TRACKS, True).items()
+        ),
+        ("chain", WORKSPACE, (1,)),
+    ],
+    align=True,
+)
+"""The call's workspace: the chain's, and room for all that passes from there to the model."""
+
+EVENT, JET_TAGS, EVENT_TAGS, CONSTANTS = map(dtype_of, (Event, JetTags, EventTags, Constants))
+_WHOLE, _JET, _TRACK, _NEUTRAL, _SETTINGS, _VERTEX, _RESULT = map(
+    dtype_of,
+    (
+        *(records.InputEvent, records.InputJet, records.InputTrack, records.InputNeutral),
+        *(records.Settings, records.StoredVertex, records.TrackResult),
+    ),
+)
+_SINGLE = np.dtype(np.float32)
+
+
+@subroutine
+def _arguments_status(event: Event, results: EventTags) -> int:
+    if event.n_jets < 0 or event.n_tracks < 0 or not 0 <= event.n_neutrals < 2**31:
+        return encoding.Status.BAD_COUNT.value
+    if event.n_jets > MAX_EVENT_JETS:
+        return FIRST_STATUS + Status.TOO_MANY_JETS.value
+    if event.n_jets and not (event.jets and results.jets):
+        return encoding.Status.NULL_POINTER.value
+    if (event.n_tracks and not event.tracks) or (event.n_neutrals and not event.neutrals):
+        return encoding.Status.NULL_POINTER.value
+    return 0
+
+
+@subroutine
+def _run_chain(constants: int, address: int, space: Any) -> int:
+    """`constants` and `address` are where the `Constants` and the `Event` are."""
+    settings, event = array_at(constants, 1, _SETTINGS), array_at(address, 1, EVENT)[0]
+    if settings[0].neutrals and not event.neutrals:
+        return FIRST_STATUS
+    n_neutrals = event.n_neutrals if settings[0].neutrals else 0
+    space.jet_offsets[0] = space.track_offsets[0] = space.neutral_offsets[0] = 0
+    space.jet_offsets[1], space.track_offsets[1], space.neutral_offsets[1] = (
+        event.n_jets,
+        event.n_tracks,
+        n_neutrals,
+    )
+    given = Inputs(
+        array_at(address, 1, _WHOLE),
+        space.jet_offsets[:], array_at(event.jets, event.n_jets, _JET),
+        space.track_offsets[:], array_at(event.tracks, event.n_tracks, _TRACK),
+        space.neutral_offsets[:], array_at(event.neutrals, n_neutrals, _NEUTRAL),
+    )  # fmt: skip
+    out = Outputs(
+        space.primaries[:], space.tracks[:], space.lcfi_inputs[:], space.charges[:],
+        space.secondary_offsets[:], space.secondaries[:],
+        space.jet_rows[:], space.row_offsets[:], space.track_rows[:],
+    )  # fmt: skip
+    status = reconstruct_events(settings, given, out, space.chain[:])
+    return FIRST_STATUS + status if status else 0
+
+
+@subroutine
+def _point_model_at(space: Any, known: Constants, workspace: int) -> None:
+    """Fill in the arrays of ``hltml_input`` and of output pointers."""
+    inputs, jet = space.model_inputs, 3 * known.jet_input
+    for word in range(len(inputs)):
+        inputs[word] = 0
+    inputs[jet] = address_of(space.lcfi_inputs)
+    if known.settings.depth == Depth.TRACK_TAGGER_INPUTS:
+        inputs[jet] = address_of(space.jet_rows)
+        inputs[3 - jet], inputs[4 - jet] = address_of(space.track_rows), address_of(space.row_offsets)
+    for output in range(MAX_OUTPUTS):
+        space.model_outputs[output] = workspace + known.output_offsets[output]
+
+
+@subroutine
+def _report(space: Any, event: Event, tags: Array[float], results: EventTags) -> None:
+    jets = array_at(results.jets, event.n_jets, JET_TAGS)
+    for jet in range(event.n_jets):
+        out = jets[jet]
+        for column in range(3):
+            out.tags[column] = tags[3 * jet + column]
+        out.n_vertices, out.first_secondary = (
+            int(space.lcfi_inputs[jet].NumVertices),
+            space.secondary_offsets[jet],
+        )
+        copy(out.charge, space.charges[jet])
+    copy(results.primary, space.primaries[0])
+    results.n_secondaries = space.secondary_offsets[event.n_jets]
+    for index in range(results.n_secondaries if results.secondaries else 0):
+        copy(array_at(results.secondaries, results.n_secondaries, _VERTEX)[index], space.secondaries[index])
+    for index in range(event.n_tracks if results.tracks else 0):
+        copy(array_at(results.tracks, event.n_tracks, _RESULT)[index], space.tracks[index])
+
+
+@subroutine
+def _leave_untagged(event: Event, results: EventTags) -> None:
+    """So that nothing passes a cut, should the caller overlook a status."""
+    jets, results.n_secondaries = array_at(results.jets, event.n_jets, JET_TAGS), 0
+    for jet in range(event.n_jets):
+        out = jets[jet]
+        out.tags[0] = out.tags[1] = out.tags[2] = math.nan
+        out.n_vertices = out.first_secondary = out.charge.b = out.charge.c = 0
+
+
+@freestanding_kernel
+def tag_event(model: int, constants: int, event: int, tags: int, workspace: int, model_workspace: int) -> int:
+    """All arguments are addresses; see `nn_core.native.extension.Extension`."""
+    if not (event and tags):
+        return encoding.Status.NULL_POINTER.value
+    given, results = array_at(event, 1, EVENT)[0], array_at(tags, 1, EVENT_TAGS)[0]
+    status = _arguments_status(given, results)
+    if status:
+        return status
+    known, space = array_at(constants, 1, CONSTANTS)[0], array_at(workspace, 1, SPACE)[0]
+    status = _run_chain(constants, event, space)
+    if not status:
+        _point_model_at(space, known, workspace)
+        inputs, outputs = address_of(space.model_inputs), address_of(space.model_outputs)
+        status = interpreter.run(model, given.n_jets, inputs, outputs, model_workspace)
+    if status:
+        _leave_untagged(given, results)
+    else:
+        _report(
+            space, given, array_at(space.model_outputs[known.tags_output], 3 * given.n_jets, _SINGLE), results
+        )
+    return status
