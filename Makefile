@@ -83,3 +83,28 @@ cpp-flavour-everywhere: $(VENV)/.extras
 	command -v valgrind qemu-aarch64 aarch64-linux-gnu-g++ | wc -l | grep -qx 3 || \
 		apt-get install --yes valgrind qemu-user g++-aarch64-linux-gnu
 	HLTML_EVERYWHERE=1 $(BIN)/python -m pytest tests/flavtag/test_native.py
+
+# Compiled models: the examples, and the checks that need more than a C compiler.
+.PHONY: threads-example rdataframe-example other-cpus bench-cpp
+ROOT_PREFIX ?= build/root
+APT ?= $(if $(filter 0,$(shell id -u)),,sudo) apt-get
+
+threads-example: $(VENV)/.base
+	$(BIN)/hltml model compile demo -o build/tau --name tau
+	$(CXX) -std=c++17 -O2 -Wall -Wextra -pthread -Ibuild/tau examples/tau_threads.cpp build/tau/libtau.a -o build/tau_threads
+	build/tau_threads
+
+# Builds and runs the C++ example and the Python one, and compares what they print with hltml's own result.
+rdataframe-example: $(VENV)/.extras $(ROOT_PREFIX)/bin/root-config
+	HLTML_WITH_ROOT='$(CONDA) run --prefix $(abspath $(ROOT_PREFIX))' $(BIN)/python -m pytest -s tests/test_cpp_examples.py -k rdataframe
+
+$(ROOT_PREFIX)/bin/root-config:
+	$(CONDA) create --yes --prefix $(abspath $(ROOT_PREFIX)) --channel conda-forge root_base=6.38 python=3.13 numpy
+
+other-cpus: $(VENV)/.extras
+	command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc && command -v valgrind || \
+		{ $(APT) update && $(APT) install --yes qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross valgrind; }
+	HLTML_OTHER_CPUS=1 $(BIN)/python -m pytest tests/test_other_cpus.py
+
+bench-cpp: $(VENV)/.extras $(ONNXRUNTIME)/lib/libonnxruntime.so
+	ONNXRUNTIME=$(ONNXRUNTIME) LD_PRELOAD=$(abspath $(ONNXRUNTIME))/lib/libstdc++.so.6 $(BIN)/python -m benchmarks native

@@ -11,6 +11,7 @@ TOPICS = (
     "core",
     "legacy",
     "tau",
+    "native",
     "flavour",
     "flavour_validation",
     "certification",

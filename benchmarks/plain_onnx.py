@@ -21,6 +21,7 @@ class Plain:
 
     session: onnxruntime.InferenceSession
     lengths: bool
+    file: bytes
 
     @classmethod
     def of(cls, model: Model, lengths: bool) -> "Plain":
@@ -53,8 +54,8 @@ class Plain:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3
-        proto = helper.make_model(graph, opset_imports=opsets, ir_version=8)
-        return cls(onnxruntime.InferenceSession(proto.SerializeToString(), options), lengths)
+        file = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+        return cls(onnxruntime.InferenceSession(file, options), lengths, file)
 
     def batches(self, data: dict[str, Array | Ragged], size: int) -> list[dict[str, Array]]:
         """The feeds, made before the clock starts."""

@@ -31,11 +31,11 @@ FILES, PER_FILE, PER_BASKET = 10, 100_000, 5_000
 
 def rows() -> Iterator[Row]:
     with TemporaryDirectory() as name:
-        yield from _classifiers(_candidates()[:10_000], Path(name))
+        yield from _classifiers(mixed_candidates()[:10_000], Path(name))
         yield from _files(Path(name))
 
 
-def _candidates() -> ak.Array:
+def mixed_candidates() -> ak.Array:
     """Taus and jets of the bundled samples, drawn at random."""
     taus, jets = map(ntuple.read, SAMPLES)
     shared = [name for name in jets.fields if name in taus.fields]
@@ -51,14 +51,14 @@ def _classifiers(candidates: ak.Array, folder: Path) -> Iterator[Row]:
     rnn = Identifier.load(MODEL)
     deep_set = train(*SAMPLES, folder / "deepset.onnx", overrides=brief)
     for name, identifier in {"BDT": replace(rnn, identifier="bdt"), "RNN": rnn, "deep set": deep_set}.items():
-        yield from _classifier(f"tau identifier, {name}", identifier.model, _inputs(identifier, candidates))
+        yield from _classifier(f"tau identifier, {name}", identifier.model, inputs_of(identifier, candidates))
     (seconds,) = race(partial(rnn, candidates))
     yield Row("tau identifier, RNN, awkward array of 10,000", 1e6 * seconds / len(candidates))
     (seconds,) = race(partial(rnn, candidates[:10]), seconds=0.5)
     yield Row("tau identifier, RNN, awkward array of 10", 1e3 * seconds, "ms")
 
 
-def _inputs(identifier: Identifier, candidates: ak.Array) -> dict[str, np.ndarray | Ragged]:
+def inputs_of(identifier: Identifier, candidates: ak.Array) -> dict[str, np.ndarray | Ragged]:
     return from_awkward(candidates, identifier.variables).inputs(identifier.model.inputs)
 
 
@@ -88,7 +88,7 @@ def _classifier(work: str, model: Model, inputs: dict[str, np.ndarray | Ragged])
 
 def million_candidates(folder: Path) -> list[Path]:
     """Write ten ntuples, with ROOT's default compression."""
-    candidates, files = _candidates(), [folder / f"taus{index}.root" for index in range(FILES)]
+    candidates, files = mixed_candidates(), [folder / f"taus{index}.root" for index in range(FILES)]
     with write_tree(files[0], "tree", compression="zlib") as out:
         for start in range(0, PER_FILE, PER_BASKET):
             out.append(ntuple.branches(candidates[start : start + PER_BASKET]))

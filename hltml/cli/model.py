@@ -48,6 +48,8 @@ def check(
     """Run the core, onnxruntime and the float64 reference side by side. Exit with 1 if they disagree."""
     from hltml.model.check import check
 
+    if library is None and files and files[0].endswith(".so"):
+        library = Path(files.pop(0))
     checked = check(
         model, files or (), branches=branches, objects=objects, tolerance=tolerance, library=library
     )

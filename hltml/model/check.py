@@ -142,7 +142,7 @@ def check(
     latencies = _latencies(loaded, runtime, timed)
     if compiled is None:
         return Checked(differences, latencies, tolerance)
-    if calls := single_calls(compiled, timed, _TIMED_OBJECTS):
+    if calls := single_calls(compiled, loaded, timed, _TIMED_OBJECTS):
         latencies["library"] = _timed(operator.call, calls)
     bits = compare_bits(compiled, loaded, (inputs for _, inputs in cases))
     return Checked(differences, latencies, tolerance, bits)

@@ -1,6 +1,6 @@
 """A compiled library as an engine of ``hltml model check``. It must give the core's very bits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,8 @@ from hltml.model.cases import Inputs, chosen, size
 from hltml.model.text import listed, table
 from nn_core import InputError, Model
 from nn_core.agreement import rows_of
-from nn_core.native.library import Call, Library, TooLong
+from nn_core.native.arguments import arguments_for
+from nn_core.native.library import Library, TooLong
 from nn_core.runtime.graph import Results
 
 
@@ -62,11 +63,12 @@ def compare_bits(library: Library, model: Model, batches: Iterable[Inputs]) -> L
     return LibraryChecked(differing, objects, too_long)
 
 
-def single_calls(library: Library, inputs: Inputs, most: int) -> list[Call]:
+def single_calls(library: Library, model: Model, inputs: Inputs, most: int) -> list[Callable[[], None]]:
     """For each of the first objects that the library takes, a C call with its arguments ready made."""
     calls = []
     for index in range(min(size(inputs), most)):
-        (call,), _ = library.prepared(chosen(inputs, slice(index, index + 1)))
+        (arguments,), _ = arguments_for(model, chosen(inputs, slice(index, index + 1)))
+        call = library.call_with(arguments)
         with suppress(TooLong):
             call()
             calls.append(call)

@@ -15,7 +15,7 @@ from nn_core.kernels import interpreter
 from nn_core.native import spelling
 from nn_core.native.description import description
 from nn_core.native.extension import Extension
-from nn_core.native.interface import Interface
+from nn_core.native.interface import Interface, namespace_of
 from nn_core.native.objects import Kernel, write_objects
 from nn_core.native.targets import Target
 from nn_core.native.toolchain import Toolchain
@@ -139,7 +139,7 @@ def _environment(model: Model, built: Built, extensions: Sequence[Extension]) ->
     environment.filters["literal"] = spelling.literal
     environment.globals |= {
         **vars(built), "inputs": interface.inputs, "outputs": interface.outputs, "statuses": statuses,
-        "space": spelling.Scope(Interface.OWN)([built.name])[0], "foreign": bool(model.tensors),
+        "space": namespace_of(built.name), "foreign": bool(model.tensors),
     }  # fmt: skip
     environment.globals["extensions"] = [
         (each, environment.from_string(each.template.read_text(encoding="utf-8"), {"extension": each}).module)

@@ -45,7 +45,7 @@ def object_file(text: str, function: str, symbol: str, target: Target, level: Le
     # Numba's names hold serial numbers, which depend on what else the process has compiled.
     defined = [each for each in (*module.functions, *module.global_variables) if not each.is_declaration]
     for number, each in enumerate(defined):
-        each.name, each.linkage = f"part{number}", "private"
+        each.name, each.linkage = f"{symbol}.{number}", "internal"
     entry.name, entry.linkage, entry.visibility = symbol, "weak_odr", "hidden"
 
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)

@@ -9,11 +9,10 @@ from nn_core.ops.inputs import Input, TensorInput, TensorType
 from nn_core.ops.sizes import Dim, Length, terms
 from nn_core.runtime.graph import Graph, Output
 
-# The names that the headers use for themselves, in the scopes that users' names share.
-_OWN = """
-Batch Error Inputs Model Outputs Result Span Tensor Workspace detail description cpu missing variables
-int64_t int32_t int8_t uint8_t size_t hltml_input
-"""
+# The names that the headers use where users' names are in scope, and the others of the namespace `hltml`.
+_OWN = "Batch Inputs Model Outputs Result Span Tensor hltml_input missing variables"
+_INTEGERS = "int64_t int32_t int8_t uint8_t size_t"
+_COMMON = "Error Workspace common_1 detail row rows"
 _TYPES = {"float32": "float", "float64": "double", "bool": "uint8_t"}
 
 
@@ -50,11 +49,9 @@ class Port:
 
 
 class Interface:
-    OWN = frozenset(_OWN.split())
-
     def __init__(self, model: Graph) -> None:
         self._model, self._nodes = model, list(model.inputs.values())
-        types = Scope(self.OWN)
+        types = Scope(f"{_OWN} {_INTEGERS}".split())
         rows = types(_row_name(name) for name in (*model.inputs, *model.outputs))
         self._taken = types.taken
         inputs = zip(self._nodes, self._fields(model.inputs), rows, strict=False)
@@ -95,6 +92,11 @@ class Interface:
         return Port(
             name, field, node.width, row * bool(labels), self._columns(labels, [""] * len(labels)), steps
         )
+
+
+def namespace_of(name: str) -> str:
+    """Inside `hltml`."""
+    return Scope(f"{_OWN} {_INTEGERS} {_COMMON}".split())([name])[0]
 
 
 def _row_name(name: str) -> str:

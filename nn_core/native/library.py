@@ -2,7 +2,8 @@
 
 import ctypes
 import platform
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,17 +11,13 @@ import numpy as np
 
 from nn_core.encoding import Status
 from nn_core.errors import InputError, LoadError, naming_model
+from nn_core.native.arguments import Arguments, arguments_for
 from nn_core.native.description import description_in, digest
 from nn_core.native.targets import TARGETS
-from nn_core.ops.node import Array
-from nn_core.ragged import Ragged
-from nn_core.runtime.arrays import Data, gather
-from nn_core.runtime.feeds import Feed
+from nn_core.runtime.arrays import Data
 from nn_core.runtime.graph import Graph, Results
-from nn_core.runtime.results import blank, finished
 
 _ADDRESS = ctypes.c_void_p
-Call = Callable[[], None]
 
 
 class TooLong(InputError):
@@ -63,44 +60,22 @@ class Library:
         self._run.argtypes = ctypes.c_char_p, ctypes.c_int64, _ADDRESS, _ADDRESS, _ADDRESS
         self._error.restype = best.restype = ctypes.c_char_p
         self.cpus: list[str] = described["cpus"][: described["cpus"].index(best().decode()) + 1]
-        self._workspace = np.empty(described["workspace_bytes"], np.uint8)
+        self.workspace = np.empty(described["workspace_bytes"], np.uint8)
 
     def __call__(self, data: Data, cpu: str | None = None) -> Results:
         """What the model gives for the same ``data``."""
-        calls, results = self.prepared(data, cpu)
-        for call in calls:
-            call()
+        calls, results = arguments_for(self._model, data)
+        for arguments in calls:
+            self.call_with(arguments, cpu)()
         return results()
 
-    def prepared(self, data: Data, cpu: str | None = None) -> tuple[list[Call], Callable[[], Results]]:
-        """The C calls with their arguments ready made, and what collects the results after them."""
-        model, code = self._model, (cpu or self.cpus[-1]).encode()
-        if model.tensors:
-            feed = Feed(model, data)
-            outputs = [feed.blank(call) for call in feed.calls]
-            calls = []
-            for call, room in zip(feed.calls, outputs, strict=True):
-                pairs = zip(model.tensors, call.arrays, strict=True)
-                tensors = [(x, None, np.array(x.shape[not n.kind.batched :], np.int64)) for n, x in pairs]
-                calls.append(self._call(code, len(call), tensors, room))
-            return calls, lambda: feed.results(outputs)
-        nodes = list(model.inputs.values())
-        arrays = gather(nodes, data, np.float32)
-        sequences = {node: x for node, x in zip(nodes, arrays, strict=True) if isinstance(x, Ragged)}
-        results = blank(model, len(arrays[0]), sequences)
-        rows = [(x.values, x.offsets, None) if isinstance(x, Ragged) else (x, None, None) for x in arrays]
-        room = [x.values if isinstance(x, Ragged) else x for x in results.values()]
-        return [self._call(code, len(arrays[0]), rows, room)], lambda: finished(model, results)
+    def call_with(self, arguments: Arguments, cpu: str | None = None) -> Callable[[], None]:
+        """A call that has nothing left to prepare."""
+        code, workspace = (cpu or self.cpus[-1]).encode(), self.workspace.ctypes.data
+        addresses = [_ADDRESS(each) for each in (*arguments.addresses, workspace)]
 
-    def _call(
-        self, cpu: bytes, objects: int, inputs: Sequence[Sequence[Array | None]], outputs: list[Array]
-    ) -> Call:
-        arrays = [*(array for parts in inputs for array in parts), *outputs]
-        table = np.array([0 if array is None else array.ctypes.data for array in arrays], np.uintp)
-        addresses = [_ADDRESS(each.ctypes.data) for each in (table, table[-len(outputs) :], self._workspace)]
-
-        def call(kept: object = (arrays, table)) -> None:
-            if status := self._run(cpu, objects, *addresses):
+        def call() -> None:
+            if status := self._run(code, arguments.objects, *addresses):
                 kind = TooLong if status == Status.TOO_LONG else InputError
                 raise kind(f"the compiled library refused a call: {self._error(status).decode()}")
 
@@ -109,6 +84,10 @@ class Library:
 
 def _loaded(contents: bytes) -> ctypes.CDLL:
     """From a copy: for a path that it has loaded before, the system would give the old library."""
+    # The table of sections ends an ELF file. To load a file that ends earlier can crash the process.
+    table, entry_size, entries = struct.unpack_from("<40xQ10xHH", contents)
+    if len(contents) < table + entry_size * entries:
+        raise LoadError("it is cut short; copy it or compile it again")
     with TemporaryDirectory() as folder:
         copy = Path(folder, "library.so")
         copy.write_bytes(contents)

@@ -48,6 +48,22 @@ class Span {
   size_t size_ = 0;
 };
 
+// A row from one number for each of Row::variables, in that order.
+template <class Row, class... Numbers>
+Row row(const Numbers&... numbers) {
+  static_assert(sizeof...(Numbers) == Row::variables.size(), "give one value for each variable");
+  return {static_cast<float>(numbers)...};
+}
+
+// Rows from one column for each of Row::variables, as a ROOT tree holds them.
+template <class Row, class First, class... Others>
+std::vector<Row> rows(const First& first, const Others&... others) {
+  if (((std::size(others) != std::size(first)) || ...)) throw Error(HLTML_BAD_SHAPE, "the columns differ in length");
+  std::vector<Row> made(std::size(first));
+  for (size_t i = 0; i < made.size(); ++i) made[i] = row<Row>(first[i], others[i]...);
+  return made;
+}
+
 // Values with the last axis innermost, and their shape.
 template <class Values, size_t Rank>
 struct Tensor {
