@@ -2,13 +2,29 @@
 
 from dataclasses import replace
 
+from nn_core.rewrites import layers, patterns
+from nn_core.rewrites.known_steps import with_known_steps
+from nn_core.rewrites.padding import without_padding
 from nn_core.rewrites.rules import applied
 from nn_core.runtime.graph import Graph
 
+_PATTERNS = (
+    patterns.gelu,
+    patterns.cancelled_factors,
+    patterns.layer_norm,
+    patterns.attention,
+    patterns.nearest_neighbours,
+)
+_FOLDING = layers.into_layer_before, layers.into_layer_after, layers.chosen_neurons, layers.two_layers_as_one
+
 
 def optimised(graph: Graph) -> Graph:
-    roots = applied([output.node for output in graph.outputs.values()], [])
+    inputs, roots = tuple(graph.inputs.values()), [output.node for output in graph.outputs.values()]
+    # Folding would hide the patterns, and a moved layer would hide what padded slots hold.
+    roots = applied(applied(roots, _PATTERNS), _FOLDING)
+    roots = applied(without_padding(roots), [layers.layer_before_gather, *_FOLDING])
+    roots = with_known_steps(roots, inputs)
     outputs = {
         name: replace(out, node=root) for (name, out), root in zip(graph.outputs.items(), roots, strict=True)
     }
-    return Graph(outputs, graph.metadata, tuple(graph.inputs.values()))
+    return Graph(outputs, graph.metadata, inputs)

@@ -7,9 +7,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from nn_core import ops
 from nn_core.ops import Node, ordered
 from nn_core.rewrites.simplify import simplified
 
+# The operations that compute each row from the same row of their sources.
+ROWWISE = (
+    ops.Dense, ops.Activate, ops.Arithmetic, ops.Where, ops.Select, ops.Concat, ops.LayerNorm, ops.Softmax,
+    ops.ReduceColumns,
+)  # fmt: skip
 _MAX_PASSES = 50
 _digests: WeakKeyDictionary[Node, dict[str, object]] = WeakKeyDictionary()
 
@@ -67,7 +73,7 @@ def _key(node: Node) -> tuple[object, ...]:
 def _one_pass(roots: Sequence[Node], rules: Iterable[Rule]) -> list[Node]:
     readers, new, known = Readers(roots), dict[Node, Node](), dict[object, Node]()
     for node in ordered(roots):
-        found = with_sources(node, new.__getitem__)
+        found = simplified(with_sources(node, new.__getitem__))
         found = next(filter(None, (rule(found, readers) for rule in rules)), found)
         new[node] = known.setdefault(_key(found), found)
         readers.follow(node, new[node])

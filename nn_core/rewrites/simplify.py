@@ -73,6 +73,10 @@ def _shortened(node: Node) -> Node:
             return _selected(node)
         case ops.Concat(parts=(part,)) | ops.Join(parts=(part,)):
             return part
+        case ops.Join(parts=parts) if (row := row_of(parts[0])) is not None:
+            return filled(row, node) if all(np.all(row_of(part) == row) for part in parts) else node
+        case ops.Attend(bias=ops.Node() as bias) if number_of(bias) == 0:
+            return replace(node, bias=None)
         case ops.Activate(x=x, activation=ops.LINEAR):
             return x
         case ops.Arithmetic():

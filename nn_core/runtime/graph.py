@@ -1,7 +1,7 @@
 """Named outputs, and the nodes and inputs that they need."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -10,7 +10,7 @@ from nn_core.errors import LoadError
 from nn_core.ops.inputs import Input, TensorInput, TensorType
 from nn_core.ops.node import Node, ordered
 from nn_core.ops.registry import registered
-from nn_core.ops.sizes import lengths_in, sizes_among
+from nn_core.ops.sizes import Length, lengths_in, sizes_among
 
 # By output name, an array of shape (n, k); for an output that has steps, a `Ragged`.
 Results = dict[str, Any]
@@ -61,13 +61,19 @@ class Graph:
         self.counters = sorted(
             (node for node in self.nodes if node.counted), key=lambda node: str(node.counted)
         )
-        used = lengths_in(
-            size for node in self.nodes for size in sizes_among([node.axes, *node.arguments().values()])
-        )
-        self.has_free_axes = bool(used)
-        given = {size.length for node in found for size in sizes_among(node.axes)}
-        if unknown := used - given - {node.counted for node in self.counters}:
+        self.has_free_axes = bool(free_lengths(self.nodes))
+        if unknown := unknown_lengths(self.nodes):
             raise LoadError(f"no input or operation gives the length {min(unknown).name!r}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(inputs={list(self.inputs)}, outputs={list(self.outputs)})"
+
+
+def free_lengths(nodes: Sequence[Node]) -> set[Length]:
+    return lengths_in(size for node in nodes for size in sizes_among([node.axes, *node.arguments().values()]))
+
+
+def unknown_lengths(nodes: Sequence[Node]) -> set[Length]:
+    """Those that some nodes use, and that none of them gives or counts."""
+    given = {size.length for node in nodes if isinstance(node, Input) for size in sizes_among(node.axes)}
+    return free_lengths(nodes) - given - {node.counted for node in nodes}

@@ -1,0 +1,179 @@
+"""Recognises what exporters spell out: GELU, layer normalisation, attention and neighbour search."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from nn_core import ops
+from nn_core.ops import Node
+from nn_core.rewrites.rules import Readers
+from nn_core.rewrites.simplify import filled, number_of, simplified
+
+# Filled in at or below this, a logit's weight is exactly 0, and it swallows whatever is added to it.
+_MASKED = -1e9
+
+
+def operands(node: Node, operator: str) -> list[tuple[Node, Node]]:
+    """Those of this arithmetic, in each order that gives the same; none if it is something else."""
+    if not isinstance(node, ops.Arithmetic) or node.operator != operator:
+        return []
+    return [(node.a, node.b), (node.b, node.a)][: 1 if operator in ("subtract", "divide") else 2]
+
+
+def scaled(node: Node) -> tuple[Node, float]:
+    """A node as another one times a finite number."""
+    for operator in ("multiply", "divide"):
+        for x, other in operands(node, operator):
+            if x.width == node.width and (number := number_of(other)) and math.isfinite(number):
+                inner, factor = scaled(x)
+                return inner, factor * number if operator == "multiply" else factor / number
+    return node, 1.0
+
+
+def times(node: Node, factor: float) -> Node:
+    return simplified(ops.Arithmetic("multiply", node, filled(factor, node)))
+
+
+def _argument(node: Node, function: str) -> Node | None:
+    return node.x if isinstance(node, ops.Activate) and node.activation.function == function else None
+
+
+def _squared(node: Node, how: str) -> Node | None:
+    """The x of the sum or the mean of x * x over the columns."""
+    pairs = operands(node.x, "multiply") if isinstance(node, ops.ReduceColumns) and node.how == how else []
+    return next((a for a, b in pairs if a is b), None)
+
+
+def gelu(node: Node, readers: Readers) -> Node | None:
+    """x (1 + erf(x / sqrt 2)), with factors anywhere."""
+    product, outer = scaled(node)
+    for (x, first), (gate, second) in (map(scaled, pair) for pair in operands(product, "multiply")):
+        for erf, one in operands(gate, "add"):
+            if number_of(one) == 1 and (argument := _argument(erf, "erf")):
+                inner, slope = scaled(argument)
+                if inner is x and math.isclose(slope, math.sqrt(0.5), rel_tol=2e-7):
+                    return times(ops.Activate(x, ops.Activation("gelu")), 2 * outer * first * second)
+    return None
+
+
+def cancelled_factors(node: Node, readers: Readers) -> Node | None:
+    """Such as the 2 and the half around a GELU."""
+    x, factor = scaled(node)
+    return x if factor == 1 and x is not node else None
+
+
+def layer_norm(node: Node, readers: Readers) -> Node | None:
+    """d / sqrt(mean(d * d) + epsilon), with d = x - mean(x)."""
+    inverted = (
+        (d, root)
+        for d, inverse in operands(node, "multiply")
+        for one, root in operands(inverse, "divide")
+        if number_of(one) == 1
+    )
+    for deviation, root in (*operands(node, "divide"), *inverted):
+        for x, mean in operands(deviation, "subtract"):
+            if not (isinstance(mean, ops.ReduceColumns) and mean.how == "mean" and mean.x is x):
+                continue
+            for variance, constant in operands(_argument(root, "sqrt") or mean, "add"):
+                if _squared(variance, "mean") is deviation and 0 < (epsilon := number_of(constant) or 0) < 1:
+                    return ops.LayerNorm(x, np.ones(x.width), np.zeros(x.width), epsilon)
+    return None
+
+
+def _unshaped(node: Node) -> Node:
+    return _unshaped(node.x) if isinstance(node, ops.Reshape) else node
+
+
+def _logits(node: Node) -> tuple[ops.DotProducts, float, Node | None] | None:
+    """A node as dot products times a number, plus a bias with their axes."""
+    node, factor = scaled(_unshaped(node))
+    if isinstance(products := _unshaped(node), ops.DotProducts):
+        return products, factor, None
+    terms = operands(node, "add") + [(a, times(b, -1)) for a, b in operands(node, "subtract")]
+    if isinstance(node, ops.Where):
+        for kept, fill in ((node.a, node.b), (node.b, node.a)):
+            if (number_of(fill) or 0) <= _MASKED and factor > 0:
+                sides = filled(0, node), filled(min(number_of(fill) or 0, -1e30), node)
+                terms.append((kept, ops.Where(node.condition, *sides[:: 1 if kept is node.a else -1])))
+    for inner, term in terms:
+        if inner.width == node.width and (found := _logits(inner)):
+            products, scale, bias = found
+            term = simplified(ops.Reshape(term, products.axes))
+            return (
+                products,
+                scale * factor,
+                times(ops.Arithmetic("add", bias, term) if bias else term, factor),
+            )
+    return None
+
+
+def attention(node: Node, readers: Readers) -> Node | None:
+    """The weighted sum by the softmax of dot products."""
+    if not isinstance(node, ops.WeightedSum):
+        return None
+    weights, nan_is_zero = _unshaped(node.x), False
+    if isinstance(weights, ops.Where) and number_of(weights.a) == 0:
+        tests = (test for test, zero in operands(weights.condition, "equal") if number_of(zero) == 0)
+        nan_is_zero = any(a is b is weights.b for test in tests for a, b in operands(test, "equal"))
+        weights = _unshaped(weights.b) if nan_is_zero else weights
+    if not isinstance(weights, ops.SoftmaxAlong) or weights.axes[weights.axis :] != node.x.axes[-1:]:
+        return None
+    products, scale, bias = _logits(weights.x) or (None, 0, None)
+    if products is None or products.axes != node.x.axes:
+        return None
+    return ops.Attend(times(products.x, scale), products.keys, node.values, products.heads, bias, nan_is_zero)
+
+
+def _terms(node: Node, origins: tuple[int | None, ...]) -> dict[tuple[Node, tuple[int | None, ...]], float]:
+    """A sum as the factor of each of its terms, with the term's axis that lies along each of the sum's."""
+    node, factor = scaled(node)
+    found: dict[tuple[Node, tuple[int | None, ...]], float] = defaultdict(float)
+    if isinstance(node, ops.Spread):
+        found |= _terms(node.x, tuple(None if axis is None else node.origins[axis] for axis in origins))
+    elif isinstance(node, ops.Arithmetic) and node.operator in ("add", "subtract"):
+        for source, sign in ((node.a, 1), (node.b, 1 if node.operator == "add" else -1)):
+            for term, weight in _terms(source, origins).items():
+                found[term] += sign * weight
+    elif origins[-1] is not None:  # What is the same for all the candidates changes no order.
+        found[node, origins] = 1
+    return {term: weight * factor for term, weight in found.items()}
+
+
+def _points(distances: Node) -> tuple[Node, float] | None:
+    """The rows whose squared distances these are, times a factor and apart from terms of one row alone."""
+    distances, factor = scaled(distances)
+    floored = (
+        x
+        for x, low in operands(distances, "maximum")
+        if 0 <= (number_of(low) or 0) < 1e-9 and number_of(low) is not None
+    )
+    if inner := _argument(distances, "sqrt") or _argument(distances, "relu") or next(floored, None):
+        found = _points(inner)
+        return (found[0], factor) if found and found[1] > 0 else None
+    rank = len(distances.axes)
+    own, key = (*range(rank - 1), None), (*range(rank - 2), None, rank - 2)
+    terms = _terms(distances, tuple(range(rank)))
+    for (term, origins), weight in terms.items():
+        if isinstance(term, ops.DotProducts) and term.x is term.keys and origins == tuple(range(rank)):
+            norms = [w for (t, axes), w in terms.items() if _squared(t, "sum") is term.x and axes == key]
+            if len(terms) == 2 and norms == [-weight / 2]:
+                return term.x, -factor * weight
+        for a, b in operands(_squared(term, "sum") or term, "subtract"):
+            pair = (
+                isinstance(a, ops.Spread)
+                and isinstance(b, ops.Spread)
+                and a.x is b.x
+                and {a.origins, b.origins} == {own, key}
+            )
+            if pair and len(terms) == 1 and origins == tuple(range(rank)) and _squared(term, "sum"):
+                return a.sources[0], factor * weight
+    return None
+
+
+def nearest_neighbours(node: Node, readers: Readers) -> Node | None:
+    """The places of the smallest distances between rows."""
+    if not (isinstance(node, ops.TopK) and node.indices and isinstance(node.k, int)):
+        return None
+    found = _points(node.x) if node.width == 1 and len(node.axes) > 1 else None
+    return ops.Nearest(found[0], node.k) if found and found[1] and (found[1] < 0) == node.largest else None
