@@ -5,7 +5,18 @@ from typing import Annotated, Literal, Unpack
 
 import typer
 
-from hltml.cli.options import Device, Files, Folder, Output, TrainingSeed, WithBoth, add_settings, shared
+from hltml.cli.options import (
+    Device,
+    Files,
+    Folder,
+    Models,
+    Output,
+    StoredScores,
+    TrainingSeed,
+    WithBoth,
+    add_settings,
+    shared,
+)
 
 app = typer.Typer()
 
@@ -50,11 +61,13 @@ def score(files: Files, model: TaggerName, output: Output, **options: Unpack[Wit
 
 @app.command()
 @shared
-def evaluate(files: Files, model: TaggerName, output: Folder, **options: Unpack[WithBoth]) -> None:
+def evaluate(
+    files: Files, model: Models, output: Folder, scores: StoredScores = None, **options: Unpack[WithBoth]
+) -> None:
     """Report purity against efficiency, mis-tag rates, and the shapes of tags and inputs."""
     from hltml.flavour.evaluate import evaluate
 
-    evaluate(files, model, output, **options)
+    evaluate(files, model, output, scores=scores or (), **options)
     typer.echo(f"Open {output / 'report.html'}")
 
 

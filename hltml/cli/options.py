@@ -15,6 +15,14 @@ Files = Annotated[
 ModelName = Annotated[
     str, typer.Option("--model", metavar="MODEL", help="A model file, or 'demo' for the bundled one.")
 ]
+Models = Annotated[
+    list[str],
+    typer.Option("--model", metavar="MODEL...", help="A model file or 'demo'; several are compared."),
+]
+StoredScores = Annotated[
+    list[str] | None,
+    typer.Option("--score", metavar="BRANCH...", help="Scores in the files: BRANCH, or NAME=EXPRESSION."),
+]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 Config = Annotated[Path | None, typer.Option("--config", metavar="FILE.yaml", help="Settings.")]

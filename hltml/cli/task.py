@@ -11,6 +11,7 @@ from hltml.cli.options import (
     Folder,
     Output,
     Overrides,
+    StoredScores,
     TrainingSeed,
     WithBoth,
     WithBranches,
@@ -61,10 +62,7 @@ def evaluate(
     models: Annotated[
         list[str] | None, typer.Option("--model", metavar="MODEL...", help="Model files.")
     ] = None,
-    scores: Annotated[
-        list[str] | None,
-        typer.Option("--score", metavar="BRANCH...", help="Scores in the files: BRANCH, or NAME=EXPRESSION."),
-    ] = None,
+    scores: StoredScores = None,
     overrides: Overrides = None,
     **options: Unpack[WithBranches],
 ) -> None:

@@ -9,7 +9,9 @@ from hltml.cli.options import (
     Files,
     Folder,
     ModelName,
+    Models,
     Output,
+    StoredScores,
     TrainingSeed,
     WithBoth,
     WithBranches,
@@ -61,12 +63,17 @@ def score(
 @app.command()
 @shared
 def evaluate(
-    signal: Signal, background: Background, model: ModelName, output: Folder, **options: Unpack[WithBoth]
+    signal: Signal,
+    background: Background,
+    model: Models,
+    output: Folder,
+    scores: StoredScores = None,
+    **options: Unpack[WithBoth],
 ) -> None:
     """Report efficiency and rejection, of the network and of the BDT, on events that they never saw."""
     from hltml.tau.evaluate import evaluate
 
-    evaluate(signal, background, model, output, **options)
+    evaluate(signal, background, model, output, scores=scores or (), **options)
     typer.echo(f"Open {output / 'report.html'}")
 
 

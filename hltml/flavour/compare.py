@@ -162,6 +162,8 @@ def compare(
             samples.append(Sample(sample_name(chunks), chunks, tagger))
         comparison = run_comparison(job, samples, settings)
         with report:
+            if settings.label:
+                report.style_for_talks(settings.label, "")
             describe_verdict(report, comparison)
             describe_stages(report, comparison)
             describe_identical_inputs(report, comparison)

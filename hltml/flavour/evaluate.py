@@ -14,10 +14,12 @@ from flavtag.tagger import Tagger
 from flavtag.validation.performance import JetTally, Selection
 from hltml.flavour.evaluate_report import describe_inputs, describe_performance
 from hltml.flavour.models import TaggingSettings, load_tagger, model_files
+from hltml.flavour.rivals import Tagging, compare_b_tags
 from hltml.jobs import Execution, Job
 from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.report.sources import name_sources
+from hltml.rivals import Rivals
 from hltml.settings import load_settings
 from nn_core.errors import InputError
 from samples.io.branch_map import load_branch_map
@@ -35,11 +37,13 @@ class EvaluateSettings(TaggingSettings):
 
     max_cos_theta: float = Field(default=1.0, gt=0, le=1)
     """Jets closer to the beams are left out."""
+    label: str = Field(default="", max_length=100)
+    """On each plot, such as "ILD Simulation"."""
 
     @property
     def selection(self) -> dict[str, object]:
         """All that chooses the jets and their tracks, beyond what the model does."""
-        return {"max_cos_theta": self.max_cos_theta, **self.model_dump(exclude_unset=True)}
+        return {"max_cos_theta": self.max_cos_theta, **self.model_dump(exclude_unset=True, exclude={"label"})}
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,10 @@ def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> JetTally:
 
 def evaluate(
     files: FileSpecs,
-    model: FileSpec,
+    model: FileSpecs,
     output: FileSpec,
     *,
+    scores: str | Sequence[str] = (),
     config: FileSpec | None = None,
     overrides: Sequence[str] | None = None,
     branches: FileSpec | None = None,
@@ -97,6 +102,9 @@ def evaluate(
     ----------
     model
         A model file, a folder of the nine LCFI nets, ``"demo"`` or ``"demo-lcfi"``.
+        Further ones are compared with it.
+    scores
+        b tags that the files hold, to compare with too: each an expression, or ``NAME=EXPRESSION``.
     config, overrides
         A YAML file of `EvaluateSettings`, and single ones such as ``"max_cos_theta=0.9"``.
 
@@ -106,7 +114,10 @@ def evaluate(
         The sums behind the report; ``.roc("btag")`` gives a curve.
     """
     settings = load_settings(EvaluateSettings, config, overrides)
-    tagger, inputs = load_tagger(model, settings.chain), [*model_files(model), config, branches]
+    rivals = Rivals.of(model, scores)
+    tagger = load_tagger(rivals.first, settings.chain)
+    models = [file for each in rivals.models.values() for file in model_files(each)]
+    inputs = [*models, config, branches]
     report = Report(output, "Flavour tagging", inputs, overwrite=overwrite)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
         chunks = job.chunks(files, TREES, load_branch_map(branches, FIELDS), CHUNK_ENTRIES)
@@ -115,12 +126,18 @@ def evaluate(
             log.warning(note)
         tally = _count_all(job, chunks, _Count(tagger, settings, overlap))
         with report:
-            report.text(f"Model {Path(model).name} on {sample_name(chunks)}.")
+            cut = settings.max_cos_theta
+            report.style_for_talks(settings.label, f"|cos θ| ≤ {cut:g}" if cut < 1 else "")
+            report.text(f"Model {Path(rivals.first).name} on {sample_name(chunks)}.")
             for note in overlap.notes:
                 report.text(note)
+            if len(rivals) > 1:
+                taggers = {name: load_tagger(each, settings.chain) for name, each in rivals.models.items()}
+                overlaps = [overlap_with(job, chunks, each, settings.input) for each in taggers.values()]
+                compare_b_tags(report, job, chunks, Tagging(rivals, taggers, overlaps, settings.input, cut))
             describe_performance(report, tally)
             describe_inputs(report, tally)
-            name_sources(report, model_files(model), {"jets": paths(chunks)}, settings.selection)
+            name_sources(report, models, {"jets": paths(chunks)}, settings.selection)
     log.info("Evaluated %s jets; %s.", f"{tally.jets.sum():,}", tally.losses)
     return tally
 

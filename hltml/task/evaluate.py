@@ -1,11 +1,9 @@
 """``hltml evaluate``: models and stored scores, side by side on the same objects."""
 
 import logging
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from hltml.model.files import path_of
 from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.report.sources import name_sources
+from hltml.rivals import Rivals
 from hltml.settings import load_settings
 from hltml.task import diagnostics, performance
 from hltml.task.inputs import open_items
@@ -58,12 +57,13 @@ def evaluate(
     jobs, scheduler : the local cores to use, or the address of a Dask scheduler
     """
     settings = load_settings(Task, task, overrides)
-    paths = [path_of(model) for model in ([models] if isinstance(models, str | PathLike) else models)]
-    scorers, stored = _scorers(paths, settings), _stored([scores] if isinstance(scores, str) else scores)
-    if not scorers and not stored:
+    rivals = Rivals.of(models, scores)
+    if not len(rivals):
         raise InputError("give --model, --score or both.")
-    if (stored and not settings.labels) or len({*scorers, *stored}) < len(scorers) + len(stored):
-        raise InputError("each --score needs a name of its own, and a task with classes.")
+    if rivals.stored and not settings.labels:
+        raise InputError("--score needs a task with classes.")
+    paths, stored = list(map(path_of, rivals.models.values())), rivals.stored
+    scorers = {name: _scorer(model, settings) for name, model in rivals.models.items()}
     inputs = [task, *paths, branches]
     report = Report(output, "Evaluation", inputs, overwrite=overwrite)
     with Job(output, Execution(jobs, scheduler), inputs) as job:
@@ -85,7 +85,7 @@ def evaluate(
             settings,
             scorers,
             Measured.of(job.map(measurement, items, "scoring")),
-            next(iter(stored or scorers)),
+            rivals.reference,
         )
         with report:
             report.style_for_talks(settings.label, settings.where or "")
@@ -102,25 +102,12 @@ def evaluate(
     return report.metrics
 
 
-def _scorers(paths: Sequence[Path], task: Task) -> dict[str, Scorer]:
-    """By the name that the report uses."""
-    scorers = {}
-    for path in paths:
-        name = path.stem if [other.stem for other in paths].count(path.stem) == 1 else str(path)
-        if name in scorers:
-            raise InputError(f"the model {path} is given twice.")
-        scorers[name] = scorer = Scorer.load(path, fallback=task.foreign_sources)
-        if (scorer.sources.objects or "").casefold() != (task.objects or "").casefold():
-            ours, theirs = (objects or "whole entries" for objects in (task.objects, scorer.sources.objects))
-            raise InputError(f"{path} scores {theirs}, and the task's objects are {ours}.")
-    return scorers
-
-
-def _stored(scores: Iterable[str]) -> dict[str, str]:
-    named = [re.fullmatch(r"\s*([^=<>!]+?)\s*=(?!=)(.*)", text) or (text, text, text) for text in scores]
-    if len({each[1] for each in named}) < len(named):
-        raise InputError("each --score needs a name of its own.")
-    return {each[1]: each[2] for each in named}
+def _scorer(model: FileSpec, task: Task) -> Scorer:
+    scorer = Scorer.load(model, fallback=task.foreign_sources)
+    if (scorer.sources.objects or "").casefold() != (task.objects or "").casefold():
+        ours, theirs = (objects or "whole entries" for objects in (task.objects, scorer.sources.objects))
+        raise InputError(f"{model} scores {theirs}, and the task's objects are {ours}.")
+    return scorer
 
 
 def _overlaps(job: Job, items: Sequence[Item], scorers: Mapping[str, Scorer]) -> dict[str, Overlap]:

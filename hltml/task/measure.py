@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hltml.rivals import concatenated, groups
 from hltml.task.scorer import Scorer
 from nn_core import InputError
-from nn_core.stats.contest import GROUPS
 from samples.io.reader import Chunk
 from samples.objects.inputs import Inputs
 from samples.objects.labelled import Item, event_numbers, label
@@ -18,7 +18,6 @@ from training.cache import joined
 from training.examples import thinned
 from training.seen import Overlap
 from training.sketch import Keys, object_keys
-from training.splits import scramble
 from training.task.settings import Task
 
 Columns = dict[tuple[str, str], NDArray[Any]]
@@ -54,7 +53,7 @@ class Measured:
         pieces = list(parts)
         starts = np.cumsum([0, *map(len, pieces)])
         return cls(
-            {key: np.concatenate([piece.columns[key] for piece in pieces]) for key in pieces[0].columns},
+            concatenated(piece.columns for piece in pieces),
             np.concatenate([start + piece.sampled for start, piece in zip(starts, pieces, strict=False)]),
             {name: joined([piece.inputs[name] for piece in pieces]) for name in pieces[0].inputs},
         )
@@ -74,11 +73,10 @@ class Measurement:
     def __call__(self, item: Item) -> Measured:
         labelled = label(item, self.task.objects)
         objects, rows = labelled.objects, labelled.rows
-        group = scramble(event_numbers(objects, self.task.event)[rows].view(np.uint64)) % GROUPS
         columns: Columns = {
             ("object", "class"): labelled.classes,
             ("object", "weight"): labelled.weight,
-            ("object", "group"): group.astype(np.int32),
+            ("object", "group"): groups(event_numbers(objects, self.task.event)[rows]),
         }
         columns |= {("value", text): objects.rows([text])[rows, 0] for text in self.values}
         sampled, inputs = thinned(np.arange(len(rows)), self.sampled), {}

@@ -12,6 +12,7 @@ from pydantic import Field
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.report.sources import name_sources
+from hltml.rivals import Rivals
 from hltml.settings import load_settings
 from hltml.tau import report as sections
 from hltml.tau.inputs import (
@@ -23,6 +24,7 @@ from hltml.tau.inputs import (
     overlap_with,
     paths,
 )
+from hltml.tau.rivals import contests, describe
 from nn_core import InputError
 from nn_core.settings import Strict
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Direction, Reweighting, balance
@@ -54,6 +56,7 @@ class EvaluationSettings(Strict):
     working_point: Literal["very_loose", "loose", "medium", "tight"] = Field(
         default="medium", description="the one that is plotted; metrics.json has all four"
     )
+    label: str = Field(default="", max_length=100, description="on each plot, such as 'ATLAS Simulation'")
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,10 @@ class _Counter:
 def evaluate(
     signal: FileSpecs,
     background: FileSpecs,
-    model: FileSpec,
+    model: FileSpecs,
     output: FileSpec,
     *,
+    scores: str | Sequence[str] = (),
     config: FileSpec | None = None,
     overrides: Sequence[str] | None = None,
     branches: FileSpec | None = None,
@@ -118,23 +122,40 @@ def evaluate(
     Parameters
     ----------
     signal, background : each ``path.root``, ``path.root:tree``, a glob or a URL
-    model : an ONNX file from `train`, or ``"demo"``
+    model : an ONNX file from `train`, or ``"demo"``. Further ones are compared with it.
+    scores : those that the files hold, to compare with too: each an expression, or ``NAME=EXPRESSION``
     output : the folder for ``report.html``, ``metrics.json`` and the plots
     config, overrides : a YAML file of `EvaluationSettings`, and single ones such as ``"reweight=none"``
     branches : a YAML file of branch names and units
     jobs, scheduler : the local cores to use, or the address of a Dask scheduler
     """
     settings = load_settings(EvaluationSettings, config, overrides)
-    identifier, inputs = load_identifier(model), [model_path(model, DEMO_MODEL), config, branches]
+    rivals = Rivals.of(model, scores)
+    identifier, models = (
+        load_identifier(rivals.first),
+        [model_path(m, DEMO_MODEL) for m in rivals.models.values()],
+    )
+    inputs = [*models, config, branches]
+    variables = [
+        *identifier.variables,
+        *(v for other in models[1:] for v in load_identifier(other).variables),
+    ]
     with Job(output, Execution(jobs, scheduler), inputs) as job:
-        samples = labelled_chunks(
-            job, signal, background, branch_map_for(identifier, branches, identifier.variables)
-        )
+        samples = labelled_chunks(job, signal, background, branch_map_for(identifier, branches, variables))
         report = Report(output, "Tau identification", [*inputs, *paths(samples)], overwrite=overwrite)
         evaluation = study(job, samples, identifier, settings)
+        found = (
+            contests(job, samples, rivals, evaluation.selection, settings.reweight) if len(rivals) > 1 else {}
+        )
         with report:
+            cuts = evaluation.selection.model_dump(exclude_defaults=True)
+            report.style_for_talks(
+                settings.label, ", ".join(f"{key} = {value}" for key, value in cuts.items())
+            )
+            if found:
+                describe(report, rivals, found)
             write(report, evaluation, identifier, settings)
-            name_sources(report, inputs[:1], by_role(samples), dict(evaluation.selection))
+            name_sources(report, models, by_role(samples), dict(evaluation.selection))
     return evaluation.classes
 
 

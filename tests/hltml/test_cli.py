@@ -39,7 +39,7 @@ def test_an_option_takes_all_the_files_that_a_shell_glob_gives(typed, meant):
 @pytest.mark.parametrize(
     "typed",
     [
-        "tau evaluate --signal s --background b --model one --model two -o out",
+        "tau trigger --signal s --background b --model one --model two -o out",
         "flav score a.root --model=demo -o one.root --output two.root",
         "cert train a.csv -o m.onnx -j2 --jobs 3",
         "demo -o one -o two",
