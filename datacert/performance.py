@@ -48,7 +48,8 @@ def over_runs(statistic: Callable[..., float], run: Integers, *columns: NDArray[
     A fault lasts for many lumisections, so an error that took them as independent would be far too small.
     """
     block = eras(run, BLOCKS)
-    return jackknife(lambda out: statistic(*(column[block != out] for column in columns)), np.unique(block))
+    found = jackknife(lambda out: statistic(*(column[block != out] for column in columns)), np.unique(block))
+    return found.as_share() if statistic in (auc, share) else found
 
 
 def roc(score: NDArray[np.floating], bad: Mask) -> Roc:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Doubles = NDArray[np.float64]
+Index = int | slice | NDArray[np.bool_] | NDArray[np.intp]
 _quietly = np.errstate(divide="ignore", invalid="ignore")  # as a decorator it is re-entrant
 
 
@@ -32,7 +33,20 @@ class Estimate:
         object.__setattr__(self, "value", _doubles(value)[()])
         object.__setattr__(self, "error", _doubles(error)[()])
 
-    def __getitem__(self, index: int | slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Estimate":
+    @property
+    @_quietly
+    def bounds(self) -> tuple[Doubles, Doubles]:
+        """The ends of the error bar."""
+        return self.value - self.error, self.value + self.error
+
+    @_quietly
+    def as_share(self) -> "Estimate":
+        """For a number from 0 to 1: with Wilson's interval for the sample size that has this error."""
+        share = np.clip(self.value, 0, 1)
+        step = np.where(self.error == 0, 0, np.minimum(self.error**2 / (share * (1 - share)), 1))
+        return _wilson(self.value, self.error**2, step, step, self.error)
+
+    def __getitem__(self, index: Index) -> "Estimate":
         return Estimate(self.value[index], self.error[index])
 
     def __mul__(self, factor: float) -> "Estimate":
@@ -58,8 +72,50 @@ class Estimate:
         if not 0 < self.error < np.inf:
             return f"{self.value:.4g}"
         decimals = 1 - int(np.floor(np.log10(self.error)))
-        value, error = (round(float(number), decimals) for number in (self.value, self.error))
-        return f"{value:.{max(decimals, 0)}f} ± {error:.{max(decimals, 0)}f}"
+        value, error = float(self.value), float(self.error)
+        down, up = (abs(float(end - self.value)) for end in self.bounds)
+        shown = [f"{round(x, decimals):.{max(decimals, 0)}f}" for x in (value, error, up, down)]
+        return ("{0} ± {1}" if abs(up - down) <= 0.2 * self.error else "{0} +{2} \N{MINUS SIGN}{3}").format(
+            *shown
+        )
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Interval(Estimate):
+    """An estimate whose error bar runs from `low` to `high`, as that of a share must near 0 and 1."""
+
+    low: Doubles
+    high: Doubles
+
+    def __init__(self, value: ArrayLike, error: ArrayLike, low: ArrayLike, high: ArrayLike) -> None:
+        super().__init__(value, error)
+        object.__setattr__(self, "low", _doubles(low)[()])
+        object.__setattr__(self, "high", _doubles(high)[()])
+
+    @property
+    def bounds(self) -> tuple[Doubles, Doubles]:
+        return self.low, self.high
+
+    def __getitem__(self, index: Index) -> "Interval":
+        return Interval(self.value[index], self.error[index], self.low[index], self.high[index])
+
+    def __mul__(self, factor: float) -> "Interval":
+        ends = np.sort([self.low * factor, self.high * factor], axis=0)
+        return Interval(self.value * factor, self.error * abs(factor), *ends)
+
+
+def _wilson(
+    share: Doubles, variance: Doubles, step: Doubles, inverse_size: Doubles, error: Doubles | None = None
+) -> Interval:
+    """`step` is the share of one more object on the rarer side."""
+    half = np.sqrt(variance + step**2 / 4) / (1 + inverse_size)
+    centre = share + step * (0.5 - np.clip(share, 0, 1)) / (1 + inverse_size)
+    # Negative weights can take the share itself beyond 0 or 1.
+    low, high = (
+        np.minimum(np.maximum(centre - half, 0), share),
+        np.maximum(np.minimum(centre + half, 1), share),
+    )
+    return Interval(share, half if error is None else error, low, high)
 
 
 @_quietly
@@ -68,8 +124,8 @@ def fraction(
 ) -> Estimate:
     """A part's share of the whole, from the sums of weights and of squared weights of each.
 
-    The error is the half-width of Wilson's interval, generalised to weights: it does not vanish when
-    nothing, or everything, passes. An empty whole gives NaN.
+    It has Wilson's interval, generalised to weights, which stays within 0 to 1 and does not vanish when
+    nothing, or everything, passes. The error is half its width. An empty whole gives NaN.
     """
     part, part2, whole, whole2 = map(_doubles, (passed, passed_sumw2, total, total_sumw2))
     share = part / np.where(whole == 0, np.nan, whole)
@@ -80,7 +136,7 @@ def fraction(
     step = np.where(
         (rare > 0) & (rare2 > 0), np.minimum(rare2 / rare / np.abs(whole), 1 / effective), 1 / effective
     )
-    return Estimate(share, np.sqrt(variance + step**2 / 4) / (1 + 1 / effective))
+    return _wilson(share, variance, step, 1 / effective)
 
 
 def efficiency(passed: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
@@ -236,7 +292,7 @@ class Roc:
         variance = sum(
             (h.sumw2 * (share - area) ** 2).sum() / h.total**2 for h, share in ((s, beats), (b, beaten))
         )
-        return Estimate(area, np.sqrt(variance))
+        return Estimate(area, np.sqrt(variance)).as_share()
 
     def mistag_at(self, efficiency: ArrayLike) -> Estimate:
         """The share of background that passes at a signal efficiency; NaN if that cannot be reached."""
@@ -281,7 +337,7 @@ def _read_off(wanted: Estimate, known: Estimate, at: ArrayLike, loosest: bool = 
         low = np.where(np.isnan(low), high, low)  # the purity of nothing
         return _doubles(low + along * (high - low))
 
-    return Estimate(between(wanted.value[::-1]), between(wanted.error[::-1]))
+    return Interval(*(between(y[::-1]) for y in (wanted.value, wanted.error, *wanted.bounds)))
 
 
 def matthews(truth: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> float:

@@ -20,7 +20,7 @@ from tauid.card import Card
 from tauid.card import Choice as Choice
 from tauid.checks import Checks
 from tauid.graph import Parts, with_rule
-from tauid.layout import CLASSES, INPUT_NAMES, OUR_UNITS
+from tauid.layout import CLASSES, INPUT_NAMES, OUR_UNITS, ProngClass
 from tauid.records import from_awkward
 
 Scores = dict[str, NDArray[Any]]
@@ -74,8 +74,20 @@ class Identifier:
         return with_rule(in_units(self.model, OUR_UNITS))
 
     @cached_property
+    def _parts(self) -> Parts:
+        return Parts.of(self._graph)
+
+    def choices(self, prongs: ProngClass) -> tuple[Choice, ...]:
+        """The identifiers that a class has, the default first."""
+        parts: dict[Choice, object] = {
+            "network": self._parts.networks.get(prongs),
+            "bdt": self._parts.bdts.get(prongs),
+        }
+        return tuple(choice for choice, part in parts.items() if part)
+
+    @cached_property
     def _checks(self) -> Checks:
-        parts = Parts.of(self._graph)
+        parts = self._parts
         return Checks.of(parts.inputs, {prongs: parts.reads(prongs) for prongs in CLASSES}, parts.sentinels)
 
     def __call__(self, candidates: ak.Array | ak.Record) -> ak.Array | ak.Record:

@@ -17,7 +17,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterSciNotation, NullFormatter, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-from nn_core.metrics import Estimate, Histogram
+from nn_core.metrics import Estimate, Histogram, Interval
 
 # Petroff's sequence (arXiv:2107.02270), which colour-blind readers can tell apart.
 COLOURS = ("#3f90da", "#bd1f01", "#ffa90e", "#832db6", "#94a4a2", "#a96b59", "#e76300", "#b9ac70", "#717581")
@@ -169,7 +169,7 @@ def binned(
         bars = ax.errorbar(
             centres[shown],
             y.value[shown],
-            y.error[shown],
+            np.abs(np.array(y.bounds) - y.value)[:, shown],
             widths[:, shown],
             fmt=_MARKERS[index % len(_MARKERS)],
             color=COLOURS[index % len(COLOURS)],
@@ -193,18 +193,19 @@ def binned(
 
 
 def _drawable(x: ArrayLike, y: Estimate) -> tuple[np.typing.NDArray[np.float64], Estimate]:
-    """The finite points in order of x, thinned to what a picture can show."""
+    """The points in order of x, thinned to what a picture can show. One that is not finite leaves a gap."""
     values = np.asarray(x, np.float64)
-    order = np.flatnonzero(np.isfinite(values) & np.isfinite(y.value))
+    order = np.flatnonzero(np.isfinite(values))
     order = order[np.argsort(values[order], kind="stable")]
     if len(order) > _MAX_POINTS:
         order = order[np.linspace(0, len(order) - 1, _MAX_POINTS).astype(np.intp)]
-    return values[order], Estimate(y.value, np.broadcast_to(y.error, values.shape))[order]
+    parts = (np.where(np.isfinite(y.value), part, np.nan) for part in (y.value, y.error, *y.bounds))
+    return values[order], Interval(*parts)[order]
 
 
 def _band(ax: Axes, x: ArrayLike, y: Estimate, index: int) -> Artist:
     colour = COLOURS[index % len(COLOURS)]
-    ax.fill_between(x, y.value - y.error, y.value + y.error, color=colour, alpha=0.22, linewidth=0)
+    ax.fill_between(x, *y.bounds, color=colour, alpha=0.22, linewidth=0)
     return ax.plot(x, y.value, color=colour, linestyle=_LINES[index % len(_LINES)], linewidth=1.8)[0]
 
 

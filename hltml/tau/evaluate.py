@@ -93,7 +93,7 @@ class _Counter:
         for prongs, rows in candidates.by_class(labelled.chosen).items():
             weight[rows] *= factors[prongs, sample.signal](candidates.columns[PT][rows])
         with naming(sample.chunk.source.path):
-            return count(self.identifier, candidates, sample.signal, labelled.chosen, weight)
+            return count(self.identifier, candidates, sample.signal, labelled.chosen, weight, labelled.event)
 
     def _read(self, sample: Sample, variables: Sequence[str] = (), optional: Sequence[str] = ()) -> Labelled:
         """Of a file that the model was trained on, only the test events are chosen."""
@@ -187,7 +187,9 @@ def study(
     notes += far_out_note(tally[Key(p, signal, "far_out")] for p in filled for signal in (True, False))
     for note in notes:
         log.warning(note)
-    classes = {p: measure(tally, p, card.identifiers, card.efficiencies[p]) for p in filled}
+    # A class with no classifier at all is shown as unscored.
+    choices = {prongs: identifier.choices(prongs) or card.identifiers[-1:] for prongs in filled}
+    classes = {p: measure(tally, p, choices[p], card.efficiencies[p]) for p in filled}
     return Evaluation(tally, classes, notes, selection)
 
 
@@ -202,7 +204,8 @@ def write(
     sections.summarise(report, evaluation.classes, names)
     # The rarest class comes last.
     for prongs, measured in sorted(evaluation.classes.items(), key=lambda item: item[0] == "0p"):
-        sections.describe(report, evaluation.tally, prongs, measured, names, settings.working_point)
+        own = {choice: names[choice] for choice in measured.points}
+        sections.describe(report, evaluation.tally, prongs, measured, own, settings.working_point)
     report.metrics |= {
         "reweight": settings.reweight,
         "notes": evaluation.notes,

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
+from nn_core.metrics import Estimate
 from nn_core.stats.tally import Tally
 from tauid.card import Choice
 from tauid.layout import TITLES, ProngClass
@@ -38,16 +39,17 @@ def summarise(
         header += [f"{names[choice]} efficiency [%]", f"{names[choice]} rejection"]
     rows = []
     for prongs, measured in classes.items():
-        for name, point in measured.points[next(iter(names))].items():
+        for name, point in next(iter(measured.points.values())).items():
             row: list[object] = [TITLES[prongs], name.replace("_", " "), round(100 * point.target, 3)]
-            for points in measured.points.values():
-                row += [points[name].efficiency * 100, points[name].rejection]
-            rows.append([*row, measured.gain[name]] if measured.gain else row)
+            for points in map(measured.points.get, names):
+                row += [points[name].efficiency * 100, points[name].rejection] if points else [None, None]
+            rows.append([*row, measured.gain.get(name)] if len(names) > 1 else row)
     caption = "Rejection is one over the fraction of jets that pass."
     if len(names) > 1:
         header.append("Gain")
         caption += (
-            " The gain is the ratio of the two rejections, each taken at exactly the target efficiency."
+            " The gain is the ratio of the two rejections, each taken at exactly the target efficiency; its"
+            " error allows for the candidates being the same. A class without a network has only the BDT."
         )
     report.table(header, rows, caption)
     report.table(
@@ -67,7 +69,7 @@ def rejection_curves(tally: Tally[Key], prongs: ProngClass, names: Mapping[Choic
     for choice, name in names.items():
         rejection = roc(tally, prongs, choice).rejection_at(_EFFICIENCIES)
         known = rejection.error < _WORST_RELATIVE_ERROR * rejection.value
-        series[name] = (_EFFICIENCIES[known], rejection[known])
+        series[name] = (_EFFICIENCIES, Estimate(np.where(known, rejection.value, np.nan), rejection.error))
     ratio_to = names["bdt"] if len(names) > 1 else None
     figure = plots.curves(
         series, "Tau efficiency", "Jet rejection", title=TITLES[prongs], log=True, ratio_to=ratio_to

@@ -3,9 +3,18 @@
 from collections.abc import Callable, Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nn_core.metrics import Estimate
+
+#: The error of an error from so many groups is 16%.
+GROUPS = 20
+
+
+def event_groups(event: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A group for each event number. They are often all even, so a plain modulus will not do."""
+    mixed = event.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return ((mixed >> np.uint64(32)) % np.uint64(GROUPS)).astype(np.int64)
 
 
 def jackknife(statistic: Callable[[int | None], ArrayLike], groups: Iterable[int]) -> Estimate:

@@ -1,7 +1,9 @@
 """The figures of a trigger study, from its histograms."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from nn_core import InputError
 from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction, weighted_quantile
+from nn_core.stats.jackknife import jackknife
 from tauid import working_points
 from tauid.chains import STEPS, Chain, Doubles
 from tauid.checks import far_out_note
 from tauid.layout import CLASSES, ProngClass
 from tauid.study.settings import StudySettings, Variant
-from tauid.study.tally import PT_EDGES, THRESHOLD_EDGES, Counts
+from tauid.study.tally import PT_EDGES, Counts, threshold_edges
 from tauid.trigger import Trigger
 
 # Fewer effective entries than these give nothing worth showing.
@@ -38,7 +41,7 @@ class VariantResult:
     ----------
     cut_flow : the efficiency and the rate after each step
     efficiency_at_equal_rate : with the identification moved until the rate is the reference's
-    gain : that minus the reference's efficiency
+    gain : that minus the reference's efficiency. Both see the same events, so its error is from a jackknife.
     rates : with the threshold of the last leg at each edge
     """
 
@@ -118,12 +121,7 @@ def _efficiency_at(roc: Roc, mistag: Estimate) -> Estimate:
     shifted = roc.efficiency_at(np.maximum(mistag.value + np.array([-1, 1]) * mistag.error, 0)).value
     moves = np.abs(shifted - middle.value)
     from_background = moves[np.isfinite(moves)].mean() if np.isfinite(moves).any() else np.nan
-    return Estimate(middle.value, np.hypot(middle.error, from_background))
-
-
-def _difference(a: Estimate, b: Estimate) -> Estimate:
-    """As if they were independent. They share their taus, so the error is on the safe side."""
-    return Estimate(a.value - b.value, np.hypot(a.error, b.error))
+    return Estimate(middle.value, np.hypot(middle.error, from_background)).as_share()
 
 
 def measure_chain(
@@ -136,7 +134,7 @@ def measure_chain(
 
     def rates(*key: object) -> Curve:
         sumw, sumw2 = tally["threshold", False, name, *key].above()
-        return Curve(THRESHOLD_EDGES, rate(sumw[1:], sumw2[1:]))
+        return Curve(threshold_edges(chain), rate(sumw[1:], sumw2[1:]))
 
     def step(variant: Variant, which: str) -> tuple[Estimate, Estimate]:
         taus, jets = (tally["step", signal, name, variant, which] for signal in (True, False))
@@ -147,18 +145,26 @@ def measure_chain(
     def against(axis: str, variant: Variant, scale: float = 1.0) -> Curve:
         return _curve(tally[axis, True, name, variant], tally[axis, True, name], scale)
 
+    def margins(variant: Variant, without: int | None = None) -> Roc:
+        return Roc(*(tally.without(("margin", signal, name, variant), without) for signal in (True, False)))
+
+    def gain_of(variant: Variant, without: int | None) -> Doubles:
+        keys = (("step", signal, name, variants[0], STEPS[-1]) for signal in (True, False))
+        taus, jets = (_passing(tally.without(key, without)).value for key in keys)
+        return margins(variant, without).efficiency_at(jets).value - taus
+
     reference_efficiency = step(variants[0], STEPS[-1])[0]
     reference_share = _passing(tally["step", False, name, variants[0], STEPS[-1]])
     results = []
     for variant in variants:
         flow = {which: step(variant, which) for which in STEPS}
-        roc = Roc(*(tally["margin", signal, name, variant] for signal in (True, False)))
-        equal = _efficiency_at(roc, reference_share)
-        gain = _difference(equal, reference_efficiency)
         if variant == variants[0]:
             equal, gain = reference_efficiency, Estimate(0, 0)
         elif not reference_share.value > 0:
             equal = gain = Estimate(np.nan, np.nan)
+        else:
+            equal = _efficiency_at(margins(variant), reference_share)
+            gain = jackknife(partial(gain_of, variant), range(tally.groups))
         pileup = against("mu", variant) if ("mu", True, name) in tally else None
         turn_on = against("turn_on", variant, chain.thresholds[-1])
         results.append(
@@ -169,19 +175,27 @@ def measure_chain(
 
 def same_rejection(tally: Counts, prongs: ProngClass, efficiencies: list[float]) -> dict[str, SameRejection]:
     """For each of the BDT's working points that lets some background through."""
-    bdt, network = (
-        Roc(*(tally["flat_score", signal, prongs, choice] for signal in (True, False)))
-        for choice in ("bdt", "network")
-    )
-    points = {}
-    for name, target in zip(working_points.NAMES, efficiencies, strict=True):
-        at = int(np.searchsorted(bdt.thresholds, 1 - target))
+
+    def curves(without: int | None) -> Iterator[Roc]:
+        for choice in ("bdt", "network"):
+            yield Roc(
+                *(tally.without(("flat_score", signal, prongs, choice), without) for signal in (True, False))
+            )
+
+    def gains(without: int | None) -> Doubles:
+        bdt, network = curves(without)
+        return network.efficiency_at(bdt.mistag[places].value).value - bdt.efficiency[places].value
+
+    bdt, network = curves(None)
+    places = np.searchsorted(bdt.thresholds, 1 - np.array(efficiencies))
+    gain, points = jackknife(gains, range(tally.groups)), {}
+    for index, (name, at) in enumerate(zip(working_points.NAMES, places, strict=True)):
         mistag, old = bdt.mistag[at], bdt.efficiency[at]
         if mistag.value > 0 and np.isfinite(old.value):
             new = _efficiency_at(network, mistag)
             # With the roles swapped, this is the cut that keeps the same share of the jets.
             cut = float(Roc(network.background, network.signal).threshold_at(mistag.value))
-            points[name] = SameRejection(mistag.inverse(), old, new, _difference(new, old), cut)
+            points[name] = SameRejection(mistag.inverse(), old, new, gain[index], cut)
     return points
 
 
@@ -245,7 +259,11 @@ def measure(tally: Counts, trigger: Trigger, settings: StudySettings, notes: lis
             name: measure_chain(tally, name, chain, settings.variants(chain, identifiers), per_weight)
             for name, chain in settings.chains.items()
         },
-        {p: same_rejection(tally, p, card.efficiencies[p]) for p in CLASSES if len(identifiers) > 1},
+        {
+            p: same_rejection(tally, p, card.efficiencies[p])
+            for p in CLASSES
+            if len(trigger.identifier.choices(p)) > 1
+        },
         recovery(tally),
         {stage: found for stage in stages if (found := response(tally, stage))},
         notes,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.metrics import score_edges
+from nn_core.stats.jackknife import GROUPS
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Reweighting
 from nn_core.stats.tally import FLAG_EDGES, Tally
 from tauid.candidates import Candidates
@@ -22,7 +23,6 @@ Counts = Tally[tuple[object, ...]]
 PT_EDGES = np.array([20, 25, 30, 40, 50, 70, 100, 150, 250, 500, 1000, 7000.0])
 PILEUP_EDGES = np.linspace(0, 300, 31)
 RESPONSE_EDGES = np.linspace(0, 2, 401)
-THRESHOLD_EDGES = np.geomspace(10, 1000, 101)
 #: Of the true pT over the threshold.
 TURN_ON_EDGES = np.array([0.6, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.2, 1.3, 1.45, 1.6, 2, 2.5, 3.2, 4])
 #: A chain fires at the last of these that its margin reaches; the one just above 1 is its working point.
@@ -38,6 +38,7 @@ class Events:
     event : (n,) the index of each candidate's event
     used : (n,) in an event that counts and, in a signal file, matched to a true tau
     weight : (m,) 0 for an event that does not count
+    group : (m,) for the jackknife
     total_weight : that of the chunk's events, with or without a candidate
     """
 
@@ -46,6 +47,7 @@ class Events:
     event: NDArray[np.intp]
     used: Mask
     weight: Doubles
+    group: NDArray[np.int64]
     total_weight: float
 
     @property
@@ -72,7 +74,7 @@ class Counter:
         return tally
 
     def everything(self, factors: Mapping[ProngClass, Reweighting], events: Events) -> Counts:
-        identifier, signal, tally = self.trigger.identifier, events.signal, Counts()
+        identifier, signal, tally = self.trigger.identifier, events.signal, Counts(GROUPS)
         taus = {
             choice: replace(self.trigger, identifier=replace(identifier, identifier=choice)).taus(
                 events.candidates
@@ -89,7 +91,8 @@ class Counter:
                 weight = weight * factors[prongs](events.candidates.columns[PT][rows])
             edges = np.union1d(score_edges(), 1 - np.array(identifier.card.efficiencies[prongs]))
             for choice, scored in taus.items():
-                tally.fill(("flat_score", signal, prongs, choice), scored.flat_score[rows], edges, weight)
+                key, group = ("flat_score", signal, prongs, choice), events.group[events.event[rows]]
+                tally.fill(key, scored.flat_score[rows], edges, weight, group)
         for name, chain in self.trigger.chains.items():
             # One tau is a unit of its own for a chain that needs no other.
             alone = signal and len(chain.thresholds) == 1
@@ -115,6 +118,7 @@ class Counter:
             pt > self.settings.plateau * low for pt, low in zip(true_pt, chain.thresholds, strict=True)
         ]
         counted = np.all(on_plateau, axis=0) if signal else np.ones(count, np.bool_)
+        weighed, scan = (weight[counted], events.group[counted]), threshold_edges(chain)
         # For the turn-on of the last leg, only the others need be on their plateaus.
         places = {
             "turn_on": (true_pt[-1] / chain.thresholds[-1], TURN_ON_EDGES, np.all(on_plateau[:-1], axis=0))
@@ -129,20 +133,18 @@ class Counter:
             cuts, own = chain.model_copy(update={"min_tracks": variant.min_tracks}), taus[variant.identifier]
             pt, margin = np.where(events.used, own.pt, np.nan), cuts.margin(own, card)
             decision = cuts.event_margin(pt, margin, event, count)
-            tally.fill(("margin", signal, name, variant), decision[counted], MARGIN_EDGES, weight[counted])
+            tally.fill(("margin", signal, name, variant), decision[counted], MARGIN_EDGES, *weighed)
             for step, passes in zip(STEPS, (events.used, *cuts.track_cuts(own), margin > 1), strict=True):
                 fired = cuts.fires(pt, passes, event, count)[counted]
-                tally.fill(("step", signal, name, variant, step), fired, FLAG_EDGES, weight[counted])
+                tally.fill(("step", signal, name, variant, step), fired, FLAG_EDGES, *weighed)
             if signal:
                 for axis, (values, edges, rows) in places.items():
                     tally.fill((axis, signal, name, variant), values, edges, weight * rows * (decision > 1))
             else:
                 highest = _highest_threshold(chain, np.where(margin > 1, pt, np.nan), events)
-                tally.fill(("threshold", signal, name, variant), highest, THRESHOLD_EDGES, weight)
+                tally.fill(("threshold", signal, name, variant), highest, scan, weight)
         if not signal:
-            tally.fill(
-                ("threshold", signal, name), _highest_threshold(chain, pt, events), THRESHOLD_EDGES, weight
-            )
+            tally.fill(("threshold", signal, name), _highest_threshold(chain, pt, events), scan, weight)
 
     def _recovery(self, tally: Counts, events: Events, taus: Taus) -> None:
         """The true taus on the plateau of the lowest leg, and those that pass it with 0, 2 or any tracks."""
@@ -166,7 +168,13 @@ class Counter:
 
 
 def _each_alone(events: Events) -> Events:
-    return replace(events, event=np.arange(len(events.event)), weight=events.weight[events.event])
+    own = events.event
+    return replace(events, event=np.arange(len(own)), weight=events.weight[own], group=events.group[own])
+
+
+def threshold_edges(chain: Chain) -> Doubles:
+    """The thresholds of the last leg at which rates are given. Its own is among them."""
+    return np.union1d(np.geomspace(10, 1000, 101), chain.thresholds[-1:])
 
 
 def _highest_threshold(chain: Chain, pt: Doubles, events: Events) -> Doubles:

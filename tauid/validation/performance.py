@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency
+from nn_core.stats.jackknife import jackknife
 from nn_core.stats.tally import Tally
 from tauid import working_points
 from tauid.identifier import Choice
@@ -53,8 +54,8 @@ class ClassPerformance:
     ----------
     candidates : for signal and background, how many each identifier decided on
     auc, points : by identifier, and then by working point
-    gain : by working point, the network's rejection over the BDT's at the target efficiency. Its error
-        ignores that both see the same candidates, and so errs on the large side.
+    gain : by working point, the network's rejection over the BDT's at the target efficiency. Both see the
+        same candidates, so its error is from a jackknife over events.
     """
 
     candidates: dict[str, dict[str, int]]
@@ -63,9 +64,11 @@ class ClassPerformance:
     gain: dict[str, Estimate]
 
 
-def roc(tally: Tally[Key], prongs: ProngClass, identifier: Choice) -> Roc:
+def roc(tally: Tally[Key], prongs: ProngClass, identifier: Choice, without: int | None = None) -> Roc:
     """The curve of the flat score, which is what the working points cut on."""
-    return Roc(*(tally[Key(prongs, signal, "flat_score", identifier)] for signal in (True, False)))
+    return Roc(
+        *(tally.without(Key(prongs, signal, "flat_score", identifier), without) for signal in (True, False))
+    )
 
 
 def measure(
@@ -83,11 +86,15 @@ def measure(
         kind: {d.name.lower(): int(tally[Key(prongs, signal, "decided")].sumw[1 + d]) for d in Decider}
         for kind, signal in (("signal", True), ("background", False))
     }
-    gain = {
-        name: point.rejection_at_target / points["bdt"][name].rejection_at_target
-        for name, point in points[identifiers[0]].items()
-        if len(identifiers) > 1
-    }
+
+    def ratio(without: int | None) -> NDArray[np.float64]:
+        network, bdt = (roc(tally, prongs, choice, without).rejection_at(targets) for choice in identifiers)
+        return (network / bdt).value
+
+    gain = {}
+    if len(identifiers) > 1:
+        ratios = jackknife(ratio, range(tally.groups))
+        gain = {name: ratios[index] for index, name in enumerate(working_points.NAMES)}
     return ClassPerformance(decided, {c: roc(tally, prongs, c).auc() for c in identifiers}, points, gain)
 
 

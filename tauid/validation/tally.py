@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.metrics import Doubles, score_edges
+from nn_core.stats.jackknife import GROUPS, event_groups
 from nn_core.stats.tally import FLAG_EDGES, Tally
 from tauid import working_points
 from tauid.candidates import Candidates
@@ -44,12 +45,17 @@ class Key(NamedTuple):
 
 
 def count(
-    identifier: Identifier, candidates: Candidates, signal: bool, chosen: NDArray[np.bool_], weights: Doubles
+    identifier: Identifier,
+    candidates: Candidates,
+    signal: bool,
+    chosen: NDArray[np.bool_],
+    weights: Doubles,
+    event: NDArray[np.int64],
 ) -> Tally[Key]:
     """Score the candidates with each of the model's identifiers, and histogram the `chosen` ones."""
     columns, choices = candidates.columns, identifier.card.identifiers
     scores = {choice: replace(identifier, identifier=choice).scores(candidates) for choice in choices}
-    tally: Tally[Key] = Tally()
+    tally: Tally[Key] = Tally(GROUPS)
     for prongs, rows in candidates.by_class(chosen).items():
         weight = weights[rows]
         places = {
@@ -61,8 +67,9 @@ def count(
         for name, values in places.items():
             tally.fill(Key(prongs, signal, name), values, AXES[name].edges, weight)
         for choice, table in scores.items():
-            for quantity, edges in (("score", SHAPE_EDGES), ("flat_score", score_edges())):
-                tally.fill(Key(prongs, signal, quantity, choice), table[quantity][rows], edges, weight)
+            tally.fill(Key(prongs, signal, "score", choice), table["score"][rows], SHAPE_EDGES, weight)
+            key, group = Key(prongs, signal, "flat_score", choice), event_groups(event[rows])
+            tally.fill(key, table["flat_score"][rows], score_edges(), weight, group)
             for point in working_points.NAMES:
                 passed = table[f"pass_{point}"][rows]
                 for name, values in places.items():

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import scipy.stats
 import sklearn.metrics
+from scipy.stats import binomtest
 
+from nn_core import metrics
 from nn_core.metrics import (
     Estimate,
     Histogram,
@@ -119,3 +121,22 @@ def test_matthews_is_scikit_learns(rng):
 )
 def test_an_estimate_is_rounded_to_its_error(value, error, text):
     assert str(Estimate(value, error)) == text
+
+
+@pytest.mark.parametrize(("passed", "total"), [(0, 10), (1, 10), (9, 10), (10, 10), (700, 1000), (1, 1)])
+def test_a_share_has_wilsons_interval_which_stays_within_0_and_1(passed, total):
+    expected = binomtest(passed, total).proportion_ci(0.682689492, "wilson")
+    found = metrics.fraction(passed, passed, total, total)
+    assert found.bounds == pytest.approx((expected.low, expected.high), abs=1e-6)
+    assert (found * 100).bounds == pytest.approx((100 * expected.low, 100 * expected.high), abs=1e-4)
+    if 0 < passed < total:
+        binomial = np.sqrt(passed * (total - passed) / total**3)
+        assert metrics.Estimate(passed / total, binomial).as_share().bounds == pytest.approx(found.bounds)
+
+
+def test_an_error_that_would_reach_past_1_is_written_as_two():
+    assert str(metrics.fraction(10, 10, 10, 10) * 100) == "100.0 +0.0 \N{MINUS SIGN}9.1"
+    assert str(metrics.fraction(700, 700, 1000, 1000) * 100) == "70.0 ± 1.4"
+    curve = metrics.Roc.of([0.7, 0.8, 0.9], [0.1, 0.75])
+    for estimate in (curve.purity_at([0.3, 0.6]), curve.efficiency_at(0.5), curve.auc()):
+        assert np.all(estimate.bounds[1] <= 1)

@@ -1,13 +1,17 @@
 """The bundled tau samples, and the forms in which people have such files."""
 
+from dataclasses import replace
 from functools import cache
 
 import awkward as ak
 import numpy as np
 import uproot
 
+import nn_core
 from samples.bundled import bundled
 from tauid import Identifier
+from tauid.card import Card
+from tauid.graph import Parts
 
 SIGNAL, BACKGROUND, MODEL = map(bundled, ("tau_signal.root", "tau_background.root", "tau_model.onnx"))
 FIELDS = ["score", "flat_score", "identifier", "pass_very_loose", "pass_loose", "pass_medium", "pass_tight"]
@@ -73,3 +77,13 @@ def write(path, branches, tree="tree", rntuple=False):
 def assert_same(found, expected):
     for name in FIELDS:
         np.testing.assert_array_equal(np.asarray(found[name]), np.asarray(expected[name]), err_msg=name)
+
+
+def without_network(prongs, folder):
+    """The file of the bundled identifier, as if one class had had too little data for a network."""
+    model = demo().model
+    parts, card = Parts.of(model), Card.of(model)
+    parts = replace(parts, networks={p: network for p, network in parts.networks.items() if p != prongs})
+    metadata = card.model_copy(update={"networks": list(parts.networks)}).metadata()
+    nn_core.save(nn_core.Model(parts.outputs(card.efficiencies), metadata), folder / "partial.onnx")
+    return folder / "partial.onnx"

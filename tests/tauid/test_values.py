@@ -11,7 +11,7 @@ import pytest
 import nn_core
 from nn_core import InputError
 from samples.bundled import bundled
-from support.taus import assert_same, demo, mixed, nested, replaced, scored
+from support.taus import MODEL, assert_same, demo, mixed, nested, replaced, scored
 from tauid import Identifier
 from tauid.energy_scale import EnergyScale
 from tauid.records import from_awkward
@@ -29,7 +29,7 @@ def format_1():
 
 @cache
 def deployed():
-    return nn_core.OnnxRuntime(demo()._graph)
+    return nn_core.OnnxRuntime(MODEL)
 
 
 def with_one(name, prongs, value):

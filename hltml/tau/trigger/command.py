@@ -110,7 +110,7 @@ def trigger(
         for note in study.notes:
             log.info(note)
         with report:
-            write(report, study, settings, decider.identifier.card.architecture)
+            write(report, study, settings, decider.identifier.card)
             name_sources(report, inputs[:2], by_role(samples), settings.model_dump()["chains"])
             if scale and not scale_file:
                 nn_core.save(scale.model, report.path(ENERGY_SCALE_FILE))

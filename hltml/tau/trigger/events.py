@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nn_core import InputError
+from nn_core.stats.jackknife import event_groups
 from samples.io.reader import Chunk
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
@@ -59,7 +60,15 @@ class EventReader:
         elif sample.signal and self.calibrated_on_validation:
             weight = np.where(part == Part.VALIDATION, 0, weight / (1 - split.validation))
         used = labelled.chosen & (weight != 0)[event]
-        return Events(sample.signal, labelled.candidates, event, used, weight, total)
+        return Events(
+            sample.signal,
+            labelled.candidates,
+            event,
+            used,
+            weight,
+            event_groups(labelled.event[first]),
+            total,
+        )
 
 
 def _is_by_event(chunk: Chunk) -> bool:

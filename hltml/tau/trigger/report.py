@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
 from hltml.tau.report import identifier_names
+from tauid.card import Card
 from tauid.chains import Chain
-from tauid.layout import TITLES
+from tauid.layout import CLASSES, TITLES
 from tauid.study.results import ChainResult, Curve, Study
 from tauid.study.settings import StudySettings, Variant
 
@@ -18,15 +19,16 @@ _MU = Tex(r"$\mu$")
 _STEPS = ("pT threshold", "Core tracks", "Isolation tracks", "Identification")
 _TRUE_TAUS = {0: "All true taus", 1: "True 1-prong", 3: "True 3-prong"}
 _RECOVERED = {"no_track": "With no track", "two_tracks": "With two tracks"}
-# Where a rate rests on fewer than about four events, a curve shows only their positions.
-_WORST_RELATIVE_ERROR = 0.5
 # Samples usually start at 20 GeV, and a rate near there misses what the calibration would lift above it.
 _LOWEST_SCANNED = 24.0
 
 
-def write(report: Report, study: Study, settings: StudySettings, architecture: str) -> None:
+def write(report: Report, study: Study, settings: StudySettings, card: Card) -> None:
     """Add the study to a report."""
-    names = identifier_names(architecture)
+    names = identifier_names(card.architecture)
+    network = names["network"]
+    if card.bdt_variables and (lacking := [TITLES[p] for p in CLASSES if p not in card.networks]):
+        names["network"] += f" (BDT for {' and '.join(lacking)})"
     rate = "Rate [Hz]" if study.rate_unit == "Hz" else "Rate [% of events]"
     unit = 1.0 if study.rate_unit == "Hz" else 100.0
 
@@ -50,7 +52,7 @@ def write(report: Report, study: Study, settings: StudySettings, architecture: s
             for index, v in enumerate(result.variants)
         ),
     )
-    _same_rejection(report, study, settings, names["network"])
+    _same_rejection(report, study, settings, network)
     _recovery(report, study, settings)
     _energy_scale(report, study)
     for name, result in study.chains.items():
@@ -154,7 +156,7 @@ def _plot_rates(
     series = {}
     for label, curve in (curves | {"Threshold only": result.rates_without_cuts}).items():
         near = (curve.edges > max(last / 2, min(_LOWEST_SCANNED, 0.95 * last))) & (curve.edges < 4 * last)
-        shown = near & (curve.values.error < _WORST_RELATIVE_ERROR * curve.values.value)
+        shown = near & (curve.values.error > 0)  # up to the last event that fires
         series[label] = (curve.edges[shown], curve.values[shown] * unit)
     xlabel = "Threshold [GeV]" if len(chain.thresholds) == 1 else "Threshold of the last tau [GeV]"
     report.figure(f"{name}_rate", plots.curves(series, xlabel, ylabel, title=name, log=True))

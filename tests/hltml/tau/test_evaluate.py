@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -6,11 +7,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from hltml.jobs import Job
-from hltml.tau.evaluate import EvaluationSettings, study
+from hltml.report import Report
+from hltml.tau.evaluate import EvaluationSettings, evaluate, study
 from samples.io.reader import find_chunks
 from samples.tau import ntuple
 from samples.tau.labelled import Sample
-from support.taus import BACKGROUND, SIGNAL, demo, mixed, write
+from support.taus import BACKGROUND, SIGNAL, demo, mixed, without_network, write
 
 
 def evaluated(entries=50_000, **settings):
@@ -101,3 +103,29 @@ def test_the_report_covers_the_classes_that_have_candidates(cli, tmp_path):
     assert metrics["classes"]["1p"]["points"]["bdt"]["medium"]["target"] == 0.965
     assert {"plots/1p_roc.png", "plots/1p_score_bdt.png", "plots/1p_rejection_mu.png"} < set(metrics["plots"])
     assert "no 0-prong taus" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_error_of_the_gain_is_its_spread_over_resampled_candidates():
+    gain = evaluated(reweight="none")["mp"].gain["medium"]
+    taus, jets = (each[each.nTracks > 1] for each in map(ntuple.read, (SIGNAL, BACKGROUND)))
+    scores = [
+        [replace(demo(), identifier=choice)(each).flat_score.to_numpy() for each in (taus, jets)]
+        for choice in ("bdt", "network")
+    ]
+    weight, rng, gains = jets.mcEventWeight.to_numpy(), np.random.default_rng(0), []
+    for _ in range(200):
+        t, j = (rng.integers(len(each), size=len(each)) for each in (taus, jets))
+        old, new = (
+            weight[j][of_jets[j] > np.quantile(of_taus[t], 0.135)].sum() for of_taus, of_jets in scores
+        )
+        gains.append(old / new)
+    assert gain.error == pytest.approx(np.std(gains), rel=0.4)
+
+
+def test_a_class_that_the_bdt_decides_for_has_no_network_figures_and_no_gain(tmp_path, monkeypatch):
+    monkeypatch.setattr(Report, "figure", lambda _, name, *rest: drawn.append(name))
+    drawn, path = [], without_network("1p", tmp_path)
+    classes = evaluate(SIGNAL, BACKGROUND, path, tmp_path / "report")
+    assert (list(classes["1p"].points), list(classes["1p"].auc), classes["1p"].gain) == (["bdt"], ["bdt"], {})
+    assert "1p_score_network" not in drawn and {"1p_score_bdt", "mp_score_network"} < set(drawn)
+    assert classes["mp"].gain["medium"].value > 1

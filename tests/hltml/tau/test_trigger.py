@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from hltml.jobs import Job
+from hltml.report import Report
 from hltml.settings import load_settings
 from hltml.tau.trigger import calibration, command, trigger
 from hltml.tau.trigger.command import TriggerSettings
 from nn_core import InputError
 from samples.io.writer import write_tree
 from samples.tau import ntuple
-from support.taus import BACKGROUND, SIGNAL, demo, write
+from support.taus import BACKGROUND, SIGNAL, demo, without_network, write
 from tauid.energy_scale import EnergyScale
 from tauid.records import from_awkward
 
@@ -193,3 +194,18 @@ def test_presets_are_chosen_by_name_and_changed_by_key():
 def test_settings_in_the_wrong_units_or_half_given_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         load_settings(TriggerSettings, None, settings)
+
+
+def test_the_rate_plot_passes_through_the_rate_and_names_who_decides(tmp_path, monkeypatch):
+    figures = {}
+    monkeypatch.setattr(Report, "figure", lambda _, name, figure, *rest: figures.update({name: figure}))
+    model, settings = without_network("1p", tmp_path), ["chains=[tau35_tau25]", *IN_HERTZ]
+    study = trigger(SIGNAL, BACKGROUND, model, tmp_path / "out", energy_scale="none", overrides=settings)
+    (axes,) = figures["tau35_tau25_rate"].axes
+    for line, variant in zip(axes.lines, study.chains["tau35_tau25"].variants, strict=False):
+        assert np.interp(25, *line.get_data()) == pytest.approx(variant.rate.value)
+        assert variant.rate.error > 0.5 * variant.rate.value
+    assert axes.get_legend().texts[1].get_text() == "RNN (BDT for 1-prong), 1-3 tracks"
+    assert list(study.same_rejection) == ["0p", "mp"]
+    for bars in figures["tau35_tau25_turn_on"].axes[0].collections:
+        assert max(segment[:, 1].max() for segment in bars.get_segments()) <= 1 + 1e-12
