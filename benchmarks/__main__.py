@@ -11,6 +11,7 @@ TOPICS = (
     "core",
     "legacy",
     "tau",
+    "onnx_file",
     "native",
     "flavour",
     "flavour_validation",

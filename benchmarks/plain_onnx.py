@@ -40,6 +40,8 @@ class Plain:
                 given = node.sequence_input.lengths_name if lengths else ""
                 states, last[node] = node.onnx_layer(scope, operands[0], given)
                 names[node] = scope.op("Squeeze", states, scope.ints([1]))
+            elif isinstance(node, ops.Pool) and node.how == "sum":
+                names[node] = scope.op("ReduceSum", operands[0], scope.ints([0]), keepdims=0)
             elif isinstance(node, ops.Pool):
                 names[node] = scope.op("Squeeze", last[node.x], scope.ints([0]))
             elif isinstance(node, ops.Forest):
@@ -47,7 +49,7 @@ class Plain:
             else:
                 names[node] = node.onnx(scope, operands)
         result = names[next(iter(model.outputs.values())).node]
-        outputs = [helper.make_tensor_value_info(result, TensorProto.FLOAT, [None, 1])]
+        outputs = [helper.make_tensor_value_info(result, TensorProto.FLOAT, [None, None])]
         graph = scope.finished("plain", inputs, outputs)
         _drop_unused_states(graph.node, result)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]

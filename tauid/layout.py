@@ -6,6 +6,7 @@ are welcome too; they have no unit and only the spellings that follow from their
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from typing import Literal
 
 SCALARS, TRACKS, CLUSTERS = "TauJets", "TauTracks", "TauClusters"
@@ -101,6 +102,7 @@ def unit_of(variable: str) -> str:
     return UNITS[variable].name if variable in UNITS else ""
 
 
+@cache
 def spellings(variable: str) -> tuple[str, ...]:
     """Return the names that a variable goes by, best first. Case, dots and underscores do not matter."""
     names = (name_of(variable), *_RENAMINGS.get(variable, ()))

@@ -38,15 +38,15 @@ class Domain:
 
     def measured(self, values: Values) -> Mask:
         """Which values are in range and no sentinel."""
-        return np.asarray((values >= self.low) & (values <= self.high) & ~np.isin(values, self.sentinels))
+        return np.asarray((values >= self.low) & (values <= self.high) & ~_among(values, self.sentinels))
 
     def allows(self, values: Values) -> Mask:
         """Which values may be scored."""
-        return self.measured(values) | np.isin(values, self.expected)
+        return self.measured(values) | _among(values, self.expected)
 
     def sentinels_in(self, values: Values) -> tuple[float, ...]:
         """Those that occur. Of a training sample, they become `expected`."""
-        return tuple(np.unique(values[np.isin(values, self.sentinels)]).tolist())
+        return tuple(np.unique(values[_among(values, self.sentinels)]).tolist())
 
     def range_of(self, values: Values) -> tuple[float, float]:
         """The lowest and the highest measured value; inf and -inf if there is none."""
@@ -78,10 +78,15 @@ def require_possible(
 
     It is also enough that most of the distinct values are: zeros are the same in any unit.
     """
-    if len(values) < least:
+    if len(values) < max(least, 1):
+        return
+    low, high = values.min(), values.max()
+    if domain.low <= low and high <= domain.high and not any(low <= s <= high for s in domain.sentinels):
         return
     sample = _thinned(values)
     wrong = sample[~domain.allows(sample)]
+    if len(wrong) <= least // 10:
+        return
     distinct = len(np.unique(wrong))
     if 2 * len(wrong) > len(sample) or (distinct > least // 10 and 2 * distinct > len(np.unique(sample))):
         bounded = f" It can be {domain.low:g} to {domain.high:g}." if domain.high < _LARGEST else ""
@@ -113,6 +118,11 @@ def wrapped(angles: Values) -> Values:
     size = np.abs(angles)
     beyond = (size > turn / 2) & (size <= turn)
     return np.where(beyond, angles - np.copysign(turn, angles), angles) if beyond.any() else angles
+
+
+def _among(values: Values, few: tuple[float, ...]) -> Mask:
+    """`np.isin`, without its overhead."""
+    return np.asarray(np.equal.outer(np.array(few, np.float32), values).any(axis=0))
 
 
 def _thinned(values: Values) -> Values:
