@@ -39,6 +39,12 @@ class Estimate:
         """The ends of the error bar."""
         return self.value - self.error, self.value + self.error
 
+    @property
+    @_quietly
+    def reach(self) -> Doubles:
+        """How far the error bar goes down and up, shape (2, ...), as matplotlib takes it."""
+        return np.abs(np.array(self.bounds) - self.value)
+
     @_quietly
     def as_share(self) -> "Estimate":
         """For a number from 0 to 1: with Wilson's interval for the sample size that has this error."""
@@ -73,7 +79,7 @@ class Estimate:
             return f"{self.value:.4g}"
         decimals = 1 - int(np.floor(np.log10(self.error)))
         value, error = float(self.value), float(self.error)
-        down, up = (abs(float(end - self.value)) for end in self.bounds)
+        down, up = self.reach.tolist()
         shown = [f"{round(x, decimals):.{max(decimals, 0)}f}" for x in (value, error, up, down)]
         return ("{0} ± {1}" if abs(up - down) <= 0.2 * self.error else "{0} +{2} \N{MINUS SIGN}{3}").format(
             *shown

@@ -169,7 +169,7 @@ def binned(
         bars = ax.errorbar(
             centres[shown],
             y.value[shown],
-            np.abs(np.array(y.bounds) - y.value)[:, shown],
+            y.reach[:, shown],
             widths[:, shown],
             fmt=_MARKERS[index % len(_MARKERS)],
             color=COLOURS[index % len(COLOURS)],

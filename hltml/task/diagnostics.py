@@ -126,7 +126,7 @@ def _calibration(report: Report, study: Study, name: str, colour: str) -> dict[s
         predicted = (Histogram.of(score, edges, weight * np.nan_to_num(score)).sumw / total.sumw)[1:-1]
     figure, ax = plots.axes()
     ax.plot([0, 1], [0, 1], ":", color="0.5")
-    ax.errorbar(predicted, share.value, share.error, fmt="o", color=colour)
+    ax.errorbar(predicted, share.value, share.reach, fmt="o", color=colour)
     ax.set(xlim=(0, 1), ylim=(0, 1), title=plots.literal(name))
     ax.set(xlabel=f"p({study.signal_name})", ylabel=f"Share of {study.signal_name}")
     report.figure(
