@@ -68,7 +68,7 @@ class Ensemble:
             raise LoadError(f"a node cuts on a feature beyond the {self._x.width} that there are")
         tree = replace(tree, feature=tree.feature.copy(), value=tree.value.copy())
         for node, categories in (sets or {}).items():
-            key = int(tree.feature[node]), tuple(sorted({*map(float, categories)}))
+            key = int(tree.feature[node]), tuple(sorted({float(each) for each in categories if each == each}))
             tree.feature[node] = self._x.width + self._sets.setdefault(key, len(self._sets))
             tree.value[node] = 0.5
         (self._trees[target] if tree.leaves is None else self._trees_of_rows).append(tree)

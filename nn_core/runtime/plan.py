@@ -140,11 +140,13 @@ class Plan:
         if self._graph.has_free_axes:
             return 1
         nodes = self._graph.nodes
-        if any(node.axes for node in nodes):
-            return min(max(_BLOCK_BYTES // self._slot_bytes(1), 1), BLOCK)
         if any(isinstance(node, Forest) for node in nodes) and not any(node.steps for node in nodes):
             # Trees outweigh their objects, so it is the trees that should stay in cache.
-            return next((n for n in _FOREST_BLOCKS if self._slot_bytes(n) <= _BLOCK_BYTES), BLOCK)
+            for block in _FOREST_BLOCKS:
+                if self._slot_bytes(block) <= _BLOCK_BYTES:
+                    return block
+        if any(node.axes for node in nodes):
+            return min(max(_BLOCK_BYTES // self._slot_bytes(1), 1), BLOCK)
         return BLOCK
 
     def _slot_bytes(self, block: int) -> int:

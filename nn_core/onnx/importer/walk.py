@@ -63,6 +63,15 @@ def array_of(tensor: TensorProto) -> Array:
     return numpy_helper.to_array(tensor)
 
 
+def _initial(tensor: TensorProto, graph: GraphProto) -> Array:
+    """A classifier's names for its classes go by their number in the list."""
+    if tensor.data_type == TensorProto.STRING and len(tensor.dims) == 1:
+        users = {node.op_type for node in graph.node if tensor.name in node.input}
+        if users <= {"ArrayFeatureExtractor"}:
+            return np.arange(len(tensor.string_data))
+    return array_of(tensor)
+
+
 def _attribute(attribute: AttributeProto) -> Any:
     value = helper.get_attribute_value(attribute)
     if attribute.type == AttributeProto.STRINGS:
@@ -84,7 +93,7 @@ class Walk:
     computed: int = 0
 
     def graph(self, graph: GraphProto, outputs: list[str], values: MutableMapping[str, Any]) -> list[Any]:
-        values.update({tensor.name: array_of(tensor) for tensor in graph.initializer})
+        values.update({tensor.name: _initial(tensor, graph) for tensor in graph.initializer})
         for node in needed(graph, outputs):
             try:
                 with np.errstate(all="ignore"):
