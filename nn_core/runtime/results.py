@@ -37,7 +37,9 @@ def typed(values: Array, dtype: str) -> Array:
     """Values in the type of a foreign model's output."""
     if dtype == "float32":
         return values
-    if not dtype.startswith("float") and not (np.abs(values) < MAX_INTEGER).all():
+    # For the label of a single object, NumPy's search would take longer than a small forest.
+    largest = abs(values.item()) if values.size == 1 else np.abs(values).max(initial=0)
+    if not largest < MAX_INTEGER and not dtype.startswith("float"):
         raise InputError(Status.BIG_INTEGER.message)
     return values.astype(dtype)
 

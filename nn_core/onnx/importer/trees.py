@@ -187,7 +187,13 @@ def _ensemble(call: Call) -> Value:
     missing_true = _integers(call, "nodes_missing_value_tracks_true", 0 * mode)
     feature, threshold, true, false, missing_true = (
         np.pad(array, (0, len(target)))
-        for array in (_integers(call, "nodes_featureids"), _cuts(call, "nodes_splits"), true, false, missing_true)
+        for array in (
+            _integers(call, "nodes_featureids"),
+            _cuts(call, "nodes_splits"),
+            true,
+            false,
+            missing_true,
+        )
     )
     # NaN ends each set.
     listed, testing = _reals(call, "membership_values"), np.flatnonzero(mode == _MEMBER).tolist()
