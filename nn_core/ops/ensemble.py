@@ -8,6 +8,7 @@ import numpy as np
 from nn_core.errors import LoadError
 from nn_core.ops.activation import LINEAR, Activate, Activation
 from nn_core.ops.arithmetic import Arithmetic, Where
+from nn_core.ops.axes import Spread
 from nn_core.ops.columns import Concat, Constant, Select
 from nn_core.ops.dense import Dense
 from nn_core.ops.forest import Forest, Tree
@@ -32,6 +33,11 @@ def inclusive(tree: Tree, chosen: Array | bool = True) -> Tree:
     always = chosen & (tree.value == np.inf)  # which is "not x < -inf"
     value = np.where(always, -np.inf, np.where(chosen, np.nextafter(tree.value, np.inf), tree.value))
     return swapped(replace(tree, value=value), always)
+
+
+def _constant(like: Node, *values: float) -> Node:
+    row = Constant.of(*values)
+    return Spread(row, like.axes, (None,) * len(like.axes)) if like.axes else row
 
 
 def missing_between(x: Node, low: float, high: float) -> Node:
@@ -80,7 +86,7 @@ class Ensemble:
         """The sums, each starting from its `base`."""
         x = Concat((self._x, self._memberships())) if self._sets else self._x
         base = np.broadcast_to(np.asarray(base, np.float64), len(self._trees))
-        sums: Node = Constant(base)
+        sums: Node = _constant(x, *base)
         if any(self._trees) or not self._trees_of_rows:
             forests = [
                 Forest.of(x, trees or [_NOTHING], b) for trees, b in zip(self._trees, base, strict=True)
@@ -101,7 +107,7 @@ class Ensemble:
             table[[place[feature, value] for value in values], column] = 1
         features, categories = zip(*pairs, strict=True)
         each = Arithmetic(
-            "equal", Select(Activate(self._x, self._rounding), features), Constant.of(*categories)
+            "equal", Select(Activate(self._x, self._rounding), features), _constant(self._x, *categories)
         )
         given = Select(self._x, tuple(feature for feature, _ in self._sets))
         return Where(Arithmetic("equal", given, given), Dense(each, table, np.zeros(len(self._sets))), given)

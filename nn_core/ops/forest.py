@@ -189,7 +189,7 @@ class Forest(Node):
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out, content, leaf = stage.slot(self), self.value + np.float32(0), self.left == 0
         if self.leaves is not None:  # A leaf then holds the place of its row. The first row is one of zeros.
-            content.view(np.uint32)[leaf] = out.stride * np.arange(1, 1 + leaf.sum())
+            content.view(np.uint32)[leaf] = self.width * np.arange(1, 1 + leaf.sum())
         missing_right = 0 * self.left if self.missing_left is None else 1 - self.missing_left
         tables = ForestTables(self.tree, self.feature, content, self.left, missing_right)
         sweeps = tables.sweeps() if self.leaves is None else None
@@ -207,9 +207,7 @@ class Forest(Node):
             len(groups),
         )
         if sweeps is None:
-            stage.call(
-                "forest_of_rows", *walking, work, np.pad(self.results, ((1, 0), (0, -self.width % LANES)))
-            )
+            stage.call("forest_of_rows", *walking, work, np.pad(self.results, ((1, 0), (0, 0))))
         else:
             ranks = Slot(len(sweeps.cuts) // 4 + 1, out.rows, room=product(out.rows) + TREE_TILE)
             choices = sweeps.least_rows, not sweeps.depths_below.any()

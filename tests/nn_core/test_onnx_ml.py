@@ -47,6 +47,8 @@ def assert_as_onnxruntime(tmp_path, proto, x, atol=5e-6):
                 expected = np.searchsorted(NAMES, expected)
             assert found.shape == expected.shape
             np.testing.assert_allclose(found, expected, rtol=2e-5, atol=atol)
+    if proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value:
+        return
     one = model({name: values[:1] for name, values in feed.items()})
     for name, values in model(feed).items():
         np.testing.assert_array_equal(one[name], values[:1])
@@ -110,12 +112,12 @@ def test_xgboost_and_lightgbm(tmp_path, target):
     assert_as_onnxruntime(tmp_path, onnxmltools.convert_lightgbm(second, initial_types=types), UNSEEN[5:])
 
 
-def single(operator, version=3, **attributes):
+def single(operator, version=3, shape=(None, 2), **attributes):
     outputs = ["label", "y"] if "Classifier" in operator else ["y"]
     graph = helper.make_graph(
         [helper.make_node(operator, ["x"], outputs, domain="ai.onnx.ml", **attributes)],
         "graph",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, 2])],
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
         [helper.make_empty_tensor_value_info(name) for name in outputs],
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", version)]
@@ -179,7 +181,7 @@ def test_the_newer_operator_with_sets_and_shared_leaves(tmp_path):
         return numpy_helper.from_array(np.array(values, dtype))
 
     proto = single(
-        "TreeEnsemble", 5, n_targets=2, tree_roots=[0, 3], aggregate_function=0, 
+        "TreeEnsemble", 5, n_targets=2, tree_roots=[0, 3], aggregate_function=0,
         nodes_modes=tensor([6, 3, 6, 0], np.uint8), nodes_featureids=[0, 1, 1, 1],
         nodes_splits=tensor([0, 0.1, 0, 1]), membership_values=tensor([1, 2, np.nan, 2, np.nan]),
         nodes_truenodeids=[1, 0, 1, 3], nodes_trueleafs=[0, 1, 1, 1], nodes_falsenodeids=[2, 1, 2, 4],
@@ -187,6 +189,18 @@ def test_the_newer_operator_with_sets_and_shared_leaves(tmp_path):
         leaf_targetids=[0, 1, 0, 1, 1], leaf_weights=tensor([1, -2, 3, 0.5, -0.25]),
     )  # fmt: skip
     assert_as_onnxruntime(tmp_path, proto, GRID)
+
+
+def test_a_batch_of_a_fixed_size(tmp_path):
+    trees = random_trees("target", range(3))
+    assert_as_onnxruntime(
+        tmp_path, single("TreeEnsembleRegressor", shape=GRID.shape, **trees, n_targets=3), GRID
+    )
+
+
+def test_numbers_are_encoded_as_numbers(tmp_path):
+    table = {"keys_floats": [0.1, 2.0], "values_int64s": [13, -11], "default_int64": 3}
+    assert_as_onnxruntime(tmp_path, single("LabelEncoder", **table), GRID)
 
 
 @pytest.mark.parametrize(

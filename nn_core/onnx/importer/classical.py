@@ -19,11 +19,11 @@ from nn_core.onnx.importer.elementwise import (
     typed,
     where,
 )
-from nn_core.onnx.importer.indexing import gathered
+from nn_core.onnx.importer.indexing import gathered, take
 from nn_core.onnx.importer.products import with_features
 from nn_core.onnx.importer.reductions import ranked, reduced, softmax
 from nn_core.onnx.importer.shapes import reshaped
-from nn_core.onnx.importer.slicing import concatenated, taken
+from nn_core.onnx.importer.slicing import concatenated
 from nn_core.onnx.importer.tensor import INTEGER, Factor, Tensor, made
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import product
@@ -177,15 +177,28 @@ def _one_hot_encoder(call: Call) -> Value:
     return hot if call.get("zeros", 1) else divide(hot, reduced(hot, [hot.ndim - 1], "sum"))
 
 
+@converter("LabelEncoder")
+def _label_encoder(call: Call) -> Value:
+    """From numbers to numbers."""
+    names = [
+        next((n for n in call.attributes if n.startswith(f"{part}_")), "") for part in ("keys", "values")
+    ]
+    keys, values = (np.asarray(call.get(name, "")) for name in names)
+    call.require({keys.dtype.kind, values.dtype.kind} <= {*"if"}, "encoding text")
+    call.require(not np.isnan(keys).any() and np.isfinite(values).all(), "encoding NaN")
+    usual = call.get("default_int64", -1) if values.dtype.kind == "i" else call.get("default_float", -0.0)
+    hits, last = _matches(call.tensor(0), keys), [call[0].ndim]
+    found = reduced(multiply(hits, values), last, "sum")
+    found = where(reduced(hits, last, "max"), found, call.get("default_tensor", usual))
+    dtype = np.dtype(np.float32) if names[1] == "values_floats" else values.dtype
+    return reshaped(typed(found, dtype), call[0].shape)
+
+
 @converter("ArrayFeatureExtractor")
 def _array_feature_extractor(call: Call) -> Value:
-    x, places = call[0], call[1]
-    if isinstance(places, np.ndarray):
-        found = taken(x, x.ndim - 1, places.ravel())
-    else:
-        call.require(x.ndim == 1, "a choice of columns that depends on the inputs")
-        found = gathered(x, [places])
-    return reshaped(found, (1, product(found.shape))) if x.ndim == 1 else found
+    x, places = call[0], reshaped(call[1], (product(call[1].shape),))
+    found = take(x, places, x.ndim - 1)
+    return reshaped(found, (1, *found.shape) if x.ndim == 1 else found.shape)
 
 
 @converter("FeatureVectorizer")

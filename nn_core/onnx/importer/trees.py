@@ -129,12 +129,6 @@ def _reals(call: Call, name: str) -> Array:
     return np.array(call.get(f"{name}_as_tensor", call.get(name, ())), np.float64).ravel()
 
 
-def _cuts(call: Call, name: str) -> Array:
-    """Inputs of float64 are rounded to float32. Their cuts are too, so that a value on a cut stays on it."""
-    cuts = _reals(call, name)
-    return cuts.astype(np.float32).astype(float) if call[0].dtype == np.float64 else cuts
-
-
 def _numbered_nodes(call: Call, leaves: str) -> _Nodes:
     """Of the two older operators, in which a node is known by its tree's number and its own."""
     tree = _integers(call, "nodes_treeids")
@@ -154,7 +148,7 @@ def _numbered_nodes(call: Call, leaves: str) -> _Nodes:
     at_leaf = mode[weighted] == _LEAF
     return _Nodes(
         np.sort(np.unique(tree, return_index=True)[1]), mode, _integers(call, "nodes_featureids"),
-        _cuts(call, "nodes_values"), places(tree, "nodes_truenodeids"), places(tree, "nodes_falsenodeids"),
+        _reals(call, "nodes_values"), places(tree, "nodes_truenodeids"), places(tree, "nodes_falsenodeids"),
         _integers(call, "nodes_missing_value_tracks_true", 0 * tree), weighted[at_leaf],
         _integers(call, f"{leaves}_ids")[at_leaf], _reals(call, f"{leaves}_weights")[at_leaf],
     )  # fmt: skip
@@ -189,7 +183,7 @@ def _ensemble(call: Call) -> Value:
         np.pad(array, (0, len(target)))
         for array in (
             _integers(call, "nodes_featureids"),
-            _cuts(call, "nodes_splits"),
+            _reals(call, "nodes_splits"),
             true,
             false,
             missing_true,
