@@ -25,12 +25,15 @@ lint: $(VENV)/.extras
 # The tests with each dependency at the lower bound that pyproject.toml gives it. Libraries that
 # PINNED names, as in PINNED='torch|xgboost-cpu', stay at the version in constraints.txt.
 PINNED ?= none
-lowest:
+lowest: build/lowest/.installed
+	build/lowest/bin/python -m pytest
+
+build/lowest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	grep -oE '[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' | grep -vE '^($(PINNED))=' > build/lowest.txt
 	-grep -E '^($(PINNED))==' constraints.txt >> build/lowest.txt
 	build/lowest/bin/pip install --quiet --constraint build/lowest.txt --editable '.[train,sim,dask,test]'
-	build/lowest/bin/python -m pytest
+	@touch $@
 
 # Every feature beside its fastest peer. Run it on a quiet machine.
 bench: $(VENV)/.extras

@@ -162,7 +162,7 @@ def forest_rows() -> Iterator[Row]:
         yield single
         ours, *others = race(partial(model, data), best_batches(model, data)[0], partial(predict, data["x"]))
         theirs, peer = min(zip(others, ("onnxruntime", "XGBoost"), strict=True))
-        yield Row(f"BDT, {name}, batch", ours / OBJECTS * 1e6, "µs", peer, theirs / OBJECTS * 1e6, 2)
+        yield Row(f"BDT, {name}, batch", ours / OBJECTS * 1e6, "µs", peer, theirs / OBJECTS * 1e6, 6)
 
 
 def rows() -> Iterator[Row]:

@@ -1,7 +1,7 @@
 """Boosted decision trees: tuned and grown by XGBoost, handed over as a `Forest` of the core."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -9,6 +9,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from nn_core import InputError, ops
+from nn_core.formats.xgboost import tree_of
 from nn_core.ops.node import Array
 from training.settings import Boosting
 
@@ -48,16 +49,7 @@ class Boosted:
     def forest(self, source: ops.Node) -> ops.Forest:
         """The logit of being signal, from a node that holds the columns of `Rows.values`."""
         stored = json.loads(self.booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-        trees = (
-            ops.Tree(
-                feature=np.array(tree["split_indices"]),
-                value=np.array(tree["split_conditions"], np.float32),
-                left=np.array(tree["left_children"]),
-                right=np.array(tree["right_children"]),
-            )
-            for tree in stored
-        )
-        return ops.Forest.of(source, trees)
+        return ops.Forest.of(source, (replace(tree_of(tree), missing_left=None) for tree in stored))
 
 
 def boost(train: Rows, validation: Rows, settings: Boosting | None = None, seed: int = 0) -> Boosted:

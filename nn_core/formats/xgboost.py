@@ -57,7 +57,7 @@ def from_document(document: Any) -> Model:
         trees = list(zip(stored["trees"], stored["tree_info"], weights, strict=True))
         trees = trees[: _trees_in_use(stored, attributes, targets)]
         for tree, target, weight in trees:
-            ensemble.add(_tree(tree, float(weight), targets), int(target), _sets(tree))
+            ensemble.add(tree_of(tree, float(weight), targets), int(target), _sets(tree))
 
         to_margin, to_score = _OBJECTIVES[objective]
         base = [to_margin(float(word)) for word in sizes["base_score"].strip("[]").split(",")]
@@ -75,7 +75,8 @@ def _trees_in_use(stored: Any, attributes: dict[str, str], targets: int) -> int 
     return rounds * targets * int(stored["gbtree_model_param"].get("num_parallel_tree", 1))
 
 
-def _tree(stored: Any, weight: float, targets: int) -> Tree:
+def tree_of(stored: Any, weight: float = 1.0, targets: int = 1) -> Tree:
+    """From one of the ``trees`` of the document, but for its sets of categories."""
     feature, left, right, missing_left = (
         np.array(stored[key], np.int64)
         for key in ("split_indices", "left_children", "right_children", "default_left")
