@@ -1,20 +1,29 @@
 """A trigger chain: the high-level trigger's sequence of cuts on each tau, and its decision on an event."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from itertools import cycle
+from types import MappingProxyType
+from typing import Annotated, Any, Literal, Self
 
+import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
+from nn_core.expressions import evaluate
 from nn_core.settings import Strict
 from tauid import working_points
 from tauid.card import Card
-from tauid.layout import CLASSES
+from tauid.layout import CLASSES, ETA, SCALARS
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 GeV = Annotated[float, Field(gt=0, le=7000)]
+Columns = Mapping[str, NDArray[Any]]
+
+PHI = f"{SCALARS}.phi"
+_NO_COLUMNS: Columns = MappingProxyType({})
 
 #: The steps of a chain, in order.
 STEPS = ("pt", "core_tracks", "isolation_tracks", "identification")
@@ -64,12 +73,18 @@ class Chain(Strict):
         default="2023", description="or the pT above which tracks, working point and identification relax"
     )
 
-    @field_validator("thresholds", mode="before")
+    seed: tuple[GeV, ...] = Field(default=(), description="first-level thresholds: one, or one for each tau")
+    seed_variable: str = Field(default="ptJetSeed", description="each candidate's first-level ET")
+    delta_r: tuple[Annotated[float, Field(ge=0)], float] | None = Field(
+        default=None, description="the range of the distance between the two taus"
+    )
+
+    @field_validator("thresholds", "seed", mode="before")
     @classmethod
     def _one_threshold_needs_no_list(cls, value: object) -> object:
         return (value,) if isinstance(value, int | float) else value
 
-    @field_validator("thresholds")
+    @field_validator("thresholds", "seed")
     @classmethod
     def _highest_first(cls, value: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(sorted(value, reverse=True))
@@ -84,6 +99,20 @@ class Chain(Strict):
         if self.min_tracks > self.max_tracks:
             raise ValueError("min_tracks is above max_tracks")
         return self
+
+    @model_validator(mode="after")
+    def _fits_the_legs(self) -> Self:
+        legs = len(self.thresholds)
+        if len(self.seed) not in (0, 1, legs) or (legs > 2 and len(set(self.seed)) > 1):
+            raise ValueError("seed is one threshold for all taus or, for two taus, one for each")
+        if self.delta_r and (legs != 2 or self.delta_r[0] >= self.delta_r[1]):
+            raise ValueError("delta_r is a range, such as [0.3, 3], for a chain of two taus")
+        return self
+
+    @property
+    def variables(self) -> list[str]:
+        """What the seed and the distance need of each candidate."""
+        return [f"{SCALARS}.{self.seed_variable}"] * bool(self.seed) + [ETA, PHI] * bool(self.delta_r)
 
     def _relaxed(self, taus: Taus) -> tuple[Mask, Mask, Mask]:
         tracks, point, identification = (
@@ -114,21 +143,60 @@ class Chain(Strict):
         usable = self.track_cuts(taus)[1] & ~np.isnan(ratio)
         return np.where(usable, np.where(dropped, np.inf, ratio), np.nan)
 
-    def event_margin(self, pt: Doubles, margin: Doubles, event: NDArray[np.intp], events: int) -> Doubles:
-        """Return the margin of each event: that of its weakest tau, with the taus chosen at their best.
+    def event_margin(
+        self,
+        pt: Doubles,
+        margin: Doubles,
+        event: NDArray[np.intp],
+        events: int,
+        columns: Columns = _NO_COLUMNS,
+    ) -> Doubles:
+        """Return the margin of each event. `columns` holds the chain's `variables`."""
+        return self.weakest(
+            [np.where(pt > low, margin, np.nan) for low in self.thresholds], event, events, columns
+        )
 
-        The k-th highest threshold needs k taus above it, and that is all that it takes to fill every leg.
-        """
-        legs = [
-            ranked(np.where(pt > threshold, margin, np.nan), event, events, rank)
-            for rank, threshold in enumerate(self.thresholds)
-        ]
-        return np.asarray(np.min(legs, axis=0))
-
-    def fires(self, pt: Doubles, passes: Mask, event: NDArray[np.intp], events: int) -> Mask:
+    def fires(
+        self, pt: Doubles, passes: Mask, event: NDArray[np.intp], events: int, columns: Columns = _NO_COLUMNS
+    ) -> Mask:
         """Return which events have a candidate that `passes` above each threshold; shape (events,)."""
-        counts = [np.bincount(event[passes & (pt > low)], minlength=events) for low in self.thresholds]
-        return np.asarray(np.all([count > rank for rank, count in enumerate(counts)], axis=0))
+        rows = np.flatnonzero(passes & (pt > self.thresholds[-1]))
+        own = {name: columns[name][rows] for name in self.variables}
+        return self.event_margin(pt[rows], np.ones(len(rows)), event[rows], events, own) > 0
+
+    def weakest(
+        self, legs: Sequence[Doubles], event: NDArray[np.intp], events: int, columns: Columns
+    ) -> Doubles:
+        """For each event, the value of its weakest leg with the taus chosen at their best, or NaN.
+
+        `legs` has each candidate's value for each leg, which is never less than that for the leg before.
+        """
+        if self.seed:
+            seed = columns[self.variables[0]] / 1000
+            legs = [
+                np.where(seed > low, leg, np.nan) for leg, low in zip(legs, cycle(self.seed), strict=False)
+            ]
+        if not self.delta_r:
+            # The k-th highest threshold needs k taus above it, and that is enough to fill every leg.
+            return np.asarray(np.min([ranked(leg, event, events, k) for k, leg in enumerate(legs)], axis=0))
+        first, second = _pairs(event, np.flatnonzero(~np.isnan(legs[1])))
+        ends = {
+            "a": columns[ETA][first],
+            "b": columns[ETA][second],
+            "c": columns[PHI][first],
+            "d": columns[PHI][second],
+        }
+        distance = evaluate("deltaR(a, b, c, d)", ends)
+        apart = (distance > self.delta_r[0]) & (distance < self.delta_r[1])
+        return ranked(np.minimum(legs[0][first], legs[1][second])[apart], event[first][apart], events, 0)
+
+
+def _pairs(event: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Every two different rows of one event, in both orders."""
+    rows = rows[np.argsort(event[rows], kind="stable")]
+    pairs = ak.combinations(ak.unflatten(rows, np.bincount(event[rows])), 2)
+    one, other = (np.asarray(ak.flatten(side), np.intp) for side in ak.unzip(pairs))
+    return np.concatenate([one, other]), np.concatenate([other, one])
 
 
 def ranked(values: Doubles, event: NDArray[np.intp], events: int, rank: int) -> Doubles:

@@ -39,7 +39,8 @@ class Trigger:
     def variables(self) -> list[str]:
         """What is needed of each candidate, by ATLAS's branch names."""
         calibration = self.energy_scale.variables if self.energy_scale else []
-        return list(dict.fromkeys([*self.identifier.variables, *calibration, ISOLATION_TRACKS]))
+        cuts = [variable for chain in self.chains.values() for variable in chain.variables]
+        return list(dict.fromkeys([*self.identifier.variables, *calibration, *cuts, ISOLATION_TRACKS]))
 
     def __call__(self, events: ak.Array) -> ak.Array:
         """Return a record for each event, with a boolean for each chain.
@@ -53,7 +54,9 @@ class Trigger:
         taus, card = self.taus(candidates), self.identifier.card
         return ak.zip(
             {
-                name: chain.fires(taus.pt, chain.margin(taus, card) > 1, candidates.entry, len(events))
+                name: chain.fires(
+                    taus.pt, chain.margin(taus, card) > 1, candidates.entry, len(events), candidates.columns
+                )
                 for name, chain in self.chains.items()
             }
         )

@@ -74,7 +74,7 @@ class StudySettings(Strict):
     def lowest(self) -> Chain:
         """The leg with the lowest threshold, as a chain. Working points and recovery are studied on it."""
         chain = min(self.chains.values(), key=lambda chain: chain.thresholds[-1])
-        return chain.model_copy(update={"thresholds": chain.thresholds[-1:]})
+        return chain.model_copy(update={"thresholds": chain.thresholds[-1:], "seed": (), "delta_r": None})
 
     def variants(self, chain: Chain, identifiers: Sequence[Choice]) -> list[Variant]:
         """The reference first, and the chain as it is set last. Give the best identifier first."""

@@ -132,10 +132,10 @@ class Counter:
         for variant in self.settings.variants(chain, card.identifiers):
             cuts, own = chain.model_copy(update={"min_tracks": variant.min_tracks}), taus[variant.identifier]
             pt, margin = np.where(events.used, own.pt, np.nan), cuts.margin(own, card)
-            decision = cuts.event_margin(pt, margin, event, count)
+            decision = cuts.event_margin(pt, margin, event, count, events.candidates.columns)
             tally.fill(("margin", signal, name, variant), decision[counted], MARGIN_EDGES, *weighed)
             for step, passes in zip(STEPS, (events.used, *cuts.track_cuts(own), margin > 1), strict=True):
-                fired = cuts.fires(pt, passes, event, count)[counted]
+                fired = cuts.fires(pt, passes, event, count, events.candidates.columns)[counted]
                 tally.fill(("step", signal, name, variant, step), fired, FLAG_EDGES, *weighed)
             if signal:
                 for axis, (values, edges, rows) in places.items():
@@ -179,9 +179,8 @@ def threshold_edges(chain: Chain) -> Doubles:
 
 def _highest_threshold(chain: Chain, pt: Doubles, events: Events) -> Doubles:
     """The highest threshold of the last leg at which each event fires, the other legs moving with it."""
-    count, last = len(events.weight), chain.thresholds[-1]
-    legs = [ranked(pt, events.event, count, rank) - (low - last) for rank, low in enumerate(chain.thresholds)]
-    return np.asarray(np.min(legs, axis=0))
+    legs = [pt - (low - chain.thresholds[-1]) for low in chain.thresholds]
+    return chain.weakest(legs, events.event, len(events.weight), events.candidates.columns)
 
 
 def _response(tally: Counts, events: Events, taus: Taus) -> None:

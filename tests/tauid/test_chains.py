@@ -107,3 +107,35 @@ def test_the_bundled_energy_scale_centres_and_narrows_the_response():
 def test_another_model_is_no_energy_scale():
     with pytest.raises(nn_core.LoadError, match="not an energy scale"):
         EnergyScale.load(MODEL)
+
+
+@pytest.mark.parametrize("cuts", [{"seed": [30, 15]}, {"delta_r": [0.3, 3]}, {"seed": 20, "delta_r": [1, 2]}])
+def test_a_seed_and_a_distance_hold_for_the_very_pair_that_fires(cuts):
+    rng, chain = np.random.default_rng(0), Chain(thresholds=(35, 25), **cuts)
+    event, (pt, seed, margin) = rng.integers(100, size=400), rng.uniform(10, 60, (3, 400))
+    eta, phi = rng.uniform(-2, 2, 400), rng.uniform(-np.pi, np.pi, 400)
+    (first_seed, second_seed), (near, far) = np.resize(cuts.get("seed", 0), 2), cuts.get("delta_r", (0, 9))
+    expected = np.full(101, np.nan)
+    for a, b in (pair for k in range(100) for pair in permutations(np.flatnonzero(event == k), 2)):
+        distance = np.hypot(eta[a] - eta[b], np.angle(np.exp(1j * (phi[a] - phi[b]))))
+        if (
+            pt[a] > 35
+            and pt[b] > 25
+            and seed[a] > first_seed
+            and seed[b] > second_seed
+            and near < distance < far
+        ):
+            expected[event[a]] = np.fmax(expected[event[a]], min(margin[a], margin[b]))
+    columns = {"TauJets.ptJetSeed": 1000 * seed, "TauJets.eta": eta, "TauJets.phi": phi}
+    np.testing.assert_array_equal(chain.event_margin(pt, margin, event, 101, columns), expected)
+    np.testing.assert_array_equal(chain.fires(pt, margin > 30, event, 101, columns), expected > 30)
+    assert not chain.fires(pt, margin > 99, event, 101, columns).any()
+
+
+def test_back_to_back_taus_fail_a_cut_on_their_distance():
+    taus = ntuple.read(SIGNAL)
+    events = ak.unflatten(taus, ak.run_lengths(taus.mcEventNumber))
+    chains = {"all": Chain(thresholds=(35, 25)), "near": Chain(thresholds=(35, 25), delta_r=(0.3, 2.5))}
+    fired = Trigger(demo(), chains)(events)
+    assert ak.all(fired.all[fired.near])
+    assert 0 < ak.sum(fired.near) < ak.sum(fired.all) / 2
