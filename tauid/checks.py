@@ -10,7 +10,7 @@ from nn_core import ops
 from nn_core.metrics import Histogram
 from nn_core.stats.values import ENOUGH_TO_JUDGE, Domain, require_possible, require_varied
 from tauid.candidates import Candidates
-from tauid.domains import DOMAINS, PRONGS_NEEDED, Sentinels, domain
+from tauid.domains import DOMAINS, HITS, PRONGS_NEEDED, Sentinels, domain
 from tauid.layout import CLASSES, PILEUP, PRONGS, PT, SCALARS, Decider, ProngClass, group_of, name_of, unit_of
 
 _REMEDY = "Mend the branch, or train a model without it (variables.without)."
@@ -79,17 +79,9 @@ class Checks:
                 continue
             values = values[rows[column.used]] if group_of(variable) == SCALARS else values
             require_possible(variable, values, column.domain, _REMEDY)
-            if column.low != column.high and not (
-                copies or variable in (*_MAY_BE_CONSTANT, *candidates.vouched)
-            ):
-                remedy = (
-                    f'{_REMEDY} If that is as it should be, give --branches the line "{variable}: {{unit:'
-                    f" '{unit_of(variable)}'}}\", or the Identifier check_units=False."
-                )
-                if name_of(variable) == "SumPtTrkFrac" or "Hits" in variable:  # mostly one value anyway
-                    require_varied(variable, values, remedy, least=3 * ENOUGH_TO_JUDGE, share=1)
-                else:
-                    require_varied(variable, values, remedy)
+            free = copies or variable in (*_MAY_BE_CONSTANT, *candidates.vouched)
+            if column.low != column.high and not free:
+                _require_varied(variable, values)
 
     def far_out(self, candidates: Candidates, decider: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Which scored candidates have a value far outside the training range."""
@@ -104,6 +96,19 @@ class Checks:
                 owners = np.searchsorted(offsets, places, "right") - 1
                 marked[owners[decider[owners] == Decider.NETWORK]] = True
         return np.asarray(marked & (decider != Decider.UNSCORED))
+
+
+def _require_varied(variable: str, values: NDArray[np.float32]) -> None:
+    rule = f"{variable}: {{unit: '{unit_of(variable)}'}}"
+    remedy = (
+        f'{_REMEDY} If it is right, give --branches the line "{rule}", or the Identifier check_units=False.'
+    )
+    name = name_of(variable)
+    # These are mostly one value anyway, and a variable of the user's own may be a flag.
+    if name in ("SumPtTrkFrac", *HITS) or name not in DOMAINS[group_of(variable)]:
+        require_varied(variable, values, remedy, least=3 * ENOUGH_TO_JUDGE, share=1)
+    else:
+        require_varied(variable, values, remedy)
 
 
 def far_out_note(flags: Iterable[Histogram]) -> list[str]:

@@ -37,7 +37,7 @@ DOMAINS: dict[str, dict[str, Domain]] = {
         "absipSigLeadTrk": _number(0, 1e9),
         "eta": Domain(-10, 10),
         "mu": _number(0, 2000),
-        "nTracks": Domain(0, 500),
+        **dict.fromkeys(("nTracks", "nTracksIsolation"), Domain(0, 500)),
     },
     TRACKS: {
         "pt": Domain(1e-6, 1e12),  # a nearly straight track has any momentum

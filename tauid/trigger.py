@@ -5,16 +5,28 @@ from dataclasses import dataclass, field
 
 import awkward as ak
 import numpy as np
+from numpy.typing import NDArray
 
 from nn_core import InputError
+from nn_core.stats.values import require_possible
 from tauid.candidates import Candidates
 from tauid.chains import PRESETS, Chain, Doubles, Taus
+from tauid.domains import domain
 from tauid.energy_scale import EnergyScale
 from tauid.identifier import Identifier
-from tauid.layout import PRONGS, PT
+from tauid.layout import PRONGS, PT, SCALARS, name_of
 from tauid.records import from_awkward
 
 ISOLATION_TRACKS = "TauJets.nTracksIsolation"
+
+
+def isolation_tracks(candidates: Candidates) -> NDArray[np.float32]:
+    """Their number, or NaN where that is impossible: a sentinel would pass the cut."""
+    counts, possible = candidates.columns[ISOLATION_TRACKS], domain(SCALARS, name_of(ISOLATION_TRACKS))
+    require_possible(
+        ISOLATION_TRACKS, counts[~np.isnan(candidates.columns[PT])], possible, "Mend the branch."
+    )
+    return np.where(possible.allows(counts), counts, np.float32(np.nan))
 
 
 @dataclass(frozen=True)
@@ -69,5 +81,5 @@ class Trigger:
     def taus(self, candidates: Candidates) -> Taus:
         """Calibrate and score flat columns."""
         columns, scores = candidates.columns, self.identifier.scores(candidates)
-        tracks = columns[PRONGS], columns[ISOLATION_TRACKS]
+        tracks = columns[PRONGS], isolation_tracks(candidates)
         return Taus(self.calibrated_pt(candidates), *tracks, scores["flat_score"], scores["far_out"])

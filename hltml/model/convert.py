@@ -112,7 +112,12 @@ def convert(
 def _prepared(model: Model, units: Sequence[str]) -> Model:
     """The model in these units. An older tau identifier gains the rule on impossible values."""
     if not Card.describes(model):
-        return in_units(model, units)
+        stated = any(column.unit for node in model.inputs.values() for column in node.columns)
+        if units and (systems_of(model) or not stated):
+            raise InputError(
+                "--units applies to tau identifiers, and to plain graphs whose inputs state a unit"
+            )
+        return in_units(model, units) if units else model
     from tauid.graph import exported
     from training.seen import Seen
 

@@ -15,7 +15,7 @@ from tauid.chains import STEPS, Chain, Doubles, Mask, Taus, ranked
 from tauid.identifier import Choice
 from tauid.layout import PILEUP, PRONGS, PT, TRUE_PRONGS, TRUE_PT, ProngClass
 from tauid.study.settings import StudySettings
-from tauid.trigger import ISOLATION_TRACKS, Trigger
+from tauid.trigger import Trigger, isolation_tracks
 
 #: A histogram's name is what it holds, whether of signal, and then whatever else tells it from the others.
 Counts = Tally[tuple[object, ...]]
@@ -66,7 +66,9 @@ class Counter:
 
     def spectra(self, events: Events) -> Counts:
         columns, pt = events.candidates.columns, self.trigger.calibrated_pt(events.candidates)
-        unscored = Taus(pt, columns[PRONGS], columns[ISOLATION_TRACKS], np.full(len(pt), np.nan, np.float32))
+        unscored = Taus(
+            pt, columns[PRONGS], isolation_tracks(events.candidates), np.full(len(pt), np.nan, np.float32)
+        )
         tally = Counts()
         for prongs, rows in self._to_identify(events, unscored).items():
             weight = events.weight[events.event[rows]]

@@ -12,7 +12,7 @@ import nn_core
 from nn_core import InputError
 from samples.bundled import bundled
 from support.taus import MODEL, assert_same, demo, mixed, nested, replaced, scored
-from tauid import Identifier
+from tauid import Identifier, Trigger
 from tauid.energy_scale import EnergyScale
 from tauid.records import from_awkward
 
@@ -136,3 +136,12 @@ def test_the_energy_scale_calibrates_nothing_impossible():
     assert np.flatnonzero(np.isnan(scale(from_awkward(nested(branches), scale.variables)))).tolist() == [
         victim
     ]
+
+
+def test_a_sentinel_passes_no_isolation_cut():
+    trigger = Trigger(demo())
+    victim = int(np.flatnonzero(trigger(nested(BRANCHES)).tau25 & (BRANCHES["TauJets.pt"] < 1e5))[0])
+    name = "TauJets.nTracksIsolation"
+    assert not trigger(nested(BRANCHES | {name: replaced(BRANCHES[name], victim, -1111)})).tau25[victim]
+    with pytest.raises(InputError, match="nTracksIsolation is impossible"):
+        trigger(nested(BRANCHES | {name: np.full(300, -999)}))

@@ -50,6 +50,11 @@ class Recipe:
         self._levels = flattening.flat_levels(np.ravel(list(self._efficiencies.values())))
 
     def train(self) -> Model:
+        samples = map(self.sample.of, CLASSES)
+        if broken := sum(np.count_nonzero(~(each.for_bdt & each.for_network)) for each in samples):
+            log.warning(
+                "%d candidates have an impossible value, and train no classifier that reads it.", broken
+            )
         for forest, served in _FORESTS.items():
             self._train_forest(forest, served)
         if not self.bdts:

@@ -177,6 +177,8 @@ def test_a_two_prong_net_gets_its_own_working_points_and_is_written_back(tau_net
         (["net.xml", "new.onnx", "--raw-scores"], "for a folder of lwtnn tau networks"),
         (["net.xml", "net.xml"], "would replace the input"),
         (["demo", "new.json"], "give a folder"),
+        (["demo-flav", "new.onnx", "--units", "cm"], "--units applies to tau identifiers"),
+        (["demo", "new.onnx", "--units", "GeV,MeV"], "an energy, a length or one of each"),
         (["demo-flav", "new", "--to", "lcfi"], "not a tagger of nine LCFI nets"),
     ],
 )

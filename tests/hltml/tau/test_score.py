@@ -263,3 +263,11 @@ def test_derived_inputs_equal_those_that_atlas_stored(reference_data):
 def test_the_plain_hit_counts_of_2018_stand_in_for_the_triggers(run, branches, clean):
     changes = [("nIBLHitsAndExp", "nInnermostPixelHits"), ("PlusDeadSensors", "")]
     assert_same(run(renamed(branches, *changes)), clean)
+
+
+def test_a_constant_branch_is_refused_unless_the_user_vouches_for_it(run, refusal, tmp_path):
+    branches = mixed() | {"TauJets.SumPtTrkFrac": np.zeros(300, np.float32)}
+    message = refusal(branches)
+    assert "in.root" in message and "SumPtTrkFrac is 0 in 300 of 300" in message
+    (tmp_path / "map.yaml").write_text(" ".join(message.split()).split('"')[1])
+    assert set(run(branches, branches=tmp_path / "map.yaml")["identifier"]) == {1}
