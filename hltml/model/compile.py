@@ -12,6 +12,7 @@ from nn_core.native.extension import Extension
 from nn_core.native.targets import target_named
 from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec
+from tauid.card import Card
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,11 @@ def compile(
             "The system has a lib%s.so or a %s.h too, which yours can hide from a compiler.", name, name
         )
     chosen, loaded = target_named(target), load(model)
+    if Card.describes(loaded) and Card.of(loaded).sentinels is None:
+        log.warning(
+            "This tau identifier is of format 1. Like its ONNX file, the library will score impossible values"
+            " that `hltml tau score` refuses. Pass it through `hltml model convert` first to gain that rule."
+        )
     folder = OutputFolder(output, "compiled model", files_of(name), overwrite)
     with folder.staged() as staged:
         built = build(loaded, staged, name, chosen, max_length, _extensions(loaded))

@@ -3,6 +3,7 @@
 import inspect
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,10 +26,10 @@ from nn_core.runtime.plan import Plan, Program
 MAX_LENGTH = 1 << 24
 MAX_NAME = 100
 UNSUPPORTED_CPU = 99  # The wrapper's own status. The interpreter's lie below it, and extensions' above.
-# The default limit on lengths is the largest power of two whose workspace is within a budget. The larger
-# budget serves models for which the smaller would leave fewer particles than a large jet has.
-_BUDGETS = {64 << 20: 1 << 20, 1 << 30: 256}
-_LONGEST_SEQUENCE = 4096
+# The default limit on lengths is the largest power of two whose workspace is within the usual budget. The
+# larger budget serves to reach the particles of a large jet, and all the way for the edges of a graph.
+_USUAL_BUDGET, _LARGER_BUDGET = 64 << 20, 256 << 20
+_LARGE_JET, _LONGEST_SEQUENCE, _LONGEST_AXIS = 256, 4096, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -114,15 +115,14 @@ def _program(model: Model, plan: Plan, max_length: int | None) -> Program:
         if not 0 < max_length <= MAX_LENGTH:
             raise InputError(f"the greatest length must be from 1 to {MAX_LENGTH:,}, and not {max_length:,}")
         return plan.program(max_length)
-    longest = MAX_LENGTH if model.has_free_axes else min(_longest_used(model), _LONGEST_SEQUENCE)
+    longest = _LONGEST_AXIS if model.has_free_axes else min(_longest_used(model), _LONGEST_SEQUENCE)
+    has_edges = any(node.free_axes and node.kind.dtype in ("int64", "int32") for node in model.tensors)
     chosen = plan.program(plan.capacity)
-    for budget, enough in _BUDGETS.items():
-        while chosen.capacity < min(longest, enough):
-            try:
-                larger = plan.program(min(1 << chosen.capacity.bit_length(), longest))
-            except InputError:
-                break
-            if larger.workspace_bytes > budget:
+    with suppress(InputError):  # It is beyond even the interpreter's limit.
+        while chosen.capacity < longest:
+            larger = plan.program(min(1 << chosen.capacity.bit_length(), longest))
+            needed = has_edges or larger.capacity <= _LARGE_JET
+            if larger.workspace_bytes > (_LARGER_BUDGET if needed else _USUAL_BUDGET):
                 break
             chosen = larger
     return chosen
