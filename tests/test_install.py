@@ -12,6 +12,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from hltml.extras import EXTRAS
+from support.native import needs_compilers
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = """
@@ -105,3 +106,10 @@ def test_a_module_of_the_users_that_hides_one_of_ours_is_named(tmp_path, mine, c
     )
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert f"{tmp_path / mine} hides hltml's own package" in done.stderr
+
+
+@needs_compilers
+def test_a_model_compiles(installed, tmp_path):
+    codes, _ = installed(tmp_path, "model compile demo -o out")
+    assert codes == [0]
+    assert (tmp_path / "out" / "libdemo.so").is_file()
