@@ -32,7 +32,7 @@ build/lowest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest
 	grep -oE '[A-Za-z][A-Za-z0-9_-]*>=[0-9.]+' pyproject.toml | sed 's/>=/==/' | grep -vE '^($(PINNED))=' > build/lowest.txt
 	-grep -E '^($(PINNED))==' constraints.txt >> build/lowest.txt
-	build/lowest/bin/pip install --quiet --constraint build/lowest.txt --editable '.[train,sim,dask,test]'
+	build/lowest/bin/pip install --quiet --constraint build/lowest.txt --editable '.[train,sim,scan,dask,test]'
 	@touch $@
 
 # Every feature beside its fastest peer. Run it on a quiet machine.
@@ -50,7 +50,7 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing hltml with all its extras into $(VENV)"
-	$(INSTALL) --editable '.[train,sim,dask,test]'
+	$(INSTALL) --editable '.[train,sim,scan,dask,test]'
 	@touch $@ $(VENV)/.base
 
 # The model files outside this package. Neither check is part of `make test`.

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from hltml.model.convert import convert as model_convert
     from hltml.model.info import info as model_info
     from hltml.task.evaluate import evaluate
+    from hltml.task.scan import scan
     from hltml.task.score import score
     from hltml.task.train import train
     from hltml.tau.evaluate import evaluate as tau_evaluate
@@ -54,6 +55,7 @@ __all__ = [
     "model_convert",
     "model_info",
     "run_demo",
+    "scan",
     "score",
     "simulate_dqm",
     "simulate_flav",
@@ -68,7 +70,7 @@ __all__ = [
 # tau_score is hltml.tau.score.score, and so are the others but for these.
 _ELSEWHERE = {
     "cert_json": "cert.combine",
-    **{name: f"task.{name}" for name in ("evaluate", "score", "train")},
+    **{name: f"task.{name}" for name in ("evaluate", "scan", "score", "train")},
     "run_demo": "demo",
     "simulate_dqm": "cert.simulate",
     "simulate_flav": "flavour.simulate",

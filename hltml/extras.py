@@ -12,6 +12,7 @@ EXTRAS = {
     "scipy": "train",
     "pythia8mc": "sim",
     "fastjet": "sim",
+    "optuna": "scan",
     "dask": "dask",
     "distributed": "dask",
 }

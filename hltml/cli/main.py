@@ -61,7 +61,7 @@ def _application(group: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_root)
-    for command in (demo, task.train, task.score, task.evaluate):
+    for command in (demo, task.train, task.score, task.evaluate, task.scan):
         app.command()(command)
     for name, (module, summary) in GROUPS.items():
         commands = import_module(f"hltml.cli.{module}").app if name == group else typer.Typer()

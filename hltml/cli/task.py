@@ -1,4 +1,4 @@
-"""``hltml train``, ``hltml score`` and ``hltml evaluate``."""
+"""``hltml train``, ``score``, ``evaluate`` and ``scan``."""
 
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -70,4 +70,19 @@ def evaluate(
     from hltml.task.evaluate import evaluate
 
     evaluate(task, models or (), output, scores=scores or (), overrides=overrides, **options)
+    typer.echo(f"Open {output / 'report.html'}")
+
+
+@shared
+def scan(
+    task: TaskFile,
+    output: Folder,
+    trials: Annotated[int, typer.Option(min=1, metavar="N", help="How many models to train.")] = 12,
+    overrides: Overrides = None,
+    **options: Unpack[WithBranches],
+) -> None:
+    """Train a task with several settings, and show rejection against latency."""
+    from hltml.task.scan import scan
+
+    scan(task, output, trials=trials, overrides=overrides, **options)
     typer.echo(f"Open {output / 'report.html'}")

@@ -17,6 +17,7 @@ from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency
 from training.task.card import TaskCard
 from training.task.features import compiled
 from training.task.importance import importance
+from training.task.weights import balanced
 
 _MOST_VARIABLES = 24
 _PROBABILITY_EDGES = np.linspace(0, 1 + 1e-6, 21)
@@ -99,7 +100,7 @@ def _train_and_test(report: Report, study: Study, name: str) -> dict[str, Estima
     shapes, aucs = {}, {}
     for part, chosen in parts.items():
         weight, signal, rest = (
-            study.weights(chosen, balance=False),
+            study.weights(chosen),
             chosen & study.signal,
             chosen & ~study.signal,
         )
@@ -116,7 +117,7 @@ def _train_and_test(report: Report, study: Study, name: str) -> dict[str, Estima
 def _calibration(report: Report, study: Study, name: str, colour: str) -> dict[str, object]:
     """With the classes mixed as in training, a calibrated probability is the share of signal."""
     weight, score, edges = (
-        study.weights(study.unseen, study.task.balance),
+        balanced(study.classes, study.weight) if study.task.balance else study.weight,
         study.scores[name],
         _PROBABILITY_EDGES[::2],
     )

@@ -60,7 +60,7 @@ def _rejection(report: Report, study: Study) -> None:
     report.metrics["signal"] = study.signal_name
     for number, (background, contest) in enumerate(study.contests.items()):
         report.section(f"{study.signal_name} against {background}")
-        figures[background] = summarise(report, contest, study.reference, study.efficiencies)
+        figures[background] = summarise(report, contest, study.reference, study.task.efficiencies)
         if number < _MOST_DRAWN:
             draw_rocs(report, contest, study.reference, (study.signal_name, background), study.thresholds)
 
@@ -87,7 +87,10 @@ def _working_points(report: Report, study: Study) -> None:
 def _against_spectators(report: Report, study: Study) -> None:
     if not study.task.spectators:
         return
-    target, contest = study.efficiencies[len(study.efficiencies) // 2], next(iter(study.contests.values()))
+    target, contest = (
+        study.task.efficiencies[len(study.task.efficiencies) // 2],
+        next(iter(study.contests.values())),
+    )
     report.section(
         "Against the spectators",
         f"Each classifier is cut to keep {100 * target:g}% of all {study.signal_name}.",

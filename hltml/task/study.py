@@ -15,7 +15,6 @@ from training.task.weights import class_weights
 Mask = NDArray[np.bool_]
 
 REST = "background"
-_USUAL_EFFICIENCIES = (0.5, 0.7, 0.9)
 
 
 class Study:
@@ -31,11 +30,11 @@ class Study:
         self.signal: Mask = self.classes == task.signal_number
         self.signal_name = list(task.samples)[task.signal_number]
         # Not balanced: the backgrounds together are mixed as the files have them.
-        self.weight = self.weights(self.unseen, balance=False)
+        self.weight = self.weights(self.unseen)
 
-    def weights(self, chosen: Mask, balance: bool) -> NDArray[np.float64]:
-        """As training would weigh these objects; 0 for the others."""
-        task, weight = self.task.model_copy(update={"balance": balance}), np.zeros(len(chosen))
+    def weights(self, chosen: Mask) -> NDArray[np.float64]:
+        """Reweighted as in training, but not balanced; 0 for the others."""
+        task, weight = self.task, np.zeros(len(chosen))
         spectators = (
             np.column_stack([self.values[v][chosen] for v in task.reweight.variables])
             if task.reweight
@@ -64,12 +63,6 @@ class Study:
             name: Contest(self.scores, signal, rows, self.weight, self.group)
             for name, rows in self.backgrounds.items()
         }
-
-    @property
-    def efficiencies(self) -> list[float]:
-        """Those of the task's working points, at which all classifiers are compared."""
-        points = self.task.working_points.values()
-        return [point.efficiency for point in points if point.efficiency] or list(_USUAL_EFFICIENCIES)
 
     @property
     def thresholds(self) -> dict[str, Mapping[str, float]]:

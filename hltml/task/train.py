@@ -1,6 +1,7 @@
 """``hltml train``: from a task file to one ONNX file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import nn_core
@@ -15,7 +16,7 @@ from samples.objects.inputs import branch_map
 from training.task.card import TaskCard
 from training.task.features import compiled
 from training.task.recipe import Recipe
-from training.task.sample import Preparation, cached
+from training.task.sample import Preparation, TaskSample, cached
 from training.task.settings import Task
 from training.trainer import Trainer
 
@@ -42,24 +43,43 @@ def train(
     jobs, scheduler : where the files are read: on local cores, or on a Dask scheduler
     """
     settings, target = load_settings(Task, task, overrides), Path(output)
-    start_file = located(task, settings.start_from)[0] if settings.start_from else None
-    protect_inputs(target, filter(None, (task, branches, start_file)))
-    trainer = Trainer(settings.training, target, epoch_meter, TaskCard, overwrite)
-    start = _start(start_file, settings) if start_file else None
-    with Job(None, Execution(jobs, scheduler)) as job, writing(target):
-        items = open_items(job, task, settings.samples, branch_map(branches, settings.texts))
-        protect_inputs(target, {item.chunk.source.path for item in items})
-        preparation = Preparation.of(settings, items[0].chunk)
-        compiled(
-            preparation.inputs, settings.feature_texts
-        )  # refuses a bad feature before the files are read
-        with cached(preparation, job.map(preparation, items, "reading"), target.parent) as sample:
-            recipe = Recipe(sample, trainer, start)
-            return trainer.save(recipe.train(), recipe.check)
+    protect_inputs(
+        target, filter(None, (task, branches, settings.start_from and located(task, settings.start_from)[0]))
+    )
+    trainer, start = (
+        Trainer(settings.training, target, epoch_meter, TaskCard, overwrite),
+        start_of(task, settings),
+    )
+    with (
+        Job(None, Execution(jobs, scheduler)) as job,
+        read_sample(job, task, settings, branches, target) as (sample, _),
+    ):
+        recipe = Recipe(sample, trainer, start)
+        return trainer.save(recipe.train(), recipe.check)
 
 
-def _start(path: str, task: Task) -> Model:
-    model = nn_core.load(path)
+@contextmanager
+def read_sample(
+    job: Job, task_file: FileSpec, task: Task, branches: FileSpec | None, output: Path
+) -> Iterator[tuple[TaskSample, list[str]]]:
+    """The objects, cached beside the `output` for as long as the block lasts, and their files."""
+    items = open_items(job, task_file, task.samples, branch_map(branches, task.texts))
+    files = [item.chunk.source.path for item in items if item.chunk.start == 0]
+    protect_inputs(output, files)
+    preparation = Preparation.of(task, items[0].chunk)
+    compiled(preparation.inputs, task.feature_texts)  # refuses a bad feature before the files are read
+    with (
+        writing(output),
+        cached(preparation, job.map(preparation, items, "reading"), output.parent) as sample,
+    ):
+        yield sample, files
+
+
+def start_of(task_file: FileSpec, task: Task) -> Model | None:
+    """The model that ``start_from`` names."""
+    if task.start_from is None:
+        return None
+    model = nn_core.load(path := located(task_file, task.start_from)[0])
     with naming_model(path):
         features = TaskCard.of(model).features
     if {name: tuple(f.text for f in own) for name, own in features.items()} != task.feature_texts:

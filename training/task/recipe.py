@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 
 _ROWS_FOR_SCALING, _ROWS_FOR_CHECKING = 50_000, 1000
 # The paths of one machine have no place in a model that is handed on.
-_PATHS = {"files": True, "start_from": True, "compare": True, "classes": {"__all__": {"files"}}}
+_PATHS = {"files": True, "start_from": True, "compare": True, "scan": True, "classes": {"__all__": {"files"}}}
 
 
 @dataclass
 class Recipe:
-    """One training. `start` is the model that ``start_from`` names."""
+    """One training. `start` is the model that ``start_from`` names. `train` leaves a `roc`."""
 
     sample: TaskSample
     trainer: Trainer
@@ -69,9 +69,11 @@ class Recipe:
             head, unseen = ops.Route(self._fold, tuple(each.head for each in self._learnt)), usable
         outputs = self._outputs(Where(self._usable, head, ops.Constant.of(np.nan)))
         thresholds = {}
-        if task.working_points:
+        if task.labels:
             score = ops.Select(outputs[PROBABILITIES].node, (task.signal_number,))
-            thresholds = self._thresholds(score, np.flatnonzero(unseen))
+            self.roc = self._roc(score, np.flatnonzero(unseen))
+        if task.working_points:
+            thresholds = self._thresholds(self.roc)
             outputs[PASS] = Output(
                 ops.Arithmetic("greater_equal", score, ops.Constant.of(*thresholds.values())),
                 tuple(thresholds),
@@ -158,11 +160,13 @@ class Recipe:
             outputs[f"{name}_{PROBABILITIES}"] = Output(guarded, tuple(task.sequences[name].classes))
         return outputs
 
-    def _thresholds(self, score: ops.Node, rows: Rows) -> dict[str, float]:
-        """Set on objects that the network which scores them was not trained on."""
-        scores, weight = in_blocks(score, self.sample, rows)[:, 0], self.sample.weight[rows]
+    def _roc(self, score: ops.Node, rows: Rows) -> Roc:
+        """On objects that the network which scores them was not trained on."""
+        scores, weight = in_blocks(score, self.sample, rows)[:, 0], self.sample.mixed_weight[rows]
         signal = self.sample.classes[rows] == self._task.signal_number
-        roc = Roc.of(scores[signal], scores[~signal], weight[signal], weight[~signal])
+        return Roc.of(scores[signal], scores[~signal], weight[signal], weight[~signal])
+
+    def _thresholds(self, roc: Roc) -> dict[str, float]:
         thresholds = {}
         for name, point in self._task.working_points.items():
             cut = (

@@ -25,7 +25,7 @@ from training.seen import Seen
 from training.sketch import Keys, lowest, object_keys
 from training.splits import Part, Split
 from training.task.settings import Task
-from training.task.weights import class_weights
+from training.task.weights import balanced, class_weights
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,7 @@ class TaskSample:
     domains : by input and variable, the values that may be scored
     values : for `inputs`, memory-mapped. A sequence with classes has a further column, 1 or 0, for each.
     weight : balanced and reweighted
+    mixed_weight : not balanced, so that the backgrounds together are mixed as the files have them
     """
 
     task: Task
@@ -177,6 +178,7 @@ class TaskSample:
     values: Inputs
     classes: NDArray[np.int16]
     weight: NDArray[np.float64]
+    mixed_weight: NDArray[np.float64]
     part: NDArray[np.int8]
     targets: NDArray[np.float32]
     fold: str | None
@@ -219,10 +221,21 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
             books["class"],
             books.get("targets", np.empty((len(books["class"]), 0), np.float32)),
         )
-        weight = class_weights(task, classes, books["weight"], books.get("spectators"))
+        mixed = class_weights(task, classes, books["weight"], books.get("spectators"))
+        weight = balanced(classes, mixed) if task.balance else mixed
         seen = Seen.record(keys, preparation.split)
         yield TaskSample(
-            task, inputs, domains, values, classes, weight, books["part"], targets, preparation.fold, seen
+            task,
+            inputs,
+            domains,
+            values,
+            classes,
+            weight,
+            mixed,
+            books["part"],
+            targets,
+            preparation.fold,
+            seen,
         )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from nn_core.settings import Strict
 from samples.objects.inputs import SequenceSource, Sources
@@ -73,6 +73,29 @@ class Folds(Strict):
     by: Text | None = Field(default=None, description="modulo count, the fold; by default, the event number")
 
 
+class Span(Strict):
+    """The range of a setting in a scan; of whole numbers if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _rises(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high and, with log, above 0")
+        return self
+
+
+_USUAL_SCAN: dict[str, Span | list[JsonValue]] = {
+    "network.width": [16, 32, 64],
+    "network.depth": [1, 2, 3],
+    "network.head": [[32], [64, 32], [128, 64]],
+    "training.learning_rate": Span(low=1e-3, high=1e-2, log=True),
+}
+Scanned = Annotated[str, Field(pattern=r"^(network|training|bdt)\.\w+$")]
+
+
 class Task(Strict):
     """What ``hltml train`` learns and ``hltml evaluate`` measures."""
 
@@ -97,6 +120,7 @@ class Task(Strict):
     split: Split = Split()
     folds: Annotated[Folds | None, _short_for("count")] = None
     start_from: str | None = Field(default=None, description="a model with the same features and network")
+    scan: dict[Scanned, Span | Annotated[list[JsonValue], Field(min_length=1)]] = _USUAL_SCAN
 
     spectators: Texts = Field(default=(), description="the report shows efficiencies against these")
     compare: Annotated[Selected | None, _short_for("files")] = Field(default=None, description="such as data")
@@ -150,6 +174,15 @@ class Task(Strict):
     def labels(self) -> tuple[str, ...]:
         """The classes that get a probability."""
         return tuple(self.classes) if len(self.classes) > 1 else ()
+
+    @property
+    def efficiencies(self) -> list[float]:
+        """Those of the working points, or the usual ones. Classifiers are compared at them."""
+        return [point.efficiency for point in self.working_points.values() if point.efficiency] or [
+            0.5,
+            0.7,
+            0.9,
+        ]
 
     @property
     def signal_number(self) -> int:

@@ -14,7 +14,7 @@ def class_weights(
     weight: NDArray[np.float64],
     spectators: NDArray[np.float32] | None,
 ) -> NDArray[np.float64]:
-    """The files' weights after reweighting and balancing. Refuses a class that has no weight."""
+    """The files' weights after reweighting, which keeps each total. Refuses a class without any."""
     members = [classes == number for number in range(len(task.samples))]
     for (name, selected), rows in zip(task.samples.items(), members, strict=True):
         if not weight[rows].sum() > 0:
@@ -31,6 +31,11 @@ def class_weights(
         for rows in (rows for rows in members if rows is not target):
             result[rows] = matched(spectators[rows], weight[rows], spectators[target], weight[target])
     for rows in members:
-        total = weight.sum() / len(members) if task.balance else weight[rows].sum()
-        result[rows] *= total / result[rows].sum()
+        result[rows] *= weight[rows].sum() / result[rows].sum()
     return result
+
+
+def balanced(classes: NDArray[np.int16], weight: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The same total for each class."""
+    totals = np.bincount(classes, weight)
+    return np.asarray(weight * (totals.mean() / totals)[classes])
