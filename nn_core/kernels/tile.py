@@ -1,12 +1,18 @@
 """The innermost loop of every matrix product: a tile of sums that stays in registers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any
+
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
-from nn_core.encoding import LANES
-from nn_core.kernels.primitive import I64, VECTOR, Code, Value, primitive
+from nn_core.encoding import LANES, PANEL
+from nn_core.kernels.primitive import BITS, I32, I64, VECTOR, Code, Value, primitive
 from nn_core.kernels.vector import chosen, fused
 
 _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
@@ -14,61 +20,109 @@ _FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else nu
 # By the number of vectors in a row, the most rows whose sums fit in the registers beside the weights.
 # Eight independent sums hide the latency of a fused multiply-add. The shapes wider than TILE_VECTORS are for
 # one or two rows, which would otherwise have too few.
+# A sparse tile has just enough rows to hide that latency: the fewer they are, the more zeros they share.
 if "+avx512f" in _FEATURES:
     TILE_VECTORS, TILE_ROWS = 4, np.array([0, 8, 8, 8, 6, 2, 2, 2, 2])
+    SPARSE_VECTORS, SPARSE_ROWS = 8, np.array([0, 8, 6, 4, 3, 2, 2, 2, 2])
 else:  # Six vectors are 12 of AVX2's 16 registers, and 24 of NEON's 32.
     TILE_VECTORS, TILE_ROWS = 1, np.array([0, 6, 2, 1, 1, 0, 0, 0, 0])
+    SPARSE_VECTORS, SPARSE_ROWS = 4, TILE_ROWS
+
+# A panel is used this many rows at a time. They fit in the first-level cache, and in the bits of a word.
+DEPTH = 64
+
+Operand = tuple[Value, Value]  # A matrix's address and its stride.
+
+
+def _at(code: Code, matrix: Operand, row: Value, column: Value) -> Value:
+    b, (address, stride) = code.builder, matrix
+    return b.gep(address, [b.add(b.mul(row, stride), column)])
+
+
+def _vector(code: Code, matrix: Operand, row: Value, index: int, kind: Any = VECTOR) -> Value:
+    return code.builder.bitcast(_at(code, matrix, row, I64(index * LANES)), kind.as_pointer())
+
+
+@contextmanager
+def _every_term(code: Code, x: Operand, rows: int, depth: Value) -> Iterator[Value]:
+    with cgutils.for_range(code.builder, depth) as loop:
+        yield loop.index
+
+
+@contextmanager
+def _nonzero_terms(code: Code, x: Operand, rows: int, depth: Value) -> Iterator[Value]:
+    """Those that some row has. Adding 0 times a finite weight changes no sum, so the bits stay the same."""
+    b, present = code.builder, I64(0)
+    last = b.lshr(b.sub(depth, I64(1)), I64(4))
+    for index in range(DEPTH // LANES):
+        # Past the row's last vector, that one is read again; those bits are cleared below.
+        column = b.mul(b.select(b.icmp_signed("<", I64(index), last), I64(index), last), I64(LANES))
+        places = (b.bitcast(_at(code, x, I64(r), column), BITS.as_pointer()) for r in range(rows))
+        lanes = b.icmp_unsigned("!=", reduce(b.or_, (b.load(place, align=4) for place in places)), BITS(None))
+        present = b.or_(present, b.shl(b.zext(b.bitcast(lanes, ir.IntType(LANES)), I64), I64(index * LANES)))
+    left = cgutils.alloca_once_value(b, b.and_(present, b.lshr(I64(-1), b.sub(I64(DEPTH), depth))))
+    test, body, done = (b.append_basic_block() for _ in range(3))
+    b.branch(test)
+    b.position_at_end(test)
+    bits = b.load(left)
+    b.cbranch(b.icmp_unsigned("!=", bits, I64(0)), body, done)
+    b.position_at_end(body)
+    b.store(b.and_(bits, b.sub(bits, I64(1))), left)
+    yield b.cttz(bits, cgutils.true_bit)
+    b.branch(test)
+    b.position_at_end(done)
 
 
 def _write_tile(
-    code: Code, rows: int, vectors: int, matrices: list[Value], depth: Value, floor: Value
+    code: Code, rows: int, vectors: int, matrices: list[Operand], terms: Any, floor: Value
 ) -> None:
-    b = code.builder
-    out, x, weights, start = matrices
-
-    def at(matrix: Value, row: Value, column: Value) -> Value:
-        address, stride = matrix
-        return b.gep(address, [b.add(b.mul(row, stride), column)])
-
-    def vector(matrix: Value, row: Value, index: int) -> Value:
-        return b.bitcast(at(matrix, row, I64(index * LANES)), VECTOR.as_pointer())
-
+    b, (out, x, weights, start) = code.builder, matrices
     sums = {(r, v): cgutils.alloca_once(b, VECTOR) for r in range(rows) for v in range(vectors)}
     for (r, v), held in sums.items():
-        b.store(b.load(vector(start, I64(r), v), align=4), held)
-    with cgutils.for_range(b, depth) as loop:
-        line = [b.load(vector(weights, loop.index, v), align=4) for v in range(vectors)]
+        b.store(b.load(_vector(code, start, I64(r), v), align=4), held)
+    with terms as term:
+        line = [b.load(_vector(code, weights, term, v), align=4) for v in range(vectors)]
+        # A large model's weights come from the third-level cache, and lie in the order of their use.
+        for v in range(vectors if rows * vectors > 16 else 0):
+            ahead = _vector(code, weights, term, v + DEPTH * PANEL // LANES)
+            code.call("llvm.prefetch.p0", ir.VoidType(), ahead, I32(0), I32(2), I32(1))
         for r in range(rows):
-            value = code.splat(b.load(at(x, I64(r), loop.index)))
+            value = code.splat(b.load(_at(code, x, I64(r), term)))
             for v in range(vectors):
                 b.store(fused(code, value, line[v], b.load(sums[r, v])), sums[r, v])
     for (r, v), held in sums.items():
         value = b.load(held)
-        b.store(chosen(code, ">", floor, value, floor, value), vector(out, I64(r), v), align=4)
+        b.store(chosen(code, ">", floor, value, floor, value), _vector(code, out, I64(r), v), align=4)
 
 
-@primitive(type(None))
-def tile(code: Code, rows: Value, vectors: Value, depth: Value, floor: Value, operands: Value) -> None:
-    """``out = max(start + x @ weights, floor)``, for a tile of ``rows`` by ``vectors``.
+def _tiles(most_rows: Any, terms: Any) -> Any:
+    def write(code: Code, rows: Value, vectors: Value, depth: Value, floor: Value, operands: Value) -> None:
+        """``out = max(start + x @ weights, floor)``, for a tile of ``rows`` by ``vectors``.
 
-    Each sum begins at ``start`` and takes exactly ``depth`` terms, in order, whatever the tile's shape.
-    ``operands`` holds out, x, weights and start, each followed by its stride.
-    """
-    b = code.builder
-    b.function.attributes.add("noinline")  # One copy of all the shapes serves every kernel.
-    given, columns = cgutils.unpack_tuple(b, operands, 8), b.mul(vectors, I64(LANES))
-    shapes = (rows, columns), (rows, depth), (depth, columns), (rows, columns)
-    matrices = [
-        (code.address(pointer, b.add(b.mul(b.sub(height, I64(1)), stride), width)), stride)
-        for pointer, stride, (height, width) in zip(given[::2], given[1::2], shapes, strict=True)
-    ]
-    done = b.append_basic_block()
-    switch = b.switch(b.add(b.mul(rows, I64(len(TILE_ROWS))), vectors), done)
-    for v, most in enumerate(TILE_ROWS):
-        for r in range(1, most + 1):
-            shape = b.append_basic_block()
-            switch.add_case(I64(r * len(TILE_ROWS) + v), shape)
-            b.position_at_end(shape)
-            _write_tile(code, r, v, matrices, depth, floor)
-            b.branch(done)
-    b.position_at_end(done)
+        Each sum begins at ``start`` and takes its ``depth`` terms in order, whatever the tile's shape.
+        ``operands`` holds out, x, weights and start, each followed by its stride.
+        """
+        b = code.builder
+        given, columns = cgutils.unpack_tuple(b, operands, 8), b.mul(vectors, I64(LANES))
+        shapes = (rows, columns), (rows, depth), (depth, columns), (rows, columns)
+        matrices = [
+            (code.address(pointer, b.add(b.mul(b.sub(height, I64(1)), stride), width)), stride)
+            for pointer, stride, (height, width) in zip(given[::2], given[1::2], shapes, strict=True)
+        ]
+        done = b.append_basic_block()
+        switch = b.switch(b.add(b.mul(rows, I64(len(most_rows))), vectors), done)
+        for v, most in enumerate(most_rows):
+            for r in range(1, most + 1):
+                shape = b.append_basic_block()
+                switch.add_case(I64(r * len(most_rows) + v), shape)
+                b.position_at_end(shape)
+                _write_tile(code, r, v, matrices, terms(code, matrices[1], r, depth), floor)
+                b.branch(done)
+        b.position_at_end(done)
+        b.function.attributes.add("noinline")  # One copy of all the shapes serves a whole kernel.
+
+    return primitive(type(None))(write)
+
+
+tile = _tiles(TILE_ROWS, _every_term)
+sparse_tile = _tiles(SPARSE_ROWS, _nonzero_terms)  # For a depth of at most DEPTH.

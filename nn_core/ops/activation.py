@@ -123,6 +123,10 @@ class Activate(Node):
     x: Node
     activation: Activation
 
+    @property
+    def is_rectified(self) -> bool:
+        return self.activation == RELU
+
     def check(self) -> Shape:
         return self.x.width, self.x.steps
 

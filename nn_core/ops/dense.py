@@ -38,6 +38,10 @@ class Dense(Node):
         """A layer whose weights are still zero, ready to be trained."""
         return cls(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
 
+    @property
+    def is_rectified(self) -> bool:
+        return self.activation == RELU
+
     def check(self) -> Shape:
         self.require(self.weights.ndim == 2, "weights must have shape (inputs, neurons)")
         neurons = self.weights.shape[1]
@@ -56,7 +60,8 @@ class Dense(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        stage.call("dense", out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
+        kernel = "sparse_dense" if self.x.is_rectified else "dense"
+        stage.call(kernel, out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
         if self.activation not in (LINEAR, RELU):
             stage.call("activate", out, out, self.activation.alpha, self.activation.code)
         return out

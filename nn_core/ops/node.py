@@ -112,6 +112,11 @@ class Node(ABC):
         return found.pop() if found else ()
 
     @property
+    def is_rectified(self) -> bool:
+        """Whether it comes from a ReLU, and so holds many zeros. It is a hint for speed alone."""
+        return False
+
+    @property
     def counted(self) -> Length | None:
         """The length that this node finds from the data, for itself and for the nodes after it."""
         return None

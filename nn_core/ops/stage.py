@@ -101,7 +101,7 @@ class Stage:
         """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
         inputs, neurons = weights.shape
         table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
-        table[0, :neurons] = 0 if bias is None else bias
+        table[0, :neurons] += 0 if bias is None else bias  # No -0, which adding a zero term would change.
         table[1:, :neurons] = weights
         return np.concatenate(np.split(table, range(PANEL, neurons, PANEL), axis=1), axis=None)
 
