@@ -78,8 +78,17 @@ def arithmetic(operator: Operator) -> Kernel:
                     store(to + r * out.stride, combine(load(left + r * a.stride), load(right + r * b.stride)))
                 continue
             for _ in range(out.rows):
-                for column in range(0, out.width, LANES):
-                    store(to + column, combine(vector_of(a, left, column), vector_of(b, right, column)))
+                if a.repeats:
+                    value = splat(left[0])
+                    for column in range(0, out.width, LANES):
+                        store(to + column, combine(value, vector_of(b, right, column)))
+                elif b.repeats:
+                    value = splat(right[0])
+                    for column in range(0, out.width, LANES):
+                        store(to + column, combine(load(left + column), value))
+                else:
+                    for column in range(0, out.width, LANES):
+                        store(to + column, combine(load(left + column), load(right + column)))
                 to, left, right = to + out.stride, left + a.stride, right + b.stride
 
     return kernel

@@ -4,9 +4,9 @@ from nn_core.encoding import LANES, MAX_INTEGER, Operator, Status
 from nn_core.freestanding import inline
 from nn_core.kernels.elementwise import operation
 from nn_core.kernels.instructions import Kernel, family, instruction
-from nn_core.kernels.memory import load, store
+from nn_core.kernels.memory import either, load, store
 from nn_core.kernels.operands import Matrix, Register, Strided, padded, row, run_of
-from nn_core.kernels.primitive import Floats, Vec
+from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import fma, if_less, splat
 
 
@@ -47,6 +47,36 @@ def gather(
             for column in range(0, width, LANES):
                 store(target + column, load(found + column))
     return 0
+
+
+@instruction
+def gather_fixed(
+    out: Matrix,
+    x: Matrix,
+    table: Ints,
+    first: int,
+    groups: int,
+    size: int,
+    rows: int,
+    taps: int,
+    fill: Floats,
+) -> None:
+    """For each group of ``size`` rows of x, so many ``rows`` of results, from the table's ``first`` entry on."""
+    for group in range(groups):
+        source, places = row(x, group * size), table + first
+        for r in range(group * rows, (group + 1) * rows):
+            to = row(out, r)
+            if x.width <= LANES:
+                for tap in range(taps):
+                    store(
+                        to + tap * x.width, load(either(places[tap] < 0, fill, source + places[tap] * LANES))
+                    )
+            else:
+                for tap in range(taps):
+                    found = either(places[tap] < 0, fill, source + places[tap] * x.stride)
+                    for column in range(0, x.width, LANES):
+                        store(to + (tap * x.width + column), load(found + column))
+            places = places + taps
 
 
 @family

@@ -71,6 +71,12 @@ def as_floats(code: Code, pointer: Value) -> Value:
     return code.pointer(Floats, *cgutils.unpack_tuple(code.builder, pointer, len(pointer.type.elements)))
 
 
+@primitive(Floats)
+def either(code: Code, condition: Value, a: Value, b: Value) -> Value:
+    """``a if condition else b``, without a branch."""
+    return code.builder.select(condition, a, b)
+
+
 @primitive(bool)
 def is_null(code: Code, pointer: Value) -> Value:
     return cgutils.is_null(code.builder, code.builder.extract_value(pointer, 0))

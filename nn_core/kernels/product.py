@@ -42,7 +42,8 @@ def _products(name: str, write: Any, widest: int, most_rows: Any) -> tuple[Strip
                 rows = left if left <= most else most if left >= 2 * most else left >> 1
                 operands = (
                     out.data + (done * out.stride + column), out.stride, x + done * x_stride, x_stride,
-                    weights.data + column, weights.stride, start + (done * start_stride + column), start_stride,
+                    weights.data + column, weights.stride,
+                    start + (done * start_stride + column), start_stride,
                 )  # fmt: skip
                 write(rows, vectors, weights.rows, floor, operands)
                 done += rows

@@ -7,7 +7,7 @@ from nn_core.freestanding import inline
 from nn_core.kernels.functions import exp
 from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
-from nn_core.kernels.operands import Matrix, row
+from nn_core.kernels.operands import Matrix, padded, row
 from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import at_least, first, first_lane, fma, largest, root, splat, total
 
@@ -60,6 +60,25 @@ def layer_norm(out: Matrix, x: Matrix, gain: Floats, bias: Floats, epsilon: floa
         for column in range(0, x.width, LANES):
             standard = (load(values + column) - mean) * scale
             store(row(out, r) + column, fma(standard, load(gain + column), load(bias + column)))
+
+
+@instruction
+def rms_norm(out: Matrix, x: Matrix, gain: Floats, bias: Floats, epsilon: float, floor: float) -> None:
+    share, last = 1 / x.width, padded(x.width) - LANES
+    for start in range(0, x.rows, LANES):
+        # The scales of several rows first, kept in their outputs: their long chains of steps then overlap.
+        for r in range(start, min(start + LANES, x.rows)):
+            values = row(x, r)
+            tail = first(load(values + last), x.width - last, 0.0)
+            squares = tail * tail
+            for column in range(0, last, LANES):
+                squares = fma(load(values + column), load(values + column), squares)
+            row(out, r)[0] = first_lane(splat(1.0) / root(fma(total(squares), share, epsilon)))
+        for r in range(start, min(start + LANES, x.rows)):
+            scale = splat(row(out, r)[0])
+            for column in range(0, x.width, LANES):
+                value = fma(load(row(x, r) + column) * scale, load(gain + column), load(bias + column))
+                store(row(out, r) + column, at_least(value, floor))
 
 
 @inline

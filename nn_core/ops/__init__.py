@@ -16,18 +16,72 @@ from nn_core.ops.pulls import WindowPulls
 from nn_core.ops.recurrent import Recurrent
 from nn_core.ops.recurrent_along import RecurrentAlong
 from nn_core.ops.reduce import Reduce, ReduceColumns, SoftmaxAlong
+from nn_core.ops.rms_norm import RMSNorm
 from nn_core.ops.route import Route
 from nn_core.ops.rowwise import LayerNorm, Softmax, Sum
 from nn_core.ops.sequence import Finite, Pool, Repeat
 from nn_core.ops.table import Interpolate, Table
+from nn_core.ops.tiled import Tiled
 from nn_core.ops.transform import Column, Transform
+from nn_core.ops.winograd import Winograd
 
 __all__ = [
-    "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
-    "Attention", "Column", "Concat", "Constant", "Dense", "DotProducts", "Finite", "Forest", "Gather",
-    "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Pool", "Positions", "Range", "Rearrange",
-    "Recurrent", "RecurrentAlong", "Reduce", "ReduceColumns", "Repeat", "Reshape", "Route", "Scatter",
-    "Select", "Slice", "Softmax", "SoftmaxAlong", "Spread", "SquaredDistance", "Sum", "Table", "TensorInput",
-    "TensorType", "TopK", "Transform", "Tree", "UnitArea", "Variable", "WeightedSum", "Where", "WindowPulls",
+    "HARD_SIGMOID",
+    "LINEAR",
+    "RELU",
+    "SIGMOID",
+    "TANH",
+    "Activate",
+    "Activation",
+    "Arithmetic",
+    "Attend",
+    "Attention",
+    "Column",
+    "Concat",
+    "Constant",
+    "Dense",
+    "DotProducts",
+    "Finite",
+    "Forest",
+    "Gather",
+    "Input",
+    "Interpolate",
+    "Join",
+    "LayerNorm",
+    "Nearest",
+    "Node",
+    "Pool",
+    "Positions",
+    "RMSNorm",
+    "Range",
+    "Rearrange",
+    "Recurrent",
+    "RecurrentAlong",
+    "Reduce",
+    "ReduceColumns",
+    "Repeat",
+    "Reshape",
+    "Route",
+    "Scatter",
+    "Select",
+    "Slice",
+    "Softmax",
+    "SoftmaxAlong",
+    "Spread",
+    "SquaredDistance",
+    "Sum",
+    "Table",
+    "TensorInput",
+    "TensorType",
+    "Tiled",
+    "TopK",
+    "Transform",
+    "Tree",
+    "UnitArea",
+    "Variable",
+    "WeightedSum",
+    "Where",
+    "WindowPulls",
+    "Winograd",
     "ordered",
 ]  # fmt: skip

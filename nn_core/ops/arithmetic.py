@@ -39,6 +39,10 @@ class Arithmetic(Node):
     takes_views = True
 
     @property
+    def is_rectified(self) -> bool:
+        return self.operator == "multiply" and (self.a.is_rectified or self.b.is_rectified)
+
+    @property
     def compares(self) -> bool:
         return self.operator in ("greater", "greater_equal", "equal")
 

@@ -62,6 +62,10 @@ class Reshape(OnAxes):
 
     shape: tuple[Dim, ...]
 
+    @property
+    def is_rectified(self) -> bool:
+        return self.x.is_rectified
+
     def find_axes(self) -> tuple[Dim, ...]:
         self.require(product(self.shape) == product(self.x.axes), f"{self.x} does not fit {self.shape}")
         return self.shape
@@ -85,6 +89,10 @@ class Rearrange(OnAxes):
     columns: tuple[int, ...]
     order: tuple[int, ...]
     rank: int
+
+    @property
+    def is_rectified(self) -> bool:
+        return self.x.is_rectified
 
     def _arranged(self) -> tuple[Dim, ...]:
         sizes = (*self.x.axes, *self.columns)

@@ -58,6 +58,10 @@ class Concat(Node):
     parts: tuple[Node, ...]
     takes_views = True
 
+    @property
+    def is_rectified(self) -> bool:
+        return 2 * sum(part.width for part in self.parts if part.is_rectified) > self.width
+
     def check(self) -> Shape:
         return sum(part.width for part in self.parts), self.common_steps()
 

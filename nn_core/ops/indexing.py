@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nn_core.encoding import LANES, Operator, Status
-from nn_core.ops.axes import OnAxes, replaced
+from nn_core.ops.axes import OnAxes, Slice, replaced
+from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.sizes import Dim, Length, product, whole_vectors
@@ -30,6 +31,10 @@ class Gather(OnAxes):
     axis: int = 0
     fill: float | None = None
 
+    @property
+    def is_rectified(self) -> bool:
+        return self.x.is_rectified
+
     def check(self) -> Shape:
         super().check()
         self.require(
@@ -51,8 +56,27 @@ class Gather(OnAxes):
             results.append(filled.take(_checked(batch, np.maximum(index + 1, 0), size + 1), self.axis))
         return np.concatenate(results, axis=None).reshape(-1, self.width)
 
+    def _table(self) -> Array | None:
+        """A constant index into the last axis as integers that need no check, with -1 for the fill."""
+        index, size = self.index, self.x.axes[self.axis]
+        if isinstance(index, Slice) and (index.axis, index.step) == (0, 1):
+            index = index.x
+        if not (isinstance(index, Constant) and isinstance(size, int) and self.axis == len(self.x.axes) - 1):
+            return None
+        places = index.values if self.fill is None else np.maximum(index.values, -1)
+        if not ((places >= -size) & (places < size)).all():
+            return None
+        return places.astype(int) % size if self.fill is None else np.floor(places).astype(int)
+
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         (x, index), out = operands, stage.slot(self)
+        if (table := self._table()) is not None:
+            *outer, size = stage.rows(self.x)
+            stage.call(
+                "gather_fixed", out, stage.value(self.x), table, index.offset, product(outer), size,
+                product(self.index.axes), self.index.width, np.full(self.x.width, self.fill or 0.0),
+            )  # fmt: skip
+            return out
         before, after = range(1 + self.axis), range(2 + self.axis, len(x.shape) - 1)
         # Views of the first float of each row that is copied.
         starts = out.view.cut(-1, 0, self.index.width, self.x.width)

@@ -1,6 +1,7 @@
 """What operations write their kernel calls with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -73,6 +74,13 @@ class Stage:
     def copied(self, source: View, to: Slot) -> Slot:
         self.call("copy_view", to, source)
         return to
+
+    @contextmanager
+    def loop(self, counter: Length, step: int, result: Slot) -> Iterator[None]:
+        """Repeat the calls within, at least once, while a counter that starts at 0 is below its bound."""
+        self.call("begin_loop", counter, result)
+        yield
+        self.call("end_loop", counter, step, counter.operands[0], 0)
 
     def require(self, size: Dim) -> None:
         """Stop the call unless this size is at least 0."""

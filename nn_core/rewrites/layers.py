@@ -58,7 +58,9 @@ def into_layer_before(node: Node, readers: Readers) -> Node | None:
         assert step is not None
         weights, bias = x.weights * step[1], x.bias * step[1] + step[2]
         return replace(x, weights=weights, bias=bias) if _fits(weights, bias) else None
-    if isinstance(x, ops.LayerNorm) and step:
+    if isinstance(x, ops.RMSNorm) and node.is_rectified:
+        return replace(x, rectified=True)
+    if isinstance(x, ops.LayerNorm | ops.RMSNorm) and step and not x.is_rectified:
         gain, bias = x.gain * step[1], x.bias * step[1] + step[2]
         return replace(x, gain=gain, bias=bias) if _fits(gain, bias) else None
     return None
@@ -80,6 +82,17 @@ def into_layer_after(node: Node, readers: Readers) -> Node | None:
     return (
         replace(node, x=simplified(ops.Concat(tuple(parts))), weights=weights, bias=bias) if changed else None
     )
+
+
+def centred_layer(node: Node, readers: Readers) -> Node | None:
+    """A layer can take away its own mean for the normalisation after it, and without the loss of digits."""
+    if not (isinstance(node, ops.LayerNorm) and isinstance(x := node.x, ops.Dense)):
+        return None
+    if x.activation != ops.LINEAR or not readers.one(x):
+        return None
+    share = np.full((x.width, 1), 1 / x.width)
+    layer = replace(x, weights=x.weights - _product(x.weights, share), bias=x.bias - _product(x.bias, share))
+    return ops.RMSNorm(layer, node.gain, node.bias, node.epsilon)
 
 
 def two_layers_as_one(node: Node, readers: Readers) -> Node | None:

@@ -3,19 +3,28 @@
 from dataclasses import replace
 
 from nn_core.rewrites import layers, patterns
+from nn_core.rewrites.convolution import winograd
 from nn_core.rewrites.known_steps import with_known_steps
 from nn_core.rewrites.padding import without_padding
+from nn_core.rewrites.pairs import symmetric_pairs
 from nn_core.rewrites.rules import applied
+from nn_core.rewrites.tiling import tiled
 from nn_core.runtime.graph import Graph
 
 _PATTERNS = (
     patterns.gelu,
     patterns.cancelled_factors,
-    patterns.layer_norm,
+    patterns.normalisation,
     patterns.attention,
     patterns.nearest_neighbours,
 )
-_FOLDING = layers.into_layer_before, layers.into_layer_after, layers.chosen_neurons, layers.two_layers_as_one
+_FOLDING = (
+    layers.into_layer_before,
+    layers.into_layer_after,
+    layers.chosen_neurons,
+    layers.two_layers_as_one,
+    layers.centred_layer,
+)
 
 
 def optimised(graph: Graph) -> Graph:
@@ -23,7 +32,8 @@ def optimised(graph: Graph) -> Graph:
     # Folding would hide the patterns, and a moved layer would hide what padded slots hold.
     roots = applied(applied(roots, _PATTERNS), _FOLDING)
     roots = applied(without_padding(roots), [layers.layer_before_gather, *_FOLDING])
-    roots = with_known_steps(roots, inputs)
+    roots = applied(roots, [winograd, symmetric_pairs])
+    roots = tiled(with_known_steps(roots, inputs))
     outputs = {
         name: replace(out, node=root) for (name, out), root in zip(graph.outputs.items(), roots, strict=True)
     }

@@ -63,22 +63,31 @@ def cancelled_factors(node: Node, readers: Readers) -> Node | None:
     return x if factor == 1 and x is not node else None
 
 
-def layer_norm(node: Node, readers: Readers) -> Node | None:
-    """d / sqrt(mean(d * d) + epsilon), with d = x - mean(x)."""
+def _over_rms(node: Node) -> tuple[Node, float] | None:
+    """The x and the epsilon of x / sqrt(mean(x * x) + epsilon)."""
     inverted = (
-        (d, root)
-        for d, inverse in operands(node, "multiply")
+        (x, root)
+        for x, inverse in operands(node, "multiply")
         for one, root in operands(inverse, "divide")
         if number_of(one) == 1
     )
-    for deviation, root in (*operands(node, "divide"), *inverted):
-        for x, mean in operands(deviation, "subtract"):
-            if not (isinstance(mean, ops.ReduceColumns) and mean.how == "mean" and mean.x is x):
-                continue
-            for variance, constant in operands(_argument(root, "sqrt") or mean, "add"):
-                if _squared(variance, "mean") is deviation and 0 < (epsilon := number_of(constant) or 0) < 1:
-                    return ops.LayerNorm(x, np.ones(x.width), np.zeros(x.width), epsilon)
+    for x, root in (*operands(node, "divide"), *inverted):
+        total = _argument(root, "sqrt")
+        for mean, constant in operands(total, "add") if total else ():
+            if _squared(mean, "mean") is x and 0 < (epsilon := number_of(constant) or 0) < 1:
+                return x, epsilon
     return None
+
+
+def normalisation(node: Node, readers: Readers) -> Node | None:
+    """By the root mean square; of a row less its mean, that is a layer normalisation."""
+    if not (found := _over_rms(node)):
+        return None
+    (deviation, epsilon), gain, bias = found, np.ones(node.width), np.zeros(node.width)
+    for x, mean in operands(deviation, "subtract"):
+        if isinstance(mean, ops.ReduceColumns) and mean.how == "mean" and mean.x is x:
+            return ops.LayerNorm(x, gain, bias, epsilon)
+    return ops.RMSNorm(deviation, gain, bias, epsilon)
 
 
 def _unshaped(node: Node) -> Node:

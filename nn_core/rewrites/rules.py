@@ -14,7 +14,7 @@ from nn_core.rewrites.simplify import simplified
 # The operations that compute each row from the same row of their sources.
 ROWWISE = (
     ops.Dense, ops.Activate, ops.Arithmetic, ops.Where, ops.Select, ops.Concat, ops.LayerNorm, ops.Softmax,
-    ops.ReduceColumns,
+    ops.RMSNorm, ops.ReduceColumns,
 )  # fmt: skip
 _MAX_PASSES = 50
 _digests: WeakKeyDictionary[Node, dict[str, object]] = WeakKeyDictionary()
@@ -26,7 +26,8 @@ class Readers:
     def __init__(self, roots: Sequence[Node]) -> None:
         self._roots = Counter(roots)
         self._readers: dict[Node, list[Node]] = defaultdict(list)
-        for node in ordered(roots):
+        self._places = {node: place for place, node in enumerate(ordered(roots))}
+        for node in self._places:
             for source in dict.fromkeys(node.sources):
                 self._readers[source].append(node)
 
@@ -37,8 +38,13 @@ class Readers:
     def one(self, node: Node) -> bool:
         return len(self.of(node)) <= 1
 
+    def place(self, node: Node) -> int:
+        """A number that no other node has, and that grows from the inputs to the outputs."""
+        return self._places[node]
+
     def follow(self, old: Node, new: Node) -> None:
         if old is not new:
+            self._places.setdefault(new, self._places[old])
             self._readers[new] += self._readers[old]
             self._roots[new] += self._roots[old]
 
@@ -74,9 +80,10 @@ def _one_pass(roots: Sequence[Node], rules: Iterable[Rule]) -> list[Node]:
     readers, new, known = Readers(roots), dict[Node, Node](), dict[object, Node]()
     for node in ordered(roots):
         found = simplified(with_sources(node, new.__getitem__))
-        found = next(filter(None, (rule(found, readers) for rule in rules)), found)
-        new[node] = known.setdefault(_key(found), found)
-        readers.follow(node, new[node])
+        readers.follow(node, found)
+        better = next(filter(None, (rule(found, readers) for rule in rules)), found)
+        new[node] = known.setdefault(_key(better), better)
+        readers.follow(found, new[node])
     return [new[root] for root in roots]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nn_core import ops
 from nn_core.ops import Node
@@ -42,7 +43,7 @@ def number_of(node: Node) -> float | None:
     return float(row[0]) if row is not None and (row == row[0]).all() else None
 
 
-def filled(values: Array | float, like: Node) -> Node:
+def filled(values: ArrayLike, like: Node) -> Node:
     """One row, or one number, with the axes of a node."""
     row = ops.Constant(np.atleast_1d(np.asarray(values, np.float64)))
     return simplified(ops.Spread(row, like.axes, (None,) * len(like.axes)))

@@ -37,6 +37,15 @@ class Place:
 Words = list[int | Place]
 
 
+@dataclass(frozen=True)
+class Listing:
+    """A stage: the list of objects that it serves, the words of each instruction, and those that repeat."""
+
+    served: int
+    lines: list[Words]
+    loops: list[range]
+
+
 class Assembler:
     """Encodes the stages of one model, which share their instructions, registers and constants."""
 
@@ -49,12 +58,18 @@ class Assembler:
         self._calculated: dict[object, int] = {}
         self._lines: list[Words] = []
 
-    def stage(self, stage: Stage) -> list[Words]:
-        """The words of each instruction. Those that calculate a size come just before its first use."""
+    def stage(self, stage: Stage) -> Listing:
+        """Instructions that calculate a size come just before its first use."""
         self._calculated, self._lines = {}, []
+        loops: list[range] = []
         for name, given in stage.calls:
             self._emit(name, given)
-        return self._lines
+            if name == "begin_loop":
+                first = len(self._lines)
+            elif name == "end_loop":
+                loops.append(range(first, len(self._lines)))
+                self._lines[-1][-2] = sum(map(len, self._lines[first:-1]))  # How far it jumps back.
+        return Listing(stage.served, self._lines, loops)
 
     def _emit(self, name: str, given: tuple[Any, ...]) -> None:
         instruction, given = find(name, given)

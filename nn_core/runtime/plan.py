@@ -18,7 +18,7 @@ from nn_core.ops.route import Route
 from nn_core.ops.sizes import OBJECTS, Length, Size, largest, product
 from nn_core.ops.stage import CAPACITY, Port, Stage
 from nn_core.ops.views import Slot
-from nn_core.runtime.assembler import Assembler, Place, Region, Words
+from nn_core.runtime.assembler import Assembler, Listing, Place, Region
 from nn_core.runtime.graph import Graph
 
 MAX_BRANCHES = 4096
@@ -51,7 +51,7 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._inputs = graph, list(graph.inputs.values())
         self._assembler = Assembler()
-        self._stages: list[tuple[int, list[Words]]] = []
+        self._stages: list[Listing] = []
         self._routes: dict[tuple[Route, int], Port] = {}
         self._lists = 1
 
@@ -79,7 +79,7 @@ class Plan:
         return stage
 
     def _finish(self, stage: Stage) -> None:
-        self._stages.append((stage.served, self._assembler.stage(stage)))
+        self._stages.append(self._assembler.stage(stage))
 
     def _route(self, route: Route, served: int) -> Port:
         """Add a stage that deals out the objects and one for each branch, ahead of the stage that asks."""
@@ -116,11 +116,13 @@ class Plan:
             extents[region], first_slot = (first_slot, size), first_slot + _whole_lines(size)
 
         body: list[int] = []
-        for served, lines in self._stages:
-            for slot, (place, size) in _allocate(lines, _sizer(capacity, block)).items():
+        for stage in self._stages:
+            for slot, (place, size) in _allocate(stage, _sizer(capacity, block)).items():
                 extents[slot] = first_slot + place, size
-            words = [extents[w.of][w.size] if isinstance(w, Place) else w for line in lines for w in line]
-            body += [2 + len(words), served, *words]
+            words = [
+                extents[w.of][w.size] if isinstance(w, Place) else w for line in stage.lines for w in line
+            ]
+            body += [2 + len(words), stage.served, *words]
         end = max(first_slot, *(place + size for place, size in extents.values())) + interpreter.ALIGNMENT
         if end > MAX_WORKSPACE:
             raise InputError(
@@ -151,7 +153,7 @@ class Plan:
 
     def _slot_bytes(self, block: int) -> int:
         sizer = _sizer(1, block)
-        return max(sum(extent) for _, lines in self._stages for extent in _allocate(lines, sizer).values())
+        return max(sum(extent) for stage in self._stages for extent in _allocate(stage, sizer).values())
 
 
 def _record(node: Input) -> list[int]:
@@ -177,10 +179,13 @@ def _sizer(capacity: int, block: int) -> Callable[[Slot], int]:
     )
 
 
-def _allocate(lines: list[Words], size_of: Callable[[Slot], int]) -> dict[Slot, tuple[int, int]]:
+def _allocate(stage: Listing, size_of: Callable[[Slot], int]) -> dict[Slot, tuple[int, int]]:
     """Give each slot the first free bytes, and free them after its last use, so that they stay in cache."""
-    uses = [[w.of for w in line if isinstance(w, Place) and isinstance(w.of, Slot)] for line in lines]
+    uses = [[w.of for w in line if isinstance(w, Place) and isinstance(w.of, Slot)] for line in stage.lines]
     last = {slot: index for index, slots in enumerate(uses) for slot in slots}
+    for loop in stage.loops:
+        for slot in {slot for slots in uses[: loop.start] for slot in slots if last[slot] in loop}:
+            last[slot] = loop[-1]
     extents: dict[Slot, tuple[int, int]] = {}
     live: list[Slot] = []
     for index, slots in enumerate(uses):
