@@ -61,7 +61,7 @@ def gather_fixed(
     taps: int,
     fill: Floats,
 ) -> None:
-    """For each group of ``size`` rows of x, so many ``rows`` of results, from the table's ``first`` entry on."""
+    """For each group of ``size`` rows of x, ``rows`` results, from the table's ``first`` entry on."""
     for group in range(groups):
         source, places = row(x, group * size), table + first
         for r in range(group * rows, (group + 1) * rows):

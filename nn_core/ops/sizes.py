@@ -58,6 +58,8 @@ class Size:
         return _sum([*self.terms, *terms(other)])
 
     def __mul__(self, other: Dim) -> Dim:
+        if other == 1:
+            return self
         return _sum((a * b, tuple(sorted(x + y))) for a, x in self.terms for b, y in terms(other))
 
     __radd__, __rmul__ = __add__, __mul__

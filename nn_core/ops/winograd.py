@@ -75,7 +75,7 @@ class Winograd(OnAxes):
         )
         work = (Slot(width, (16 * (BLOCK + 1),)) for width in (self.x.width, self.width))
         stage.call(
-            "winograd", out, operands[0], *work, tiles, len(tiles), product(groups), pixels, self.axes[-1], panels,
-            panels.shape[1], np.zeros(self.x.width),
+            "winograd", out, operands[0], *work, tiles, len(tiles), product(groups), pixels, self.axes[-1],
+            panels, panels.shape[1], np.zeros(self.x.width),
         )  # fmt: skip
         return out

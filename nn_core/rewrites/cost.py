@@ -1,6 +1,7 @@
 """Rough amounts of work, by which a rewrite decides whether it pays. They do not depend on the host."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from nn_core import ops
 from nn_core.encoding import LANES
@@ -10,6 +11,7 @@ from nn_core.ops.sizes import Dim, Length, lengths_in, product, value_of
 _TYPICAL_LENGTH = 32
 
 
+@lru_cache(1024)
 def typical(size: Dim) -> int:
     """With half of what is counted chosen."""
 

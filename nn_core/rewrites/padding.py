@@ -6,6 +6,7 @@ or an attention that is thereby blind to them is computed on the live slots, and
 What lies in dead slots is taken to be finite: we give a score where the file would multiply NaN by 0.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ import numpy as np
 
 from nn_core import ops
 from nn_core.ops import Node
-from nn_core.ops.sizes import Dim, Length
+from nn_core.ops.sizes import Dim, Length, lengths_in
 from nn_core.rewrites.cost import work
 from nn_core.rewrites.rules import ROWWISE, with_sources
 from nn_core.rewrites.simplify import filled, number_of, simplified
@@ -23,7 +24,8 @@ from nn_core.runtime.graph import unknown_lengths
 
 _NO_WEIGHT = -1e4  # A logit this low has a weight of exactly 0.
 _FAR_AWAY = 1e8  # A point with such coordinates is further away than any live one.
-_MOST_MASKS = 16
+_MOST_MASKS = 32
+_KEPT = "kept"
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ class _Trimming:
         if isinstance(extra, int) and extra >= 0:
             yield from ((_Run(extra), *self._cut), (*self._cut, _Run(extra))) if extra else [self._cut]
 
-    def _blind_cut(self, node: Node) -> Cut:
+    def blind_cut(self, node: Node) -> Cut:
         """The cut of the axis that a node sums over or attends to, if the dead slots add nothing."""
         if isinstance(node, ops.Reduce):
             for cut in self._cuts(node.x.axes[node.axis]):
@@ -214,18 +216,18 @@ class _Trimming:
             ):
                 return replace(node, x=trimmed(node.x, cuts))
             case ops.Reduce(axis=axis):
-                return replace(node, x=trimmed(node.x, (*cuts[:axis], self._blind_cut(node), *cuts[axis:])))
+                return replace(node, x=trimmed(node.x, (*cuts[:axis], self.blind_cut(node), *cuts[axis:])))
             case ops.DotProducts():
                 return replace(
                     node, x=trimmed(node.x, cuts[:-1]), keys=trimmed(node.keys, (*cuts[:-2], cuts[-1]))
                 )
             case ops.WeightedSum():
-                keys = self._blind_cut(node)
+                keys = self.blind_cut(node)
                 return replace(
                     node, x=trimmed(node.x, (*cuts, keys)), values=trimmed(node.values, (*cuts[:-1], keys))
                 )
             case ops.Attend():
-                keys = self._blind_cut(node)
+                keys = self.blind_cut(node)
                 new = {name: trimmed(getattr(node, name), (*cuts[:-1], keys)) for name in ("keys", "values")}
                 bias = node.bias and trimmed(node.bias, (*cuts, keys))
                 return replace(
@@ -262,32 +264,37 @@ def _masks(nodes: Sequence[Node]) -> list[Node]:
     def is_list(node: Node) -> bool:
         return node.width == len(node.axes) == 1 and number_of(node) is None
 
+    def is_trimmed(node: Node) -> bool:
+        return any(length.name.startswith(_KEPT) for length in lengths_in(node.axes))
+
     def is_derived(node: Node) -> bool:
         return (
             isinstance(node, ops.Arithmetic | ops.Where | ops.Activate)
             and sum(map(is_list, set(node.sources))) == 1
         )
 
-    return [node for node in nodes if is_list(node) and not is_derived(node)]
+    return [node for node in nodes if is_list(node) and not is_derived(node) and not is_trimmed(node)]
+
+
+def _trimmings(roots: Sequence[Node], name: str) -> Iterator[list[Node]]:
+    """The graph without the dead slots of each mask to which some node is blind."""
+    nodes = ops.ordered(roots)
+    at_least = max((node.k for node in nodes if isinstance(node, ops.Nearest)), default=1)
+    for mask, dead in itertools.product(_masks(nodes)[:_MOST_MASKS], (0.0, 1.0)):
+        trimming = _Trimming(mask, dead, at_least, name)
+        if any(map(trimming.blind_cut, nodes)):
+            for node in nodes:  # In order, so that the recursion stays shallow.
+                trimming.whole(node)
+            new = [trimming.whole(root) for root in roots]
+            # A length that is used must still be counted by some node.
+            if all(length.rule == "given" for length in unknown_lengths(ops.ordered(new))):
+                yield new
 
 
 def without_padding(roots: Sequence[Node]) -> list[Node]:
     current = list(roots)
-    for attempt in range(_MOST_MASKS):
-        nodes = ops.ordered(current)
-        at_least = max((node.k for node in nodes if isinstance(node, ops.Nearest)), default=1)
-        choices = []
-        for mask in _masks(nodes)[:_MOST_MASKS]:
-            for dead in (0.0, 1.0):
-                trimming = _Trimming(mask, dead, at_least, f"kept {attempt:02}")
-                for node in nodes:  # In order, so that the recursion stays shallow.
-                    trimming.whole(node)
-                choices.append([trimming.whole(root) for root in current])
-        # A length that is used must still be counted by some node.
-        choices = [
-            new for new in choices if all(n.rule == "given" for n in unknown_lengths(ops.ordered(new)))
-        ]
-        best = min(choices, key=work, default=current)
+    for number in range(_MOST_MASKS):
+        best = min(_trimmings(current, f"{_KEPT} {number:02}"), key=work, default=current)
         if work(best) > 0.9 * work(current):
             break
         current = best
