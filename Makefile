@@ -24,9 +24,10 @@ lint: $(VENV)/.extras
 
 # The tests with each dependency at the lower bound that pyproject.toml gives it. Libraries that
 # PINNED names, as in PINNED='torch|xgboost-cpu', stay at the version in constraints.txt.
+# Old libraries warn about each other, so warnings are no errors here.
 PINNED ?= none
 lowest: build/lowest/.installed
-	build/lowest/bin/python -m pytest
+	build/lowest/bin/python -m pytest -W ignore
 
 build/lowest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear build/lowest

@@ -61,7 +61,10 @@ class Baskets:
     @classmethod
     def of(cls, branch: uproot.TBranch) -> "Baskets | None":
         """A reader for the branch, or None if it is of a kind to leave to uproot."""
-        kind = branch.interpretation
+        try:
+            kind = branch.interpretation
+        except Exception as error:  # No data have been read yet, so this is no sign of damage.
+            raise NotImplementedError(f"uproot {uproot.__version__} does not know its type") from error
         depth = header = 0
         if type(kind) is uproot.AsJagged:
             kind, depth, header = kind.content, 1, kind.header_bytes
