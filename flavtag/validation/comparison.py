@@ -18,6 +18,8 @@ from nn_core.stats.jackknife import jackknife
 GROUPS = 25
 SIGMAS = 3.0
 """A difference counts if it lies this many errors beyond its tolerance."""
+STAGE_SIGMAS = 5.5
+"""The same where hundreds of quantities are looked at. Two equal samples then differ once in a hundred."""
 _MIN_ENTRIES = 30
 
 

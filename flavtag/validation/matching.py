@@ -89,6 +89,7 @@ class Probe:
     rank : (jets,)
         Of each jet's event.
     momentum : (jets, 4)
+    n_vertices : (jets,)
     tags, reference, crossed : (jets, 3)
         The same inputs through this side's model, through its float64 reference, and through the other
         side's model.
@@ -96,6 +97,7 @@ class Probe:
 
     rank: Integers
     momentum: Floats
+    n_vertices: Integers
     tags: Floats
     reference: Floats
     crossed: Floats

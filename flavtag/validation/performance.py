@@ -70,8 +70,10 @@ class JetTally:
     weightless: int
 
     @classmethod
-    def of(cls, events: Events, tagged: Tagged, selection: Selection | None = None) -> "JetTally":
-        """Count the tagged jets of some events; by default all of them, with weight 1."""
+    def of(
+        cls, events: Events, tagged: Tagged, selection: Selection | None = None, stored: bool = False
+    ) -> "JetTally":
+        """Count the tagged jets of some events; by default all of them, with weight 1. See `observe`."""
         selection = selection or Selection(np.ones(len(events)), np.zeros(len(events), np.int64))
         event = events.jets.event
         truth = np.full(len(event), UNKNOWN) if events.jets.flavour is None else flavours(events.jets.flavour)
@@ -88,7 +90,7 @@ class JetTally:
                 rows = np.flatnonzero((counted & (flavour == index))[jet])
                 histograms.fill((name, label), inside[rows], edges, weight[jet[rows]], group[jet[rows]])
 
-        for name, (values, jet) in observe(events, tagged).items():
+        for name, (values, jet) in observe(events, tagged, stored).items():
             fill(name, values[~np.isnan(values)], OBSERVABLES[name].edges, jet[~np.isnan(values)])
         fair = np.arange(len(event))
         if selection.trained_on is not None:

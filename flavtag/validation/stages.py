@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.events import GEV_PER_TESLA_MM, Events, Floats, Integers
-from flavtag.results import TAGS, Tagged, Use
+from flavtag.results import INPUTS, TAGS, Tagged, Use
 
 STAGES = ("tracks", "vertices", "inputs", "networks")
 _CAP = 5.0
@@ -81,10 +81,13 @@ TAIL_SENSITIVE = frozenset(
 _EVERY_JET = ("NumVertices", "JetEnergy", "JointProbRPhi", "JointProbZ")
 
 
-def observe(events: Events, tagged: Tagged) -> dict[str, tuple[Floats | Integers, Integers]]:
+def observe(
+    events: Events, tagged: Tagged, stored: bool = False
+) -> dict[str, tuple[Floats | Integers, Integers]]:
     """The values of each of `OBSERVABLES`, and the jet that each value belongs to.
 
-    An input is taken only from the jets whose nets use it.
+    An input is taken only from the jets whose nets use it. If the inputs and tags are `stored` ones, of
+    another program, then our own vertices are left out, and so is an input that some of those jets lack.
     """
     found, tracks = tagged.reconstruction, events.tracks
     jets, n_vertices = np.arange(len(events.jets)), found.n_vertices
@@ -121,4 +124,9 @@ def observe(events: Events, tagged: Tagged) -> dict[str, tuple[Floats | Integers
             n_vertices > 0 if name in _EVERY_JET else n_vertices == 1 if name[-1] in "12" else n_vertices > 1
         )
         values[name] = found.input(name)[used], jets[used]
+    if stored:
+        lacking = [name for name in OBSERVABLES.keys() & set(INPUTS) if np.isnan(values[name][0]).any()]
+        values |= dict.fromkeys(
+            ("primary_tracks", "vertex_distance", "vertex_tracks", *lacking), (jets[:0], jets[:0])
+        )
     return values

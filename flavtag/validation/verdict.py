@@ -6,22 +6,29 @@ from functools import cached_property
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from flavtag.events import Floats
-from flavtag.validation.comparison import SIGMAS, Distance, distances, exceeds, purity_difference
+from flavtag.validation.comparison import STAGE_SIGMAS, Distance, distances, exceeds, purity_difference
 from flavtag.validation.matching import Probe, Shared
+from flavtag.validation.networks import differences, differing_nets, shifted_nets
 from flavtag.validation.performance import WORKING_POINTS, JetTally
 from flavtag.validation.stages import STAGES, TAIL_SENSITIVE
+from flavtag.validation.tracks import MatchedTracks, ProbedTracks
 from nn_core.metrics import Estimate
 from nn_core.settings import Strict
+
+# Of independent events, a few percent of the jets find a partner by chance.
+_SAME_EVENTS = 0.5
+_MOST_REASONS = 3
 
 
 class Tolerances(Strict):
     """How far two chains may differ and still agree."""
 
-    shape: NonNegativeFloat = 0.05
+    shape: NonNegativeFloat = 0.0
     """The largest gap between two cumulative distributions."""
-    tails: NonNegativeFloat = 0.25
+    tails: NonNegativeFloat = 0.0
     """The same for the observables that feel resolution tails, which a fast simulation leaves out."""
+    tracks: bool = True
+    """Whether a difference between tracks that are matched one to one counts."""
     purity: NonNegativeFloat = 0.06
     """At equal efficiency."""
     tag: NonNegativeFloat = 1e-4
@@ -33,7 +40,7 @@ class Tolerances(Strict):
 
     def excess(self, distance: Distance) -> float:
         """How far a gap is beyond its tolerance for certain; negative if it is not."""
-        return float(distance.gap.value - SIGMAS * distance.gap.error) - self.of(distance)
+        return float(distance.gap.value - STAGE_SIGMAS * distance.gap.error) - self.of(distance)
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,9 @@ class Side:
     name: str
     tally: JetTally
     probe: Probe
+    tracks: ProbedTracks
+    stored: bool = False
+    """Whether its vertex counts, inputs and tags are another program's."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,29 @@ class Comparison:
     tolerances: Tolerances
     trained_on: int
     """How many of the shared events a model was trained on. They are left out of the purities."""
+    nine_nets: bool = False
+    """Whether both models are nine nets, which a difference can then be traced to."""
+
+    @cached_property
+    def matched_tracks(self) -> MatchedTracks | None:
+        """None unless the events are the same."""
+        return MatchedTracks(self.a.tracks, self.b.tracks) if self.jets_in_common >= _SAME_EVENTS else None
+
+    @cached_property
+    def nets(self) -> list[str]:
+        """Those of the nine that differ on identical inputs."""
+        sides = (self.a, self.b) if self.nine_nets else ()
+        return sorted({net for side in sides for net in differing_nets(side.probe, self.tolerances.tag)})
+
+    @cached_property
+    def shifted_nets(self) -> dict[str, Estimate]:
+        """By how much other nets' stored tags differ, jet by jet. That needs no stored inputs."""
+        found = (
+            shifted_nets(self.a.probe, self.b.probe)
+            if self.nine_nets and (self.a.stored or self.b.stored)
+            else {}
+        )
+        return {net: shift for net, shift in found.items() if net not in self.nets}
 
     @cached_property
     def distances(self) -> list[Distance]:
@@ -71,20 +104,26 @@ class Comparison:
     @property
     def purities_agree(self) -> bool | None:
         """Whether no purity differs beyond the tolerance for certain; None without truth."""
-        differences = self.purity_differences.values()
-        return not any(exceeds(one, self.tolerances.purity) for one in differences) if differences else None
+        found = self.purity_differences.values()
+        return not any(exceeds(one, self.tolerances.purity) for one in found) if found else None
 
     @property
     def between_models(self) -> float:
         """The largest difference between the two sides' networks on identical inputs."""
-        return max(largest_difference(side.probe.tags, side.probe.crossed) for side in (self.a, self.b))
+        return max(
+            float(differences(side.probe.tags, side.probe.crossed).max(initial=0))
+            for side in (self.a, self.b)
+        )
 
     @property
     def from_reference(self) -> float:
         """The largest difference between the core and the float64 reference on identical inputs."""
-        return max(largest_difference(side.probe.tags, side.probe.reference) for side in (self.a, self.b))
+        return max(
+            float(differences(side.probe.tags, side.probe.reference).max(initial=0))
+            for side in (self.a, self.b)
+        )
 
-    @property
+    @cached_property
     def jets_in_common(self) -> float:
         """The share of A's probed jets that have a partner in B. Near 1 if the events really are the same."""
         return len(self.a.probe.partners(self.b.probe)[0]) / max(len(self.a.probe.rank), 1)
@@ -99,11 +138,17 @@ class Comparison:
 
     def reasons(self, stage: str) -> list[str]:
         """Why a stage differs; nothing if it agrees."""
-        found = []
+        found: list[str] = []
+        if stage == "tracks" and self.tolerances.tracks and self.matched_tracks:
+            found += map(str, self.matched_tracks.shifts)
         if stage == "networks" and self.between_models > self.tolerances.tag:
+            nets = f", in {', '.join(self.nets)}" if self.nets else ""
             found.append(
-                f"on identical inputs the two models' tags differ by up to {self.between_models:.2g}"
+                f"on identical inputs the two sides' tags differ by up to {self.between_models:.2g}{nets}"
             )
+        if stage == "networks" and self.shifted_nets:
+            shifts = ", ".join(f"{net} by {shift}" for net, shift in self.shifted_nets.items())
+            found.append(f"for jets with the same number of vertices the tags are shifted, {shifts}")
         if stage == "networks" and self.from_reference > self.tolerances.tag:
             found.append(f"the core and its float64 reference differ by up to {self.from_reference:.2g}")
         worst = self.worst(stage)
@@ -121,11 +166,14 @@ class Comparison:
         first, lines = self.first_difference, []
         untested = [stage for stage in STAGES if self.worst(stage) is None]
         if first is not None:
-            lines.append(f"The first stage that differs is {first}: {'; '.join(self.reasons(first))}.")
+            lines.append(
+                f"The first stage that differs is {first}: {'; '.join(self.reasons(first)[:_MOST_REASONS])}."
+            )
         if untested:
-            lines.append(f"There are too few jets to compare the distributions of {', '.join(untested)}.")
-        elif first is None:
-            lines.append("No stage differs beyond its tolerance.")
+            lack = "too few jets" + " or stored values" * (self.a.stored or self.b.stored)
+            lines.append(f"There are {lack} to compare the distributions of {', '.join(untested)}.")
+        if first is None and len(untested) < len(STAGES):
+            lines.append(f"No {'other ' * bool(untested)}stage differs significantly.")
         if first is None and (visible := self._first_visible()):
             lines.append(f"Within tolerance, they first part in {visible.stage}: {_in_words(visible)}.")
         if first != "networks" and max(self.between_models, self.from_reference) > self.tolerances.tag:
@@ -137,7 +185,7 @@ class Comparison:
                 f"The model was trained on {self.trained_on:,} of the {self.shared.count:,} events, and the"
                 " purities use only the others."
             )
-        if self.jets_in_common < 0.5:
+        if self.jets_in_common < _SAME_EVENTS:
             lines.append(
                 f"Only {self.jets_in_common:.0%} of the jets have a partner in the other sample: these do"
                 f" not look like the same events, matched by {self.shared.by}."
@@ -145,19 +193,18 @@ class Comparison:
         return lines
 
     def _first_visible(self) -> Distance | None:
-        # Many gaps are looked at, so chance would often give one of them three errors.
-        seen = [one for one in self.distances if one.gap.value > 2 * SIGMAS * one.gap.error > 0]
+        seen = [one for one in self.distances if one.gap.value > STAGE_SIGMAS * one.gap.error > 0]
         earliest = (one for one in seen if one.stage == seen[0].stage)
         return max(earliest, key=lambda one: float(one.gap.value), default=None)
 
     def _purities_in_words(self) -> str:
         points = [
-            (tag, efficiency, differences[row])
-            for tag, differences in self.purity_differences.items()
+            (tag, efficiency, found[row])
+            for tag, found in self.purity_differences.items()
             for row, efficiency in enumerate(WORKING_POINTS[tag])
         ]
         tag, efficiency, largest = max(points, key=lambda point: float(np.nan_to_num(abs(point[2].value))))
-        verb = "are compatible with" if self.purities_agree else "differ beyond"
+        verb = "agree within" if self.purities_agree else "differ beyond"
         return (
             f"The purities {verb} the tolerance of {self.tolerances.purity:g}. The largest difference, B - A,"
             f" is {largest}, for {tag} at {efficiency:.0%} efficiency."
@@ -166,9 +213,3 @@ class Comparison:
 
 def _in_words(distance: Distance) -> str:
     return f"the distributions of {distance.observable} in {distance.flavour} jets are {distance.gap} apart"
-
-
-def largest_difference(one: Floats, other: Floats) -> float:
-    """Between two arrays of tags. A jet that only one of them could tag counts as 1."""
-    gap = np.where(np.isnan(one) | np.isnan(other), np.isnan(one) != np.isnan(other), np.abs(one - other))
-    return float(gap.max(initial=0))

@@ -1,22 +1,26 @@
 """``hltml flav compare``: the system test of two detector chains on the same events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 import nn_core
 from flavtag.chain import NetworkInputs, run_chain
-from flavtag.events import Integers
+from flavtag.events import Events, Floats, Integers
+from flavtag.records import Depth
+from flavtag.results import INPUTS, Tagged
 from flavtag.tagger import Tagger
 from flavtag.validation.comparison import GROUPS
 from flavtag.validation.matching import Match, Probe, match_events
 from flavtag.validation.performance import JetTally, Selection
+from flavtag.validation.tracks import ProbedTracks
 from flavtag.validation.verdict import Comparison, Side, Tolerances
 from hltml.flavour.compare_report import describe_identical_inputs, describe_stages, describe_verdict
 from hltml.flavour.evaluate import EvaluateSettings, overlap_with, paths, sample_name
 from hltml.flavour.models import load_tagger, model_files
+from hltml.flavour.tracks_report import describe_matched_tracks
 from hltml.jobs import Execution, Job
 from hltml.report import Report
 from hltml.report.sources import name_sources
@@ -25,10 +29,13 @@ from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
+from samples.jets.stored import read_stored
 from training.flavour.identity import event_numbers
 
 # The jets of this many events are kept one by one, and go through the slow reference.
 _PROBED_EVENTS = 2000
+# Of crowded events, fewer have their tracks kept.
+_PROBED_TRACKS = 200_000
 
 
 class CompareSettings(EvaluateSettings):
@@ -36,6 +43,9 @@ class CompareSettings(EvaluateSettings):
 
     input_b: InputSettings | None = None
     """For the second sample, where it differs from `input`."""
+    stored: str | None = None
+    stored_b: str | None = None
+    """For each sample, how the branches start that hold another program's vertex counts, inputs and tags."""
     match: Match = "auto"
     tolerance: Tolerances = Tolerances()
 
@@ -55,26 +65,63 @@ class _Examine:
     other: Tagger
     input: InputSettings
     max_cos_theta: float
+    stored: str | None
+    tracked_events: int
 
-    def __call__(self, item: tuple[Chunk, Integers, NDArray[np.bool_]]) -> tuple[JetTally, Probe]:
+    def __call__(
+        self, item: tuple[Chunk, Integers, NDArray[np.bool_]]
+    ) -> tuple[JetTally, Probe, ProbedTracks]:
         chunk, rank, trained_on = item
         events = read_events(chunk, self.input, self.tagger.settings.neutrals)
         with naming(chunk.source.path):
             found, inputs = run_chain(events, self.tagger.settings, self.tagger.depth, self.tagger.leptons)
         tagged = self.tagger.tagged(events, found, inputs)
-        group = np.where(rank < 0, -1, rank % GROUPS)
-        selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta, trained_on)
-
         jet_rank = rank[events.jets.event]
         probed = np.flatnonzero((jet_rank >= 0) & (jet_rank < _PROBED_EVENTS))
-        reference = crossed = tagged.tags[probed]
-        if len(probed):
-            reference = nn_core.reference(self.tagger.model, _rows(inputs, probed))["tags"]
-            if (self.other.depth, self.other.leptons) != (self.tagger.depth, self.tagger.leptons):
-                inputs = run_chain(events, self.tagger.settings, self.other.depth, self.other.leptons)[1]
-            crossed = self.other.tags(_rows(inputs, probed))
-        probe = Probe(jet_rank[probed], events.jets.momentum[probed], tagged.tags[probed], reference, crossed)
-        return JetTally.of(events, tagged, selection), probe
+        if self.stored is None:
+            reference, crossed = self._run_again(events, inputs, probed)
+        else:
+            tagged = _as_stored(tagged, *read_stored(chunk, self.stored, len(events.jets)))
+            reference, crossed = tagged.tags[probed], self._from_stored_inputs(tagged)[probed]
+        group = np.where(rank < 0, -1, rank % GROUPS)
+        selection = Selection(read_bookkeeping(chunk).weight, group, GROUPS, self.max_cos_theta, trained_on)
+        momentum, n_vertices = events.jets.momentum[probed], tagged.reconstruction.n_vertices[probed]
+        return (
+            JetTally.of(events, tagged, selection, self.stored is not None),
+            Probe(jet_rank[probed], momentum, n_vertices, tagged.tags[probed], reference, crossed),
+            ProbedTracks.of(events, found, np.where(rank < self.tracked_events, rank, -1)),
+        )
+
+    def _run_again(self, events: Events, inputs: NetworkInputs, rows: Integers) -> tuple[Floats, Floats]:
+        """The tags of some jets from the float64 reference, and from the other side's model."""
+        if not len(rows):
+            return np.empty((0, 3)), np.empty((0, 3))
+        reference = nn_core.reference(self.tagger.model, _rows(inputs, rows))["tags"]
+        if (self.other.depth, self.other.leptons) != (self.tagger.depth, self.tagger.leptons):
+            inputs = run_chain(events, self.tagger.settings, self.other.depth, self.other.leptons)[1]
+        return reference, self.other.tags(_rows(inputs, rows))
+
+    def _from_stored_inputs(self, stored: Tagged) -> Floats:
+        """The other side's tags where a jet's inputs are all stored, and otherwise the stored tags."""
+        if self.other.depth != Depth.LCFI_INPUTS:
+            return stored.tags
+        tags = self.other.tags({"jet": stored.reconstruction.inputs})
+        return np.where(np.isnan(tags), stored.tags, tags)
+
+
+def _as_stored(own: Tagged, inputs: NDArray[np.float32], tags: NDArray[np.float32]) -> Tagged:
+    energy, vertices = INPUTS.index("JetEnergy"), INPUTS.index("NumVertices")
+    inputs[:, energy] = np.where(
+        np.isnan(inputs[:, energy]), own.reconstruction.inputs[:, energy], inputs[:, energy]
+    )
+    inputs[:, vertices] = np.nan_to_num(inputs[:, vertices])
+    return replace(own, reconstruction=replace(own.reconstruction, inputs=inputs), tags=tags)
+
+
+def _lenient(tagger: Tagger) -> Tagger:
+    """Reversed charges and lost leptons are differences to report here, and no reason to refuse a sample."""
+    skipped = (*tagger.settings.skip_checks, "omega_sign", "no_leptons")
+    return replace(tagger, settings=tagger.settings.model_copy(update={"skip_checks": skipped}))
 
 
 def _rows(inputs: NetworkInputs, rows: Integers) -> NetworkInputs:
@@ -104,20 +151,29 @@ def run_comparison(job: Job, samples: Sequence[Sample], settings: CompareSetting
         for rank, sample, reading in zip(shared.ranks, samples, readings, strict=True)
     )
     learnt = np.union1d(of_a, of_b)
+    first = read_events(samples[0].chunks[0].head(20), settings.input, neutrals=False)
+    tracked = min(_PROBED_EVENTS, _PROBED_TRACKS * len(first) // max(len(first.tracks), 1))
     sides = []
-    for index, reading in enumerate(readings):
-        sample = samples[index]
-        task = _Examine(sample.tagger, samples[1 - index].tagger, reading, settings.max_cos_theta)
+    for index, (reading, stored) in enumerate(
+        zip(readings, (settings.stored, settings.stored_b), strict=True)
+    ):
+        sample, other = samples[index], samples[1 - index]
+        task = _Examine(
+            _lenient(sample.tagger), other.tagger, reading, settings.max_cos_theta, stored, tracked
+        )
         rank, edges = shared.ranks[index], np.cumsum(sizes[index])[:-1]
         items = zip(sample.chunks, np.split(rank, edges), np.split(np.isin(rank, learnt), edges), strict=True)
-        results = job.map(task, items, f"tagging {'AB'[index]}")
-        tally, first = next(results)
-        probes = [first]
-        for more, probe in results:
-            tally += more
+        tally, probes, tracks = None, [], []
+        for more, probe, own in job.map(task, items, f"tagging {'AB'[index]}"):
+            tally = more if tally is None else tally + more
             probes.append(probe)
-        sides.append(Side(sample.name, tally, Probe.joined(probes)))
-    return Comparison(sides[0], sides[1], shared, settings.tolerance, len(learnt))
+            tracks.append(own)
+        assert tally is not None
+        sides.append(
+            Side(sample.name, tally, Probe.joined(probes), ProbedTracks.joined(tracks), stored is not None)
+        )
+    nine_nets = all(sample.tagger.depth == Depth.LCFI_INPUTS for sample in samples)
+    return Comparison(sides[0], sides[1], shared, settings.tolerance, len(learnt), nine_nets)
 
 
 def compare(
@@ -165,6 +221,7 @@ def compare(
             if settings.label:
                 report.style_for_talks(settings.label, "")
             describe_verdict(report, comparison)
+            describe_matched_tracks(report, comparison)
             describe_stages(report, comparison)
             describe_identical_inputs(report, comparison)
             sides = {side: paths(sample.chunks) for side, sample in zip("AB", samples, strict=True)}

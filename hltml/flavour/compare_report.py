@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from flavtag.events import Floats
 from flavtag.results import TAGS
-from flavtag.validation.comparison import SIGMAS
+from flavtag.validation.comparison import STAGE_SIGMAS
 from flavtag.validation.performance import FLAVOURS, WORKING_POINTS
 from flavtag.validation.stages import OBSERVABLES, STAGES
 from flavtag.validation.verdict import Comparison
@@ -29,18 +29,20 @@ def describe_verdict(report: Report, found: Comparison) -> None:
     rows = []
     for stage in STAGES:
         worst = found.worst(stage)
-        verdict = "differs" if found.reasons(stage) else "agrees" if worst else "too few jets"
+        verdict = "differs" if found.reasons(stage) else "agrees" if worst else "not tested"
         gap = (worst.observable, worst.flavour, worst.gap, tolerances.of(worst)) if worst else (None,) * 4
         rows.append([stage, verdict, *gap])
     report.table(
         ["Stage", "Verdict", "Worst observable", "Jets", "Gap", "Tolerance"],
         rows,
         "A gap is the largest distance between two cumulative distributions. It counts if it is"
-        f" {SIGMAS:g} errors above its tolerance. Errors of differences allow for the events being the same.",
+        f" {STAGE_SIGMAS:g} errors above its tolerance. Errors of differences allow for the events being the"
+        " same.",
     )
     report.metrics |= {
         "first_difference": found.first_difference,
         "stages": {stage: found.reasons(stage) for stage in STAGES},
+        "nets": sorted({*found.nets, *found.shifted_nets}),
         "purities_agree": found.purities_agree,
         "tolerances": tolerances.model_dump(),
         "events": {"shared": shared.count, "unmatched": shared.unmatched, "matched_by": shared.by},

@@ -1,7 +1,6 @@
 """``hltml flav evaluate``: how well a model tags a sample with truth."""
 
 import logging
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from flavtag.tagger import Tagger
 from flavtag.validation.performance import JetTally, Selection
+from flavtag.validation.sectors import SectorTally, odd_sectors, tally_sectors
 from hltml.flavour.evaluate_report import describe_inputs, describe_performance
 from hltml.flavour.models import TaggingSettings, load_tagger, model_files
 from hltml.flavour.rivals import Tagging, compare_b_tags
@@ -22,6 +22,7 @@ from hltml.report.sources import name_sources
 from hltml.rivals import Rivals
 from hltml.settings import load_settings
 from nn_core.errors import InputError
+from nn_core.stats.tally import Tally
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
@@ -52,7 +53,7 @@ class _Count:
     settings: EvaluateSettings
     overlap: Overlap
 
-    def __call__(self, chunk: Chunk) -> JetTally:
+    def __call__(self, chunk: Chunk) -> tuple[JetTally, SectorTally]:
         events = read_events(chunk, self.settings.input, self.tagger.settings.neutrals)
         if events.jets.flavour is None:
             raise InputError(
@@ -63,7 +64,8 @@ class _Count:
             tagged = self.tagger.run(events)
         weight = read_bookkeeping(chunk).weight
         group = np.where(self.overlap.trained(chunk, event_numbers(chunk)), -1, 0)
-        return JetTally.of(events, tagged, Selection(weight, group, 1, self.settings.max_cos_theta))
+        selection = Selection(weight, group, 1, self.settings.max_cos_theta)
+        return JetTally.of(events, tagged, selection), tally_sectors(events, tagged.reconstruction)
 
 
 def overlap_with(job: Job, chunks: Sequence[Chunk], tagger: Tagger, reading: InputSettings) -> Overlap:
@@ -71,16 +73,18 @@ def overlap_with(job: Job, chunks: Sequence[Chunk], tagger: Tagger, reading: Inp
     return find_overlap(job, chunks, tagger.model, partial(read_keys, reading), partial(fingerprint, reading))
 
 
-def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> JetTally:
+def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> tuple[JetTally, SectorTally]:
     """Tag the chunks and add them up."""
-    tally: JetTally = reduce(operator.add, job.map(count, chunks, "tagging"))
+    tally, sectors = reduce(
+        lambda a, b: (a[0] + b[0], Tally.sum((a[1], b[1]))), job.map(count, chunks, "tagging")
+    )
     if len(tally.labelled) < 2:
         found = ", ".join(f"{count} {name}" for name, count in tally.counts.items())
         raise InputError(
             f"purities need jets of at least two flavours, with positive weight. The input has {found}."
             " Add files of the others; flavours are 5 for b, 4 for c and 1 for light jets."
         )
-    return tally
+    return tally, sectors
 
 
 def evaluate(
@@ -124,13 +128,17 @@ def evaluate(
         overlap = overlap_with(job, chunks, tagger, settings.input)
         for note in overlap.notes:
             log.warning(note)
-        tally = _count_all(job, chunks, _Count(tagger, settings, overlap))
+        tally, sectors = _count_all(job, chunks, _Count(tagger, settings, overlap))
+        odd = odd_sectors(sectors)
+        for sector in odd:
+            log.warning(sector)
         with report:
             cut = settings.max_cos_theta
             report.style_for_talks(settings.label, f"|cos θ| ≤ {cut:g}" if cut < 1 else "")
             report.text(f"Model {Path(rivals.first).name} on {sample_name(chunks)}.")
-            for note in overlap.notes:
+            for note in (*overlap.notes, *map(str, odd)):
                 report.text(note)
+            report.metrics["odd_sectors"] = odd
             if len(rivals) > 1:
                 taggers = {name: load_tagger(each, settings.chain) for name, each in rivals.models.items()}
                 overlaps = [overlap_with(job, chunks, each, settings.input) for each in taggers.values()]

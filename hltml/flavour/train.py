@@ -10,6 +10,7 @@ import numpy as np
 
 from flavtag.inputs.resolution import fit_resolution
 from flavtag.tagger import Tagger, TaggerCard
+from flavtag.validation.sectors import SectorTally, odd_sectors
 from hltml.jobs import Execution, Job
 from hltml.jobs.epochs import epoch_meter
 from hltml.settings import load_settings
@@ -65,10 +66,13 @@ def train(
         protect_inputs(target, [*{chunk.source.path for chunk in chunks}, *filter(None, (config, branches))])
         settings = _with_neutrals(_with_resolution(settings, job, chunks), chunks)
         with Cache(target.parent) as cache:
-            keys = []
-            for table in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
+            keys, sectors = [], SectorTally()
+            for table, more in job.map(partial(labelled_jets, settings), chunks, "finding vertices"):
                 keys.append(lowest(np.asarray(table.pop("key"))))
                 cache.append(table)
+                sectors = SectorTally.sum((sectors, more))
+            for sector in odd_sectors(sectors):
+                log.warning("%s The tagger will learn that.", sector)
             recipe = Recipe(JetSample.of(cache.mapped()), settings, trainer)
             return Tagger(
                 trainer.save(recipe.train(Seen.record(keys, settings.split)), recipe.check), settings.chain

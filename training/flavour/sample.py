@@ -11,6 +11,7 @@ from flavtag.chain import NetworkInputs, run_chain
 from flavtag.events import LIGHT, B, C, Events
 from flavtag.inputs.resolution import count_negative
 from flavtag.records import Depth
+from flavtag.validation.sectors import SectorTally, tally_sectors
 from nn_core import InputError
 from samples.io.reader import Chunk
 from samples.io.sources import naming
@@ -42,8 +43,11 @@ def significances(settings: FlavourSettings, chunk: Chunk) -> NDArray[np.float64
         return count_negative(events, settings.chain)
 
 
-def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
-    """The network inputs, class, weight, part and key of each jet of a chunk that can be trained on."""
+def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> tuple[Table, SectorTally]:
+    """The network inputs, class, weight, part and key of each jet of a chunk that can be trained on.
+
+    With them come the counts of its tracks by sector.
+    """
     events, books = _labelled_events(settings, chunk), read_bookkeeping(chunk)
     depth = Depth.TRACK_TAGGER_INPUTS if isinstance(settings, TrackSettings) else Depth.LCFI_INPUTS
     with naming(chunk.source.path):
@@ -60,7 +64,7 @@ def labelled_jets(settings: FlavourSettings, chunk: Chunk) -> Table:
     }
     central = np.abs(jets.cos_theta) <= settings.max_cos_theta
     rows = np.flatnonzero(matches.any(axis=1) & central & (found.n_vertices > 0) & (part != Part.TEST))
-    return {name: column[rows] for name, column in table.items()}
+    return {name: column[rows] for name, column in table.items()}, tally_sectors(events, found)
 
 
 @dataclass(frozen=True)

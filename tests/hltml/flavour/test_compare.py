@@ -1,12 +1,18 @@
 import json
+import re
 from dataclasses import replace
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
+import uproot
 
 import nn_core
 from flavtag import ChainSettings
+from flavtag.layout import from_awkward, to_awkward
+from flavtag.nets import nets
+from flavtag.results import INPUTS
 from hltml.flavour.compare import CompareSettings, Sample, run_comparison
 from hltml.flavour.models import load_tagger
 from hltml.jobs import Job
@@ -30,10 +36,11 @@ def compared(a, b, tagger, tagger_b=None, **settings):
         return run_comparison(job, sides, CompareSettings(**settings))
 
 
-def with_bias_bug(model, stray):
+def with_bias_bug(model, stray, net=None):
     """A bias weight has the constant input -1. The bug added it again, times the value after the inputs."""
     output = model.outputs["tags"]
-    changes = {node: {"bias": node.bias * (1 - stray)} for node in model.nodes if isinstance(node, ops.Dense)}
+    nodes = ops.ordered([nets(model)[net][1]]) if net else model.nodes
+    changes = {node: {"bias": node.bias * (1 - stray)} for node in nodes if isinstance(node, ops.Dense)}
     node = rewritten([output.node], changes)[output.node]
     return nn_core.Model({"tags": replace(output, node=node)}, model.metadata)
 
@@ -41,7 +48,7 @@ def with_bias_bug(model, stray):
 def test_the_bias_bug_in_one_chains_nets_is_traced_to_the_networks(tagger, cli, tmp_path):
     nn_core.save(with_bias_bug(tagger.model, 1.0), tmp_path / "bug.onnx")
     models = ("--model", "demo-lcfi", "--model-b", tmp_path / "bug.onnx")
-    outcome = cli("flav", "compare", SGV, MARLIN, *models, "-o", tmp_path / "report")
+    outcome = cli("flav", "compare", MARLIN, MARLIN, *models, "-o", tmp_path / "report")
     assert outcome.code == 0
     assert "The first stage that differs is networks" in outcome.out
     metrics = json.loads((tmp_path / "report/metrics.json").read_text())
@@ -52,18 +59,21 @@ def test_the_bias_bug_in_one_chains_nets_is_traced_to_the_networks(tagger, cli, 
         < 0.1
         < metrics["identical_inputs"]["between_models"]
     )
+    assert len(metrics["nets"]) == 9
     wanted = (
         "purity_of_both",
         "core_and_reference_btag",
         "core_and_reference_2d",
         "two_models_2d",
         "DecayLength",
+        "track_pulls",
+        "track_losses_phi",
     )
     assert {f"plots/{name}.png" for name in wanted} <= set(metrics["plots"])
 
 
 def test_a_bias_bug_too_small_to_move_any_curve_is_found_too(tagger):
-    found = compared(SGV, MARLIN, tagger, replace(tagger, model=with_bias_bug(tagger.model, 0.01)))
+    found = compared(MARLIN, MARLIN, tagger, replace(tagger, model=with_bias_bug(tagger.model, 0.01)))
     assert (found.first_difference, found.purities_agree) == ("networks", True)
 
 
@@ -109,7 +119,7 @@ def test_events_are_matched_whatever_their_order_their_files_and_the_order_of_th
 
 def test_samples_without_numbers_or_truth_are_matched_by_position_and_compared_whole(tagger, tmp_path):
     bare = {name: column for name, column in branches().items() if name not in ("event", "Jet_flavour")}
-    found = compared(SGV, write(tmp_path / "bare.root", bare), tagger)
+    found = compared(MARLIN, write(tmp_path / "bare.root", bare), tagger)
     assert (found.shared.by, found.purities_agree, found.first_difference) == ("position", None, None)
     with pytest.raises(InputError, match="700 and 50 events"):
         compared(
@@ -138,6 +148,106 @@ def test_broken_jets_and_weights_cost_themselves_alone_and_are_counted(tagger, t
 
 
 def test_the_worst_gap_of_a_stage_that_agrees_is_not_one_of_zero(tagger):
-    found = compared(SGV, MARLIN, tagger)
+    found = compared(SGV, MARLIN, tagger, tolerance={"shape": 0.05, "tails": 0.25})
     assert not found.reasons("inputs")
     assert found.worst("inputs").gap.value > 0.01
+
+
+def test_the_two_simulations_differ_in_their_tails_and_agree_in_purity(tagger):
+    first, purities = compared(SGV, MARLIN, tagger).summary()
+    assert first.startswith("The first stage that differs is tracks: in the tails")
+    assert purities.startswith("The purities agree within")
+    lenient = {"shape": 0.05, "tails": 0.25, "tracks": False}
+    assert compared(SGV, MARLIN, tagger, tolerance=lenient).first_difference is None
+
+
+def measured_again(columns, seed):
+    """The tracks, smeared once more by their own covariances."""
+    events = from_awkward(ak.Array(columns))
+    covariance, (row, column) = np.zeros((len(events.tracks), 5, 5)), np.tril_indices(5)
+    covariance[:, row, column] = events.tracks.covariance * np.where(row == column, 1.0001, 1)
+    noise = np.linalg.cholesky(covariance) @ np.random.default_rng(seed).normal(size=(len(covariance), 5, 1))
+    array = to_awkward(
+        replace(events, tracks=replace(events.tracks, helix=events.tracks.helix + noise[..., 0]))
+    )
+    return columns | {name: array[name] for name in array.fields}
+
+
+def without_every_twentieth(c):
+    kept = ak.unflatten(np.arange(ak.count(c["Track_d0"])) % 20 != 0, ak.num(c["Track_d0"]))
+    return {name: ak.to_packed(c[name][kept]) for name in c if name.startswith("Track_")}
+
+
+TRACK_FAULTS = {
+    "mean pull of d0": lambda c: {"Track_d0": c["Track_d0"] + 0.003},
+    "mean pull of d0.* at phi from 45 to 90": lambda c: {
+        "Track_d0": c["Track_d0"] + 0.02 * (abs(c["Track_phi"] - 1.2) < 0.3)
+    },
+    r"error of d0 is -0\.105": lambda c: {
+        f"Track_cov{i}": c[f"Track_cov{i}"] * (0.9 if i else 0.81) for i in (0, 1, 3, 6, 10)
+    },
+    "correlation of": lambda c: {
+        f"Track_cov{i}": 0 * c[f"Track_cov{i}"] for i in {*range(15)} - {0, 2, 5, 9, 14}
+    },
+    r"number of tracks is -0\.05": without_every_twentieth,
+    "charge is reversed": lambda c: {"Track_charge": -c["Track_charge"]},
+    "identified leptons": lambda c: {"Track_lepton": 0 * c["Track_lepton"]},
+}
+
+
+@pytest.fixture(scope="module")
+def one_measurement(tmp_path_factory):
+    return write(tmp_path_factory.mktemp("measured") / "a.root", measured_again(branches(path=SGV), 1))
+
+
+@pytest.mark.parametrize("named", [None, *TRACK_FAULTS])
+def test_a_fault_in_the_tracks_is_named_although_they_were_measured_again(
+    named, tagger, one_measurement, tmp_path
+):
+    columns = measured_again(branches(path=SGV), 2)
+    found = compared(
+        one_measurement,
+        write(tmp_path / "b.root", columns | (TRACK_FAULTS[named](columns) if named else {})),
+        tagger,
+    )
+    assert found.first_difference == (named and "tracks")
+    assert re.search(named or "No stage differs", found.summary()[0])
+
+
+def with_stored(columns, prefix, table):
+    return columns | {
+        prefix + name: ak.unflatten(np.array(table[name], np.float32), ak.num(columns["Jet_e"]))
+        for name in table
+    }
+
+
+def test_the_bias_bug_in_stored_tags_is_traced_to_its_net(tagger, tmp_path):
+    columns = branches()
+    inputs = tagger.network_inputs(from_awkward(ak.Array(columns)))
+    tags = with_bias_bug(tagger.model, 0.01, "c_net-2vtx")(inputs)["tags"]
+    table = dict(zip((*INPUTS, "BTag", "CTag", "BCTag"), (*inputs["jet"].T, *tags.T), strict=True))
+    # As in Marlin's files, the jets of one vertex have no stored inputs.
+    table["JointProbZ"] = np.where(table["NumVertices"] == 1, 9999, table["JointProbZ"])
+    path = write(tmp_path / "b.root", with_stored(columns, "Jet_other", table))
+    found = compared(path, path, tagger, stored_b="Jet_other")
+    assert (found.first_difference, found.nets, found.shifted_nets) == ("networks", ["c_net-2vtx"], {})
+    with pytest.raises(InputError, match="Jet_marlinBTag"):
+        compared(path, path, tagger, stored="Jet_marlin")
+
+
+def test_marlins_stored_tags_agree_with_ours_until_they_get_the_bias_bug(reference_data, tmp_path):
+    path, tagger = reference_data / "jets/ild_500gev.root", load_tagger(reference_data / "lcfi/ILD_00")
+    assert compared(path, path, tagger, stored="Jet_marlin").first_difference is None
+
+    inputs = pd.read_csv(reference_data / "jets/ild_lcfivertex_inputs.csv").rename(columns={"E": "JetEnergy"})
+    tags = with_bias_bug(tagger.model, 1.0, "b_net-2vtx")({"jet": inputs[list(INPUTS)].to_numpy()})["tags"]
+    table = dict(zip(("BTag", "CTag", "BCTag", "Vertices"), (*tags.T, inputs["NumVertices"]), strict=True))
+    with uproot.open(path) as file:
+        columns = file["events"].arrays(filter_name=["event", "bField", "Jet_*", "Track_*"], how=dict)
+    found = compared(
+        write(tmp_path / "bug.root", with_stored(columns, "Jet_marlin", table)),
+        path,
+        tagger,
+        stored="Jet_marlin",
+    )
+    assert (found.first_difference, list(found.shifted_nets)) == ("networks", ["b_net-2vtx"])

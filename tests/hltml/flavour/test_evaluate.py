@@ -59,3 +59,16 @@ def test_delphes_and_edm4hep_files_score_with_no_branch_map(name, jets, referenc
     assert np.isfinite(btag).sum() == jets
     assert not (flavour == 5).any() or btag[flavour == 5].mean() > 0.3
     assert not (flavour == 1).any() or btag[flavour == 1].mean() < 0.2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("evaluate", "--model", "demo-lcfi"), ("train", "--tagger", "lcfi", "--set", "training.epochs=1")],
+)
+def test_a_sector_whose_tracks_stand_out_is_named(command, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("hltml.report.Report.figure", lambda *_: None)
+    columns = branches()
+    columns["Track_z0"] = columns["Track_z0"] + 0.1 * (columns["Track_phi"] < np.pi / 3)
+    outcome = cli("flav", *command, write(tmp_path / "jets.root", columns), "-o", tmp_path / "out.onnx")
+    assert outcome.code == 0
+    assert "The tracks at phi from 0 to 60 degrees stand out" in outcome.err

@@ -37,14 +37,14 @@ def both_chains(tmp_path_factory):
 
 @pytest.mark.parametrize("energy", [91.2, 500])
 def test_the_purities_of_the_two_chains_agree(energy, both_chains):
-    # Why 0.06: docs/flavour-validation.md, "Tolerances".
     _, found = both_chains(energy)
     assert set(found.purity_differences) == {"btag", "ctag", "bctag"}
     for difference in found.purity_differences.values():
         assert np.all(np.abs(difference.value) < 0.06 + 2 * difference.error)
         assert np.median(difference.error) < 0.03
     assert found.a.tally.roc("btag").purity_at(0.7).value > 0.7
-    assert found.first_difference is None
+    assert found.first_difference == "tracks"
+    assert "tails" in found.summary()[0]
 
 
 @pytest.mark.parametrize("flavour", ILD_VERTICES)

@@ -73,7 +73,8 @@ def test_a_skim_of_a_training_file_is_recognised_too(trained, tmp_path):
     assert tally.jets.sum() == pytest.approx(0.2 * 2 * 599, rel=0.25)
 
 
-def test_a_comparison_leaves_the_training_events_out_of_both_sides_purities(trained, tmp_path):
+def test_a_comparison_leaves_the_training_events_out_of_both_sides_purities(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr("hltml.report.Report.figure", lambda *_: None)
     found = hltml.flav_compare(SGV, MARLIN, trained, tmp_path / "report")
     held_out = found.shared.count - found.trained_on
     assert held_out == pytest.approx(0.2 * 700, rel=0.25)
