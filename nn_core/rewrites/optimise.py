@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from nn_core.rewrites import layers, patterns
+from nn_core.rewrites import layers, layout, patterns
 from nn_core.rewrites.convolution import winograd
 from nn_core.rewrites.known_steps import with_known_steps
 from nn_core.rewrites.padding import without_padding
@@ -12,19 +12,13 @@ from nn_core.rewrites.tiling import tiled
 from nn_core.runtime.graph import Graph
 
 _PATTERNS = (
-    patterns.gelu,
-    patterns.cancelled_factors,
-    patterns.normalisation,
-    patterns.attention,
-    patterns.nearest_neighbours,
-)
+    layout.list_as_rows, patterns.gelu, patterns.cancelled_factors, patterns.normalisation,
+    patterns.attention, patterns.nearest_neighbours,
+)  # fmt: skip
 _FOLDING = (
-    layers.into_layer_before,
-    layers.into_layer_after,
-    layers.chosen_neurons,
-    layers.two_layers_as_one,
-    layers.centred_layer,
-)
+    layers.into_layer_before, layers.into_layer_after, layers.chosen_neurons, layers.two_layers_as_one,
+    layers.centred_layer, layout.layer_on_own_columns,
+)  # fmt: skip
 
 
 def optimised(graph: Graph) -> Graph:

@@ -123,6 +123,8 @@ class _Trimming:
                 self.value_at(part, axis, own) for part, own in zip(node.sources, cuts, strict=False) if own
             }
             return found.pop() if len(found) == 1 else None
+        if isinstance(node, ops.SoftmaxAlong) and node.axis == axis:
+            return 0.0 if self._has_no_weight(node.x, axis, cut) else None
         if not isinstance(node, ops.Arithmetic | ops.Where | ops.Activate):
             return None
         values = [self.value_at(source, axis, cut) for source in node.sources]

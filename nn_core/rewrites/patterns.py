@@ -164,10 +164,11 @@ def _points(distances: Node) -> tuple[Node, float] | None:
     own, key = (*range(rank - 1), None), (*range(rank - 2), None, rank - 2)
     terms = _terms(distances, tuple(range(rank)))
     for (term, origins), weight in terms.items():
-        if isinstance(term, ops.DotProducts) and term.x is term.keys and origins == tuple(range(rank)):
-            norms = [w for (t, axes), w in terms.items() if _squared(t, "sum") is term.x and axes == key]
-            if len(terms) == 2 and norms == [-weight / 2]:
-                return term.x, -factor * weight
+        if isinstance(term, ops.DotProducts) and origins == tuple(range(rank)):
+            (x, first), (keys, second) = scaled(term.x), scaled(term.keys)
+            norms = [w for (t, axes), w in terms.items() if _squared(t, "sum") is x and axes == key]
+            if x is keys and len(terms) == 2 and norms == [-weight * first * second / 2]:
+                return x, factor * norms[0]
         for a, b in operands(_squared(term, "sum") or term, "subtract"):
             pair = (
                 isinstance(a, ops.Spread)

@@ -26,11 +26,28 @@ def run(function, x):
         ("sqrt", np.sqrt),
         ("sign", np.sign),
         ("elu", lambda x: np.where(x > 0, x, np.expm1(x))),
+        ("expm1", lambda x: np.expm1(x).astype(np.float32)),
+        ("log1p", np.log1p),
+        ("softplus", lambda x: np.logaddexp(x, 0)),
+        ("erf", special.erf),
+        ("atan", np.arctan),
+        ("floor", np.floor),
+        ("ceil", np.ceil),
+        ("round", np.rint),
     ],
 )
 def test_functions_are_right_to_a_few_roundings(function, exact):
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(run(function, X), exact(X.astype(float)), rtol=8e-7, atol=1e-34)
+
+
+@pytest.mark.parametrize(
+    ("function", "exact"), [("gelu", lambda x: x * special.ndtr(x)), ("sin", np.sin), ("cos", np.cos)]
+)
+def test_functions_with_zeros_are_right_to_a_few_roundings_of_one(function, exact):
+    x = X[np.abs(X) < 4e6]
+    np.testing.assert_allclose(run(function, x), exact(x.astype(float)), rtol=2e-7, atol=4e-7)
+    assert np.isnan(run(function, np.array([np.nan])))
 
 
 def test_bounded_functions_stay_within_their_bounds():

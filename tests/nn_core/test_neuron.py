@@ -4,6 +4,7 @@ The bug behind this project summed n + 1 terms, and hid whenever the value past 
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,6 +62,20 @@ def test_that_check_fails_on_a_faulty_neuron_at_every_width(faulty):
     for inputs in WIDTHS:
         with pytest.raises(AssertionError):
             check_neurons(faulty, inputs, 5, rows=3)
+
+
+@pytest.mark.parametrize("inputs", WIDTHS)
+def test_skipping_zeros_changes_no_bit(inputs):
+    rng = np.random.default_rng(inputs)
+    for index, neurons in enumerate(WIDTHS):
+        x = graphs.source("x", inputs)
+        full = graphs.dense(rng, x, neurons)
+        sparse = replace(full, x=ops.Activate(x, ops.RELU))
+        model = Model({"full": full, "sparse": sparse})
+        model._engine.workspaces.usual.memory[:] = np.nan
+        rows = np.maximum(rng.normal(-index % 3, size=(1 + (index + inputs) % 20, inputs)) - 1, 0)
+        results = model(rows)
+        assert results["sparse"].tobytes() == results["full"].tobytes()
 
 
 def test_the_extra_term_would_hide_among_zeros():
