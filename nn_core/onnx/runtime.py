@@ -17,7 +17,7 @@ class OnnxRuntime:
 
     Parameters
     ----------
-    model : a model, or the path of a file that `nn_core.save` wrote, which is then run as it is
+    model : a model, or the path of an ONNX file, which is then run as it is
     """
 
     def __init__(self, model: Model | str | os.PathLike[str]) -> None:
@@ -35,12 +35,12 @@ class OnnxRuntime:
             data = getattr(self.model, "original", data)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        if self.model.tensors:
+            options.log_severity_level = 4  # Its warnings are about the file, and its errors are raised.
         self.session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
 
     def feeds(self, inputs: Data) -> dict[str, Array]:
-        """The tensors that the session takes."""
-        if self.model.tensors:
-            return {name: inputs[name] for name in self.model.inputs}
+        """The tensors that the session takes, for a model of ours."""
         nodes = list(self.model.inputs.values())
         tensors: dict[str, Array] = {}
         for node, data in zip(nodes, gather(nodes, inputs, np.float32), strict=True):
@@ -51,6 +51,12 @@ class OnnxRuntime:
         return tensors
 
     def __call__(self, inputs: Data) -> Results:
+        if self.model.tensors:
+            from nn_core.onnx.foreign import ForeignModel
+            from nn_core.onnx.foreign_session import ForeignSession
+
+            assert isinstance(self.model, ForeignModel)
+            return ForeignSession(self.model, self.session)(inputs)
         feeds = self.feeds(inputs)
         results = dict(
             zip(self.model.outputs, self.session.run(list(self.model.outputs), feeds), strict=True)

@@ -22,6 +22,8 @@ def to_onnx(model: Model) -> ModelProto:
     An input has shape (n, F). A sequence has shape (n, steps, F), padded with anything, and comes with the
     int64 tensor ``NAME_length`` of shape (n,). Outputs have shape (n, k), or (n, steps, k).
     """
+    if model.tensors:
+        raise LoadError("a foreign model has no ONNX form but its own file, and takes no profile")
     tensors = Tensors({node: index for index, node in enumerate(model.nodes)})
     scope = Scope(tensors, next(iter(model.inputs.values())), nested=False)
     inputs = []

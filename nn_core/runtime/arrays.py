@@ -48,7 +48,7 @@ def gather_one(inputs: Sequence[Input], data: Data) -> list[Array | Ragged]:
 
 def _shares(inputs: Sequence[Input], data: Data) -> Iterator[Data]:
     """The part of ``data`` that belongs to each input."""
-    names = _names(data)
+    names = names_in(data)
     if names is None and len(inputs) > 1:
         raise InputError(f"the model has several inputs: pass a mapping with {[i.name for i in inputs]}")
     for node in inputs:
@@ -75,7 +75,7 @@ def _is_awkward(data: Data) -> bool:
     return (ak := sys.modules.get("awkward")) is not None and isinstance(data, ak.Array | ak.Record)
 
 
-def _names(data: Data) -> list[Any] | None:
+def names_in(data: Data) -> list[Any] | None:
     """The keys of anything with named columns."""
     if isinstance(data, np.ndarray):
         return list(data.dtype.names) if data.dtype.names else None
@@ -86,7 +86,7 @@ def _names(data: Data) -> list[Any] | None:
 
 def _columns(node: Input, data: Data) -> list[Data] | None:
     """The input's variables, if ``data`` has names. No other field is touched, so lazy ones stay unread."""
-    names = _names(data)
+    names = names_in(data)
     if names is None:
         return None
     if missing := [name for name in node.variables if name not in names]:
