@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from hltml.cli.options import Branches, Folder, Overwrite
+from hltml.cli.options import Branches, Config, Folder, Overwrite
 
 app = typer.Typer()
 
@@ -13,7 +13,7 @@ Name = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="Our ONNX, lwtnn JSON, an LCFI net or a folder of the nine, a BDT of TMVA, XGBoost or "
+        help="ONNX, lwtnn JSON, an LCFI net or a folder of the nine, a BDT of TMVA, XGBoost or "
         "LightGBM, or a bundled model: demo (tau), demo-flav, demo-lcfi or demo-cert.",
     ),
 ]
@@ -33,7 +33,8 @@ def check(
     files: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FILE...]", help="Your own data: what the model scores, or a CSV of its variables."
+            metavar="[FILE...]",
+            help="Your own data: what the model scores, a CSV of its variables, or an .npz of its tensors.",
         ),
     ] = None,
     branches: Branches = None,
@@ -44,6 +45,7 @@ def check(
     library: Annotated[
         Path | None, typer.Option(metavar="libN.so", help="The compiled model, as a further engine.")
     ] = None,
+    config: Config = None,
 ) -> None:
     """Run the core, onnxruntime and the float64 reference side by side. Exit with 1 if they disagree."""
     from hltml.model.check import check
@@ -51,8 +53,9 @@ def check(
     if library is None and files and files[0].endswith(".so"):
         library = Path(files.pop(0))
     checked = check(
-        model, files or (), branches=branches, objects=objects, tolerance=tolerance, library=library
-    )
+        model, files or (), branches=branches, objects=objects, tolerance=tolerance, library=library,
+        config=config,
+    )  # fmt: skip
     typer.echo(checked)
     raise typer.Exit(0 if checked.agree else 1)
 
@@ -71,12 +74,19 @@ def compile(
         int | None,
         typer.Option(min=1, metavar="L", help="The longest sequence or free axis to make room for."),
     ] = None,
+    named: Annotated[
+        bool, typer.Option("--named", help="Of a foreign model: take its raw variables, and not its tensors.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Make a library for C and C++ that needs only libc, and gives the same bits as Python."""
     from hltml.model.compile import compile
 
-    typer.echo(compile(model, output, name=name, target=target, max_length=max_length, overwrite=overwrite))
+    typer.echo(
+        compile(
+            model, output, name=name, target=target, max_length=max_length, named=named, overwrite=overwrite
+        )
+    )
 
 
 @app.command()

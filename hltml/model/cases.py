@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 import nn_core
-from hltml.model.ranges import usual_ranges
 from nn_core import Model, Ragged, ops
+from nn_core.checking.ranges import usual_ranges
 from nn_core.ops.node import Array
 from nn_core.ragged import offsets_of
 

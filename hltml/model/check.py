@@ -13,13 +13,15 @@ import numpy as np
 
 import nn_core
 from hltml.model.cases import Inputs, chosen, edge_cases, size
+from hltml.model.check_foreign import ForeignChecked, check_foreign, given_calls
 from hltml.model.check_library import LibraryChecked, compare_bits, open_library, single_calls
 from hltml.model.files import load, path_of
 from hltml.model.text import table
-from nn_core import Model, OnnxRuntime, Ragged, ops
+from nn_core import InputError, Model, OnnxRuntime, Ragged, ops
 from nn_core.agreement import rows_of, worst_difference
 from nn_core.formats import is_onnx
 from nn_core.formats.profiles import Deployed, deployed
+from nn_core.onnx.foreign import ForeignModel
 from nn_core.ops.node import Array
 from nn_core.runtime.graph import Results
 from samples.io.sources import FileSpec, FileSpecs, expand
@@ -116,13 +118,24 @@ def check(
     objects: int = 2000,
     tolerance: float = TOLERANCE,
     library: FileSpec | None = None,
-) -> Checked:
+    config: FileSpec | None = None,
+) -> Checked | ForeignChecked:
     """Compare the engines on edge cases, and on the first `objects` of each file.
 
     onnxruntime runs an ONNX file as it is, in whichever profile; any other model is converted first.
     A `library` that `hltml model compile` made from the model must give the core's bits.
+
+    A foreign ONNX model is compared with onnxruntime, on its `files` or else on made-up inputs. A file is an
+    .npz of its tensors, or an ntuple that is read as `hltml score` would read it with this `config`.
     """
     loaded, path = load(model), path_of(model)
+    if isinstance(loaded, ForeignModel):
+        given = {
+            f: given_calls(loaded, f, objects, branches, config) for f in (expand(files) if files else ())
+        }
+        return check_foreign(loaded, given, objects, tolerance, None if library is None else Path(library))
+    if config is not None:
+        raise InputError("--config is for foreign ONNX models; rename this one's branches with --branches")
     compiled = None if library is None else open_library(Path(library), loaded)
     cases = list(edge_cases(loaded))
     if files:

@@ -10,6 +10,7 @@ from nn_core.native import spelling
 from nn_core.native.build import MAX_NAME, Built, build, check_name, files_of
 from nn_core.native.extension import Extension
 from nn_core.native.targets import target_named
+from nn_core.onnx.foreign import ForeignModel
 from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec
 from tauid.card import Card
@@ -49,6 +50,7 @@ def compile(
     name: str | None = None,
     target: str | None = None,
     max_length: int | None = None,
+    named: bool = False,
     overwrite: bool = False,
 ) -> Compiled:
     """Write libNAME.so, libNAME.a, NAME.h, NAME.hpp and NAMEConfig.cmake into the folder `output`.
@@ -58,6 +60,7 @@ def compile(
     name : starts each C function. By default, that of the model's file.
     target : x86-64 or aarch64. By default, this machine's.
     max_length : of a sequence or a free axis; it fixes the size of the workspace
+    named : for a foreign model that names its variables, take those and do the preprocessing too
     """
     name = _name_of(Path(model)) if name is None else name
     check_name(name)
@@ -71,6 +74,8 @@ def compile(
             "This tau identifier is of format 1. Like its ONNX file, the library will score impossible values"
             " that `hltml tau score` refuses. Pass it through `hltml model convert` first to gain that rule."
         )
+    if named and isinstance(loaded, ForeignModel):
+        loaded = loaded.named()
     folder = OutputFolder(output, "compiled model", files_of(name), overwrite)
     with folder.staged() as staged:
         built = build(loaded, staged, name, chosen, max_length, _extensions(loaded))

@@ -76,6 +76,11 @@ def convert(
         )
     else:
         model = load(source)
+    if model.tensors:
+        raise InputError(
+            f"{origin} is another program's ONNX file, and is not converted: the frameworks run it as it is. "
+            "For C and C++, use `hltml model compile`"
+        )
     if units and form != "onnx":
         raise InputError("--units applies to ONNX files only; the other formats have their framework's")
     model = _prepared(

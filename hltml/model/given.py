@@ -9,6 +9,7 @@ from datacert.spec import Spec
 from flavtag.tagger import Tagger, TaggerCard
 from hltml.model.cases import Inputs, Maker, chosen
 from nn_core import InputError, Model
+from nn_core.onnx.foreign import ForeignModel
 from nn_core.ops.node import Array
 from nn_core.runtime.arrays import gather
 from samples.io.branch_map import load_branch_map
@@ -16,7 +17,9 @@ from samples.io.fields import Field
 from samples.io.reader import find_source
 from samples.io.sources import FileSpec, naming
 from samples.objects import layout
+from samples.objects.foreign import with_named_inputs
 from samples.objects.inputs import branch_map
+from samples.objects.labelled import passing
 from samples.objects.reader import Objects
 from tauid.card import Card
 from training.task.card import TaskCard
@@ -83,6 +86,25 @@ def _objects(model: Model, file: str, most: int, branches: FileSpec | None) -> I
     sources, nodes = TaskCard.of(model).sources, model.inputs.values()
     chunk = find_source(file, layout.TREES, branch_map(branches, sources.texts(nodes))).chunks()[0].head(most)
     return sources.read(Objects(chunk, sources.objects), nodes)
+
+
+def named_inputs(
+    model: ForeignModel, file: str, most: int, branches: FileSpec | None, config: FileSpec | None
+) -> Inputs:
+    """The variables of a foreign model, from a table or as ``hltml score`` reads them."""
+    from hltml.settings import load_settings
+    from hltml.task.score import ScoreSettings
+
+    settings = load_settings(ScoreSettings, config)
+    named, masks = with_named_inputs(model, settings)
+    if _is_table(file):
+        return _columns(named, file, most, branches)
+    settings.require_known(named.inputs)
+    nodes = named.inputs.values()
+    names = branch_map(branches, [*settings.texts(nodes), settings.where])
+    objects = Objects(find_source(file, layout.TREES, names).chunks()[0].head(most), settings.objects)
+    rows = np.flatnonzero(passing(objects, settings.where))
+    return chosen(settings.read(objects, nodes, masks), rows[:most])
 
 
 def _is_table(file: str) -> bool:

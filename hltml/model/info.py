@@ -7,8 +7,11 @@ from textwrap import shorten
 import numpy as np
 
 from hltml.model.files import load
+from hltml.model.info_foreign import cost, interface
 from hltml.model.text import listed, table
 from nn_core import Model, ops
+from nn_core.onnx.foreign import ForeignModel
+from nn_core.ops.sizes import Dim, lengths_in
 from samples.io.sources import FileSpec
 from tauid import working_points
 from tauid.card import Card
@@ -17,6 +20,8 @@ from tauid.card import Card
 def info(model: FileSpec) -> str:
     """Describe a model: its inputs with their units, outputs, layers, working points and provenance."""
     loaded = load(model)
+    if isinstance(loaded, ForeignModel):
+        return "\n\n".join([*interface(loaded), _layers(loaded), cost(loaded)])
     outputs = [
         (
             name,
@@ -63,16 +68,22 @@ def _layers(model: Model) -> str:
 
 
 def _layer(node: ops.Node) -> tuple[str, str, int] | None:
-    size = sum(value.size for value in node.arguments().values() if isinstance(value, np.ndarray))
+    arrays = (value for name, value in node.arguments().items() if name != "known")  # It is no parameter.
+    size = sum(value.size for value in arrays if isinstance(value, np.ndarray))
     shape = f"{node.sources[0].width} -> {node.width}" if node.sources else ""
     shape += f", each of {node.steps.name}" if node.steps else ""
+    shape += f", each of {' x '.join(map(_size, node.axes))}" if node.axes else ""
     match node:
         case ops.Dense():
             return f"dense, {node.activation.function}", shape, size
         case ops.Recurrent():
             gates = "" if node.cell == "rnn" else f", {node.gate.function} gates"
             return f"{node.cell}, {node.activation.function}{gates}", shape, size
-        case ops.Attention():
+        case ops.RecurrentAlong():
+            return node.cell, shape, size
+        case ops.Nearest():
+            return f"{node.k} nearest neighbours", f"in {node.x.width} dimensions", 0
+        case ops.Attention() | ops.Attend():
             return f"attention, {node.heads} heads", shape, size
         case ops.LayerNorm():
             return "layer norm", shape, size
@@ -81,6 +92,13 @@ def _layer(node: ops.Node) -> tuple[str, str, int] | None:
         case ops.Table():
             return "table", " x ".join(map(str, node.values.shape)), node.values.size
     return None
+
+
+def _size(size: Dim) -> str:
+    """A length that the model counts, such as that of the slots which are no padding, has no public name."""
+    if any(length.rule == "counted" for length in lengths_in([size])):
+        return "n"
+    return f"({size})" if " " in str(size) else str(size)
 
 
 def _flattened(value: object, key: str) -> Iterator[tuple[str, object]]:

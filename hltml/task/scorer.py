@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hltml.model.files import load
-from nn_core import InputError, Model, Ragged, ops
+from nn_core import InputError, Model, Ragged
 from nn_core.agreement import rows_of
 from nn_core.errors import naming_model
 from nn_core.metadata import Metadata
+from nn_core.onnx.foreign import ForeignModel
 from nn_core.stats.values import Domain, require_varied
 from samples.io.sources import FileSpec, naming
+from samples.objects.foreign import with_named_inputs
 from samples.objects.inputs import Inputs, Sources
 from samples.objects.reader import Objects
 from tauid.card import Card
@@ -31,6 +33,7 @@ class Scorer:
     model: Model
     sources: Sources
     card: TaskCard | None
+    masks: frozenset[str] = frozenset()
 
     @classmethod
     def load(cls, name: FileSpec, given: Sources | None = None, fallback: Sources | None = None) -> "Scorer":
@@ -39,17 +42,19 @@ class Scorer:
         with naming_model(name):
             card = TaskCard.of(model) if TaskCard.describes(model) else None
         given = given or (None if card else fallback)
-        if not all(isinstance(node, ops.Input) for node in model.inputs.values()):
-            raise InputError(
-                f"{name} takes tensors, and does not name its variables, so no branch can give them."
-            )
+        masks = frozenset[str]()
+        if isinstance(model, ForeignModel):
+            with naming(str(name)):
+                model, masks = with_named_inputs(model, given or Sources())
+        elif given and given.columns:
+            raise InputError(f"{name} names its variables, so it takes `variables` and no `columns`.")
         if card is None and not (given and given.model_fields_set) and (command := _own_command(model)):
             raise InputError(f"{name} takes inputs that `hltml {command}` prepares; use that command.")
         sources = card.sources if card else Sources()
         if given:
             sources = sources.updated(given)
             sources.require_known(model.inputs)
-        return cls(model, sources, card)
+        return cls(model, sources, card, masks)
 
     @property
     def texts(self) -> list[str | None]:
@@ -57,7 +62,7 @@ class Scorer:
 
     def inputs(self, objects: Objects, rows: NDArray[np.intp] | None = None) -> Inputs:
         """What the model takes for some of the objects, or all. Refuses a branch that nobody filled."""
-        inputs = self.sources.read(objects, self.model.inputs.values())
+        inputs = self.sources.read(objects, self.model.inputs.values(), self.masks)
         with naming(objects.chunk.source.path):
             for name, column in inputs.items():
                 for variable, values in zip(

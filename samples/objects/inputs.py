@@ -1,6 +1,6 @@
 """A model's inputs from an ntuple: which branch or expression gives each of its variables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from nn_core.settings import Strict
 from samples.io.branch_map import BranchMap, load_branch_map
 from samples.io.fields import Field as BranchField
 from samples.io.sources import FileSpec
-from samples.objects.layout import Constituents, Text
+from samples.objects.layout import Constituents, Text, Texts
 from samples.objects.reader import Objects, Steps
 
 Inputs = dict[str, Array | Ragged]
@@ -31,6 +31,9 @@ class Sources(Strict):
     objects: str | None = Field(default=None, description="the collection; None if an entry is one object")
     sequences: dict[str, SequenceSource] = Field(default_factory=dict)
     variables: dict[str, Text] = Field(default_factory=dict)
+    columns: dict[str, Texts] = Field(
+        default_factory=dict, description="for each tensor of a foreign model that names no variables"
+    )
 
     def updated(self, given: "Sources") -> "Sources":
         """With whatever `given` sets explicitly."""
@@ -63,11 +66,13 @@ class Sources(Strict):
                     f"the model takes no {unknown[0]!r} there; `hltml model info` lists its variables."
                 )
 
-    def read(self, objects: Objects, inputs: Iterable[ops.Input]) -> Inputs:
-        """What the model takes, for all the objects."""
+    def read(self, objects: Objects, inputs: Iterable[ops.Input], masks: Collection[str] = ()) -> Inputs:
+        """What the model takes, for all the objects. One of the `masks` that the file lacks is 1."""
+        ones = {_as_expression(mask) for mask in masks if not objects.chunk.has(mask)}
         found: Inputs = {}
         for node in inputs:
             texts, own = self.expressions(node), self.sequences.get(node.name, SequenceSource())
+            texts = ["1" if text in ones else text for text in texts]
             steps = Steps(objects, node.name, own)
             found[node.name] = steps.table(texts, own.sort_by) if node.sequence else objects.rows(texts)
         return found

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nn_core import Model, ops
+from nn_core import ops
 from nn_core.ops.node import Array
+from nn_core.runtime.model import Model
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,10 @@ def usual_ranges(model: Model) -> dict[str, list[Range]]:
             if wanted and (wanted.whole or (source, column) not in known):
                 known[source, column] = wanted
     return {
-        name: [_within(known.get((node, place)), variable) for place, variable in enumerate(node.columns)]
+        name: [
+            _within(known.get((node, place)), variable)
+            for place, variable in enumerate(node.columns or [ops.Variable("")] * node.width)
+        ]
         for name, node in model.inputs.items()
     }
 

@@ -1,0 +1,1 @@
+"""What it takes to check a model that comes with no data."""
