@@ -40,6 +40,12 @@ build/lowest/.installed: pyproject.toml
 bench: $(VENV)/.extras
 	$(BIN)/python -m benchmarks
 
+# The ONNX files in MODELS, each with its .inputs.npz, beside onnxruntime and OpenVINO.
+.PHONY: bench-onnx
+bench-onnx: $(VENV)/.base
+	$(INSTALL) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.foreign $(MODELS)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hltml needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
