@@ -1,4 +1,4 @@
-"""Building and running C and C++ programs against compiled models, and a small call to add to one."""
+"""Building and running C and C++ programs against compiled models."""
 
 import os
 import shutil
@@ -8,11 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nn_core.freestanding import freestanding_kernel
-from nn_core.kernels import interpreter
-from nn_core.kernels.memory import floats_at, ints_at
 from nn_core.native.arguments import arguments_for
-from nn_core.native.extension import Extension
 from support.graphs import values
 
 CC, CXX = os.environ.get("CC", "cc"), os.environ.get("CXX", "c++")
@@ -50,28 +46,3 @@ def driver(folder, name, compiler=CC):
     options += "-include", folder / f"{name}.h"
     output_of(compiler, *options, source, folder / f"lib{name}.a", "-pthread", "-lm", "-o", program)
     return program
-
-
-@freestanding_kernel
-def score_scaled(model, constants, row, result, workspace, model_workspace):
-    """Multiply a row of two by the constant, and run the model on that."""
-    if not row:
-        return 100
-    scaled, table = floats_at(workspace + 32, 8), ints_at(workspace, 4)
-    for column in range(2):
-        scaled[column] = floats_at(row, 8)[column] * floats_at(constants, 4)[0]
-    table[0], table[1], table[2], table[3] = workspace + 32, 0, 0, result
-    return interpreter.run(model, 1, workspace, workspace + 24, model_workspace)
-
-
-def scaling(factor):
-    return Extension(
-        "scaled",
-        (("const float *", "row"), ("float *", "result")),
-        score_scaled,
-        Path(__file__).with_name("scaled.j2"),
-        constants=factor.tobytes(),
-        workspace_bytes=40,
-        statuses={100: "there is no row"},
-        description={"factor": float(factor)},
-    )
