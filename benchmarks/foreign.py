@@ -172,15 +172,18 @@ def main(arguments: list[str]) -> None:
     )
     for path in paths:
         try:
-            cells, *found = measured(Contest(path, openvino))
+            cells, *found = measured(contest := Contest(path, openvino))
         except nn_core.LoadError as error:
             print(f"| {path.stem} | **refused** | | | | | | |")
             print(error, file=sys.stderr)
             continue
-        ratios.append(found)
+        ratios.append([*found, contest.free_batch])
         print("| " + " | ".join(cells) + " |", flush=True)
-    single, batched = np.exp(np.log(ratios).mean(axis=0))
-    print(f"| geometric mean of {len(ratios)} | | | | {single:.2f} | | | {batched:.2f} |")
+    # The peers cannot batch a file whose batch is fixed, which flatters us.
+    for title, chosen in {"": ratios, " with a free batch": [found for found in ratios if found[2]]}.items():
+        if chosen:
+            single, batched = np.exp(np.log(np.array(chosen)[:, :2]).mean(axis=0))
+            print(f"| geometric mean of {len(chosen)}{title} | | | | {single:.2f} | | | {batched:.2f} |")
 
 
 if __name__ == "__main__":

@@ -51,8 +51,9 @@ def _evaluated(model: Graph, feed: Mapping[str, Array], swaps: list[Tie]) -> tup
     (call,), ties = Feed(model, feed).calls, []
     arrays = (x.astype(np.float64) for x in call.arrays)
     batch = Evaluation(dict(zip(model.tensors, arrays, strict=True)), free=call.free)
+    results = (output.node for output in model.outputs.values())
     with np.errstate(all="ignore"):
-        for node in ops.ordered([*model.counters, *model.nodes]):
+        for node in ops.ordered([*model.counters, *results], lambda node: node.operands):
             batch.value(node)
             if isinstance(node, ops.Nearest) or (isinstance(node, ops.TopK) and node.indices):
                 order, found = _ranked(node, batch)
