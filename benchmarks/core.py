@@ -4,13 +4,15 @@ import time
 from collections.abc import Iterator
 from functools import cache, partial
 
+import lightgbm
 import numpy as np
 import xgboost
 
 from benchmarks.harness import Row, agree, latency, race
 from benchmarks.plain_onnx import Plain
-from nn_core import Model, Ragged, ops
+from nn_core import Model, OnnxRuntime, Ragged, ops
 from nn_core.encoding import LANES
+from nn_core.formats.lightgbm import from_text
 from nn_core.jit import kernel
 from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS
 from nn_core.kernels.vector import first_lane, fma, splat
@@ -165,7 +167,23 @@ def forest_rows() -> Iterator[Row]:
         yield Row(f"BDT, {name}, batch", ours / OBJECTS * 1e6, "µs", peer, theirs / OBJECTS * 1e6, 6)
 
 
+def lightgbm_row() -> Row:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_000 + OBJECTS, 20)).astype(np.float32)
+    label = np.digitize(x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2:8]).sum(axis=1), [-1, 1])
+    x[rng.random(x.shape) < 0.1] = np.nan
+    parameters = {"objective": "multiclass", "num_class": 3, "num_threads": 1, "verbose": -1}
+    booster = lightgbm.train(parameters, lightgbm.Dataset(x[OBJECTS:], label[OBJECTS:]), 100)
+    model, x = from_text(booster.model_to_string()), x[:OBJECTS]
+    predict, runtime = partial(booster.predict, x, num_threads=1), partial(OnnxRuntime(model), x)
+    agree(model(x)["score"], predict())
+    ours, *others = np.array(race(partial(model, x), runtime, predict)) / OBJECTS * 1e6
+    theirs, peer = min(zip(others, ("onnxruntime", "LightGBM"), strict=True))
+    return Row("LightGBM, 300 trees, three classes, missing values, batch", ours, "µs", peer, theirs, 6)
+
+
 def rows() -> Iterator[Row]:
     yield Row("fused multiply-add peak of one core", peak() / 1e9, "GMAC/s")
     yield from network_rows()
     yield from forest_rows()
+    yield lightgbm_row()
