@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import xxhash
 
 from nn_core.errors import Error
-from nn_core.source_stamp import PACKAGES
+from nn_core.ops.registry import REGISTERED
+from nn_core.source_stamp import PACKAGES, source_stamp
 from samples.io.sources import writing
 
 _MAGIC = b"hltml chunk 1\n"
@@ -29,6 +31,14 @@ def _source_digest() -> str:
     return digest.hexdigest()
 
 
+@functools.lru_cache(maxsize=1)
+def _extension_stamps(operations: tuple[type, ...]) -> list[bytes]:
+    """A model names the operations that users have added, but does not hold their code."""
+    modules = {kind.__module__ for kind in operations if kind.__module__.partition(".")[0] not in PACKAGES}
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in sorted(modules))
+    return [source_stamp(file) for file in files if file and Path(file).is_file()]
+
+
 class _StablePickler(pickle.Pickler):
     """Gives equal values the same bytes in every process. What it writes is hashed, never loaded."""
 
@@ -42,7 +52,9 @@ class _StablePickler(pickle.Pickler):
 def fingerprint(*parts: object) -> str:
     """A name that differs if any of the picklable `parts` does."""
     stream = io.BytesIO()
-    _StablePickler(stream, protocol=5).dump((_source_digest(), parts))
+    _StablePickler(stream, protocol=5).dump(
+        (_source_digest(), _extension_stamps(tuple(REGISTERED.values())), parts)
+    )
     return xxhash.xxh3_128_hexdigest(stream.getbuffer())
 
 

@@ -5,13 +5,16 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from hltml.jobs import Execution, Job, meter, progress
+from hltml.jobs import Execution, Job, meter, progress, resume
 from nn_core import Error, InputError
+from nn_core.ops.registry import REGISTERED
 
 # Python 3.12 warns about any fork in a process with threads, and other tests leave idle ones.
 pytestmark = pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
@@ -180,3 +183,15 @@ def test_any_input_that_is_overwritten_during_a_job_stops_it(tmp_path, text):
     (tmp_path / "a.csv").write_text("1.0")
     with pytest.raises(InputError, match=r"a\.csv: changed while the job was running"), Job() as job:
         list(job.map(read, 2 * job.open(str, tmp_path / "a.csv"), "reading"))
+
+
+def test_kept_chunks_depend_on_every_package_and_on_the_users_operations(tmp_path, monkeypatch):
+    names = set()
+    for version in ("a", "b"):
+        (tmp_path / f"{version}.py").write_text(f"POWER = {version!r}")
+        monkeypatch.setitem(sys.modules, "mine", SimpleNamespace(__file__=str(tmp_path / f"{version}.py")))
+        monkeypatch.setitem(REGISTERED, "Power", type("Power", (), {"__module__": "mine"}))
+        names.add(resume.fingerprint("task"))
+    assert len(names) == 2
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    assert {*resume.PACKAGES} == {*project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]}
