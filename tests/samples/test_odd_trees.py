@@ -15,7 +15,7 @@ FILE = Path(__file__).parent / "data" / "odd_trees.root"
 ENTRIES = list(range(60))
 LISTS = [[10 * i + j for j in range(i % 5)] for i in ENTRIES]
 NEEDS_NEW_UPROOT = pytest.mark.skipif(
-    Version(uproot.__version__) < Version("5.7.9"), reason="for Float16_t[n]"
+    Version(uproot.__version__) < Version("5.7.8"), reason="for Float16_t[n]"
 )
 
 
