@@ -13,14 +13,19 @@ export ORT_DISABLE_TELEMETRY = 1
 demo: $(VENV)/.base
 	$(BIN)/hltml demo -o demo
 
+WORKERS ?= auto --maxprocesses 4
 test: lint
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
 
 lint: $(VENV)/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+.PHONY: settings
+settings: $(VENV)/.extras
+	$(BIN)/python tools/settings_page.py
 
 # The tests with each dependency at the lower bound that pyproject.toml gives it. Libraries that
 # PINNED names, as in PINNED='torch|xgboost-cpu', stay at the version in constraints.txt.

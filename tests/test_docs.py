@@ -1,12 +1,13 @@
 """The Python examples in the documentation run, and its links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -41,3 +42,8 @@ def test_links_within_the_project_resolve(page):
             ]:
                 broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+def test_the_page_of_settings_is_current():
+    written = runpy.run_path(str(ROOT / "tools" / "settings_page.py"))["page"]()
+    assert text(ROOT / "docs" / "settings.md") == written, "run `make settings`"
