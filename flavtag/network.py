@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from flavtag.inputs.variables import JET_QUANTITIES, LEPTONS, TRACK_QUANTITIES, Quantity
 from flavtag.results import INPUTS, TAGS
 from nn_core import Model, Output, ops
+from nn_core.layers import affine, hidden, normalised, transformer_block
 from nn_core.settings import Strict
 
 CLASSES = ("b", "c", "light")
@@ -57,19 +58,6 @@ def _prepared(
     return ops.Transform(source, tuple(scaled))
 
 
-def _normalised(x: ops.Node) -> ops.Node:
-    return ops.LayerNorm(x, np.ones(x.width, np.float32), np.zeros(x.width, np.float32))
-
-
-def _block(x: ops.Node, heads: int) -> ops.Node:
-    """A transformer block, normalised before each of its two residual branches."""
-    attended = ops.Attention(ops.Dense.blank(_normalised(x), 3 * x.width), heads)
-    x = ops.Arithmetic("add", x, ops.Dense.blank(attended, x.width))
-    return ops.Arithmetic(
-        "add", x, ops.Dense.blank(ops.Dense.blank(_normalised(x), 2 * x.width, ops.RELU), x.width)
-    )
-
-
 def blank_network(
     architecture: Architecture, of_jets: NDArray[np.float32], of_tracks: NDArray[np.float32]
 ) -> ops.Node:
@@ -82,15 +70,12 @@ def blank_network(
     x: ops.Node = ops.Dense.blank(tracks, architecture.embedding, ops.RELU)
     x = ops.Dense.blank(x, architecture.width, ops.LINEAR if architecture.blocks else ops.RELU)
     for _ in range(architecture.blocks):
-        x = _block(x, architecture.heads)
+        x = transformer_block(x, architecture.heads)
     x = ops.Pool(
-        ops.Dense.blank(_normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum"
+        ops.Dense.blank(normalised(x) if architecture.blocks else x, architecture.pooled, ops.RELU), "sum"
     )
     # A sum over some ten tracks would otherwise drown the jet's own inputs.
-    x = ops.Transform(x, tuple(ops.Column(column, scale=0.2) for column in range(x.width)))
-    x = ops.Concat((jet, x))
-    for width in architecture.head:
-        x = ops.Dense.blank(x, width, ops.RELU)
+    x = hidden(ops.Concat((jet, affine(x, 0.2))), architecture.head)
     return ops.Dense.blank(x, len(CLASSES))
 
 
