@@ -81,10 +81,15 @@ class Pieces:
         if not parts.networks:
             raise InputError("the identifier has only BDTs, and Athena's tau tools take only networks")
         nets: dict[Net, Classifier] = {}
+        scalar = parts.inputs[SCALARS]
         for prongs, one in parts.networks.items():
             if isinstance(one.logit, ops.Route):
                 cuts = one.cuts.branches if isinstance(one.cuts, ops.Route) else (None, None)
                 nets["2p"], nets["3p"] = map(Classifier, one.logit.branches, cuts)
+            elif name_of(PRONGS) in Classifier(one.logit, None).reads(scalar):
+                nets["2p"], nets["3p"] = (
+                    replace(one, logit=_with_tracks(one.logit, scalar, n)) for n in (2, 3)
+                )
             else:
                 nets["3p" if prongs == "mp" else prongs] = one
         return cls(parts, nets)
@@ -128,6 +133,18 @@ class Pieces:
         flat = 1 - np.arange(100) / 100
         logits = [np.interp(flat, self.parts.levels, knots) for knots in Model({"y": table})(rows)["y"]]
         return Flattening((1 / (1 + np.exp(-np.transpose(logits)))).reshape(100, _PT_BINS, -1), pt, pileup)
+
+
+def _with_tracks(logit: ops.Node, scalar: ops.Input, count: int) -> ops.Node:
+    """For candidates with so many tracks. Athena does not pass that number, but picks a network by it."""
+    tracks = scalar.variables.index(name_of(PRONGS))
+    fixed = ops.Column(scalar.variables.index(name_of(PT)), factor=0, offset=count)
+    changes = {
+        node: {"columns": tuple(fixed if column.source == tracks else column for column in node.columns)}
+        for node in ops.ordered([logit])
+        if isinstance(node, ops.Transform) and node.x is scalar
+    }
+    return rewritten([logit], dict(changes.items()))[logit]
 
 
 def _renamed(group: str, node: ops.Input, names: list[str]) -> ops.Input:

@@ -20,7 +20,7 @@ class Card(Metadata):
 
     Attributes
     ----------
-    architecture : ``rnn``, ``deepset`` or ``none``
+    architecture : ``pooled``, ``rnn``, ``deepset`` or ``none``
     networks : the classes that have a network
     bdt_variables : all that is read when the BDT decides
     efficiencies : by class, the targets of the four working points

@@ -99,7 +99,7 @@ def model_inputs(variables: Variables, networks: bool = True) -> dict[str, ops.I
     names = {SCALARS: [name_of(variable) for variable in variables.for_bdt()]}
     if networks:
         names[SCALARS] += [name for prongs in CLASSES for name in variables.of_network(prongs)]
-        for group in LEADING:
+        for group in variables.groups:
             wanted = variables.of_constituents(group)
             names[SCALARS] += [name for name in wanted if name == REPEATED]
             names[group] = [name for name in wanted if name != REPEATED]
@@ -127,7 +127,7 @@ class Features:
     @classmethod
     def of(cls, inputs: Mapping[str, ops.Input], variables: Variables, prongs: ProngClass) -> "Features":
         """The transforms, with no offset or scale fitted yet."""
-        names = {group: variables.of_constituents(group) for group in LEADING}
+        names = {group: variables.of_constituents(group) for group in variables.groups}
         names[SCALARS] = variables.of_network(prongs)
         nodes = {}
         for group, wanted in names.items():

@@ -116,15 +116,17 @@ class Parts:
         if not tables:
             return ops.Constant.of(np.nan), ops.Constant(np.zeros(len(working_points.NAMES)))
 
-        def by_class(nodes: Mapping[ProngClass, ops.Node]) -> ops.Node:
-            usual, *others = nodes.values()
-            scalar = self.inputs[SCALARS]
-            prongs = ops.Transform(scalar, (ops.Column(scalar.variables.index(name_of(PRONGS)), high=2),))
-            return ops.Route(prongs, tuple(nodes.get(p, usual) for p in CLASSES)) if others else usual
-
-        flat = ops.Interpolate(first.logit, by_class(tables), self.levels)
+        scalar = self.inputs[SCALARS]
+        flat = ops.Interpolate(first.logit, by_class(scalar, tables), self.levels)
         least = {prongs: ops.Constant(1 - np.array(efficiencies[prongs])) for prongs in served}
-        return flat, ops.Arithmetic("greater", flat, by_class(least))
+        return flat, ops.Arithmetic("greater", flat, by_class(scalar, least))
+
+
+def by_class(scalar: ops.Input, nodes: Mapping[ProngClass, ops.Node]) -> ops.Node:
+    """For each candidate, the node of its prong class; the first one for a class that has none."""
+    usual, *others = nodes.values()
+    prongs = ops.Transform(scalar, (ops.Column(scalar.variables.index(name_of(PRONGS)), high=2),))
+    return ops.Route(prongs, tuple(nodes.get(p, usual) for p in CLASSES)) if others else usual
 
 
 def with_rule(model: Model) -> Model:

@@ -66,7 +66,8 @@ class Identifier:
         """What is needed of each candidate, by ATLAS's branch names."""
         if self.identifier == "bdt" or not self.card.networks:
             return self.card.bdt_variables
-        inputs = {group: self.model.inputs[name] for group, name in INPUT_NAMES.items()}
+        held = self.model.inputs
+        inputs = {group: held[name] for group, name in INPUT_NAMES.items() if name in held}
         return [f"{group}.{name}" for group, node in inputs.items() for name in node.variables]
 
     @cached_property

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-import numpy as np
-
 from nn_core import ops
+from nn_core.layers import hidden, lstm
 from tauid.layout import CLUSTERS, SCALARS, TRACKS
 from tauid.settings import Architecture
 
@@ -14,28 +13,21 @@ _CELLS = {"tanh": (ops.TANH, ops.SIGMOID), "atlas": (ops.RELU, ops.HARD_SIGMOID)
 
 def network(features: Mapping[str, ops.Node], architecture: Architecture) -> ops.Node:
     """Return the logit of a candidate being a tau, from the transformed inputs of each group."""
-    branches = (
-        _summary(features[TRACKS], architecture, architecture.track_lstm),
-        _summary(features[CLUSTERS], architecture, architecture.cluster_lstm),
-        _hidden(features[SCALARS], architecture.scalar),
-    )
-    return ops.Dense.blank(_hidden(ops.Concat(branches), architecture.head), 1)
+    lstms = {TRACKS: architecture.track_lstm, CLUSTERS: architecture.cluster_lstm}
+    summaries = [
+        _summary(features[group], architecture, sizes) for group, sizes in lstms.items() if group in features
+    ]
+    branches = (*summaries, hidden(features[SCALARS], architecture.scalar))
+    return ops.Dense.blank(hidden(ops.Concat(branches), architecture.head), 1)
 
 
 def _summary(constituents: ops.Node, architecture: Architecture, lstms: Iterable[int]) -> ops.Node:
-    x = _hidden(constituents, architecture.shared)
+    x = hidden(constituents, architecture.shared)
     if architecture.kind == "deepset":
-        return ops.Pool(_hidden(x, architecture.summed), "sum")
+        return ops.Pool(hidden(x, architecture.summed), "sum")
     for size in lstms:
-        weights, recurrent = np.zeros((x.width, 4 * size)), np.zeros((size, 4 * size))
-        x = ops.Recurrent(x, "lstm", weights, recurrent, np.zeros(4 * size), *_CELLS[architecture.cell])
+        x = lstm(x, size, *_CELLS[architecture.cell])
     return ops.Pool(x, "last")
-
-
-def _hidden(x: ops.Node, widths: Iterable[int]) -> ops.Node:
-    for width in widths:
-        x = ops.Dense.blank(x, width, ops.RELU)
-    return x
 
 
 def bare_network(architecture: Architecture) -> ops.Node:

@@ -48,6 +48,11 @@ class Variables(Strict):
     def _kept(self, names: Names) -> Names:
         return tuple(name for name in names if name not in (*self.without, *_LEFT_OUT[self.preset]))
 
+    @property
+    def groups(self) -> Names:
+        """Of constituents: the tracks and, unless their list is empty, the clusters."""
+        return (TRACKS, CLUSTERS) if self.clusters else (TRACKS,)
+
     def of_constituents(self, group: str) -> Names:
         """The inputs of each track or cluster."""
         return self._kept({TRACKS: self.tracks, CLUSTERS: self.clusters}[group])
@@ -72,8 +77,8 @@ class Variables(Strict):
         known = {name_of(PILEUP), *self.tracks, *self.clusters}.union(*lists)
         if unknown := set(self.without) - known:
             raise ValueError(f"{min(unknown)} is not among the variables: {', '.join(sorted(known))}")
-        for group, variable in LEADING.items():
-            if name_of(variable) not in self.of_constituents(group):
+        for group in self.groups:
+            if name_of(variable := LEADING[group]) not in self.of_constituents(group):
                 raise ValueError(f"{variable} is needed, to put the constituents in order")
         if not all(self.of_network(prongs) and self.of_forest(prongs) for prongs in _NETWORK_SCALARS):
             raise ValueError("each network and each forest needs at least one high-level variable")
@@ -86,9 +91,14 @@ class Variables(Strict):
 
 
 class Architecture(Strict):
-    """The layers of each network. The defaults are ATLAS's sizes."""
+    """The layers of the networks. For ``rnn`` the defaults are ATLAS's sizes, and setting one chooses it."""
 
-    kind: Literal["rnn", "deepset", "none"] = Field(default="rnn", description="none trains only the BDT")
+    kind: Literal["pooled", "rnn", "deepset", "none"] = Field(
+        default="pooled", description="none: only the BDT"
+    )
+    width: int = Field(
+        default=64, ge=1, le=4096, description="of the pooled network's layers on constituents"
+    )
     cell: Literal["tanh", "atlas"] = Field(default="atlas", description="atlas is ReLU with hard sigmoids")
     shared: Widths = Field(default=(32, 32), description="dense layers on each track or cluster")
     track_lstm: SomeWidths = (32, 32)
@@ -96,6 +106,19 @@ class Architecture(Strict):
     summed: SomeWidths = Field(default=(48,), description="the deep set's dense layers in place of the LSTMs")
     scalar: Widths = (128, 128, 16)
     head: Widths = (64, 32)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_setting_of_atlas_chooses_its_network(cls, given: object) -> object:
+        if isinstance(given, dict) and given.keys() & {
+            "cell",
+            "shared",
+            "track_lstm",
+            "cluster_lstm",
+            "scalar",
+        }:
+            return {"kind": "rnn"} | given
+        return given
 
 
 class WorkingPoints(Strict):

@@ -14,7 +14,7 @@ from tauid.layout import TITLES, ProngClass
 from tauid.validation.performance import ClassPerformance, roc
 from tauid.validation.tally import Key
 
-_NETWORKS = {"rnn": "RNN", "deepset": "Deep set"}
+_NETWORKS = {"pooled": "Pooled network", "rnn": "RNN", "deepset": "Deep set"}
 _AXES = {
     "pt": (Tex(r"$p_\mathrm{T}$ [GeV]"), "pT"),
     "eta": (Tex(r"$\eta$"), "eta"),

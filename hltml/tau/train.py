@@ -14,7 +14,7 @@ from samples.tau import ntuple
 from samples.tau.labelled import Sample
 from tauid.card import Card
 from tauid.identifier import Identifier
-from tauid.layout import EVENT, WEIGHT, name_of
+from tauid.layout import CLUSTERS, EVENT, WEIGHT, group_of, name_of
 from training.tau.recipe import Recipe
 from training.tau.sample import Preparation, cached
 from training.tau.settings import TauSettings
@@ -56,10 +56,23 @@ def train(
         names = ntuple.branch_map(branches, preparation.variables)
         samples = labelled_chunks(job, signal, background, names)
         protect_inputs(target, [*paths(samples), *filter(None, (config, branches))])
+        if _has_no_clusters(samples, preparation.variables):
+            log.warning("The files have no clusters, so the network learns without them.")
+            settings = load_settings(TauSettings, config, [*(overrides or ()), "variables.clusters=[]"])
+            preparation = Preparation(settings)
         _check_branches(samples, preparation.variables)
         with cached(preparation, job.map(preparation, samples, "reading"), target.parent) as sample:
             recipe = Recipe(sample, settings, trainer, ntuple.units(names, preparation.variables))
             return Identifier(trainer.save(recipe.train(), recipe.check))
+
+
+def _has_no_clusters(samples: Sequence[Sample], variables: list[str]) -> bool:
+    """Whether that, and nothing else, is what the files lack."""
+    clusters = {name for name in variables if group_of(name) == CLUSTERS}
+    ends = samples[0].chunk, samples[-1].chunk
+    return bool(clusters) and all(
+        not ntuple.is_delphes(c) and set(ntuple.missing(c, variables)) == clusters for c in ends
+    )
 
 
 def _check_branches(samples: Sequence[Sample], variables: list[str]) -> None:

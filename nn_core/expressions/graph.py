@@ -1,6 +1,6 @@
 """Expressions as nodes of a graph, so that a deployed model takes the raw branches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from nn_core import ops
@@ -13,10 +13,13 @@ _Value = ops.Node | float
 
 
 class Compiler:
-    """Turns expressions over the variables of some inputs into nodes. Equal parts are computed once."""
+    """Turns expressions over the variables of some inputs into nodes. Equal parts are computed once.
 
-    def __init__(self, inputs: Iterable[ops.Input]) -> None:
-        self._inputs = list(inputs)
+    `named` gives further variables, each a node of one column.
+    """
+
+    def __init__(self, inputs: Iterable[ops.Input], named: Mapping[str, ops.Node] | None = None) -> None:
+        self._inputs, self._named = list(inputs), named or {}
         self._made: dict[tuple[object, ...], ops.Node] = {}
 
     def columns(self, texts: Iterable[str], steps: ops.Input | None = None) -> ops.Node:
@@ -42,6 +45,8 @@ class Compiler:
         return self._along(value, steps)
 
     def _variable(self, name: Name, steps: ops.Input | None) -> ops.Node:
+        if str(name) in self._named:
+            return self._named[str(name)]
         holders = [node for node in self._inputs if str(name) in node.variables]
         if len(holders) > 1 and steps not in holders:
             raise InputError(f"{name} is in several sequences.")

@@ -45,11 +45,12 @@ def measured(
     return features
 
 
-def feature_of(text: str, values: NDArray[np.float32]) -> Feature:
+def feature_of(text: str, values: NDArray[np.float32], warn: bool = True) -> Feature:
     """The median and half the central 68%, which neither tails nor sentinels move."""
     finite = values[np.isfinite(values)].astype(np.float64)
     if not len(finite) or finite.min() == finite.max():
-        log.warning("%s never varies in training, so the model will ignore it.", text)
+        if warn:
+            log.warning("%s never varies in training, so the model will ignore it.", text)
         return Feature(text=text, centre=float(finite[0]) if len(finite) else 0.0, width=0)
     ordinary = finite[Domain().measured(finite)]
     ordinary = ordinary if len(ordinary) and ordinary.min() < ordinary.max() else finite

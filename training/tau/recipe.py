@@ -11,7 +11,7 @@ from nn_core import InputError, Model, ops
 from nn_core.formats.rescale import in_units
 from tauid import flattening
 from tauid.card import Card
-from tauid.features import Features, select
+from tauid.features import Arrays, Features, select
 from tauid.graph import Classifier, Parts
 from tauid.layout import CLASSES, OUR_UNITS, SCALARS, TITLES, ProngClass
 from tauid.networks import network
@@ -20,6 +20,7 @@ from training.examples import thinned
 from training.network import check_against_torch
 from training.provenance import provenance
 from training.splits import Part
+from training.tau.pooled import Pooled
 from training.tau.sample import ClassSample, TauSample
 from training.tau.settings import TauSettings
 from training.trainer import Trainer
@@ -45,6 +46,7 @@ class Recipe:
     summary: dict[str, dict[str, float]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
+        self.settings = self.settings.completed(len(self.sample.candidates.examples(Part.TRAIN)))
         self._scalar = self.sample.inputs[SCALARS]
         self._efficiencies = {prongs: list(self.settings.working_points.of(prongs)) for prongs in CLASSES}
         self._levels = flattening.flat_levels(np.ravel(list(self._efficiencies.values())))
@@ -64,8 +66,8 @@ class Recipe:
                 f"of positive sum, and have {self._census()}. "
                 "Check the selection, the truth matching and the event numbers, or give more files."
             )
-        for prongs in CLASSES if self.settings.network.kind != "none" else ():
-            self._train_network(prongs)
+        if self.settings.network.kind != "none":
+            self._train_networks()
         settings = self.settings
         card = Card(
             architecture=settings.network.kind,
@@ -136,26 +138,42 @@ class Recipe:
                     "Too few %s taus for working points: they share the other's cuts.", TITLES[prongs]
                 )
 
-    def _train_network(self, prongs: ProngClass) -> None:
-        sample, title = self.sample.of(prongs), TITLES[prongs]
-        train, validation = sample.examples(Part.TRAIN), sample.examples(Part.VALIDATION)
-        to_train, to_validate = (
-            _fewer(sample.signal[e.chosen], sample.tempered[e.chosen]) for e in (train, validation)
-        )
-        if to_train < self.settings.least_for_network or to_validate < _LEAST_TO_VALIDATE:
-            if prongs in self.bdts:
-                log.warning(
-                    "No %s network: the rarer of signal and background has %d usable candidates to train on "
-                    "(least_for_network is %d) and %d to validate on. The BDT will decide.",
-                    *(title, to_train, self.settings.least_for_network, to_validate),
+    def _train_networks(self) -> None:
+        inputs, settings = self.sample.inputs, self.settings
+        served, logits = list(filter(self._has_enough, CLASSES)), {}
+        if settings.network.kind == "pooled" and served:
+            sample = self.sample.of(*served)
+            pooled = Pooled.of(inputs, settings.variables, settings.network, _typical(sample))
+            trained = self._fit("pooled", "pooled", pooled.logit, sample)
+            logits = {prongs: pooled.for_class(trained, prongs) for prongs in served}
+        for prongs in served:
+            sample = self.sample.of(prongs)
+            if prongs not in logits:
+                features = Features.of(inputs, settings.variables, prongs).scaled(_typical(sample))
+                logits[prongs] = self._fit(
+                    prongs, TITLES[prongs], network(features.nodes, settings.network), sample
                 )
-            return
-        unscaled = Features.of(self.sample.inputs, self.settings.variables, prongs)
-        features = unscaled.scaled(sample.take(thinned(train.chosen, _ROWS_FOR_SCALING)))
-        untrained = network(features.nodes, self.settings.network)
-        fitted = self.trainer.fit(prongs, untrained, (train, validation), "binary")
+            if cuts := self._cuts(logits[prongs], sample, sample.for_network):
+                self.networks[prongs] = Classifier(logits[prongs], cuts)
+
+    def _has_enough(self, prongs: ProngClass) -> bool:
+        sample, least = self.sample.of(prongs), self.settings.least_for_network
+        parts = (sample.rows(sample.for_network, part) for part in (Part.TRAIN, Part.VALIDATION))
+        to_train, to_validate = (_fewer(sample.signal[rows], sample.tempered[rows]) for rows in parts)
+        enough = to_train >= least and to_validate >= _LEAST_TO_VALIDATE
+        if not enough and prongs in self.bdts:
+            log.warning(
+                "No %s network: the rarer of signal and background has %d usable candidates to train on "
+                "(least_for_network is %d) and %d to validate on. The BDT will decide.",
+                *(TITLES[prongs], to_train, least, to_validate),
+            )
+        return enough
+
+    def _fit(self, name: str, title: str, untrained: ops.Node, sample: ClassSample) -> ops.Node:
+        train, validation = sample.examples(Part.TRAIN), sample.examples(Part.VALIDATION)
+        fitted = self.trainer.fit(name, untrained, (train, validation), "binary", self.settings.training)
         loss = fitted.history[fitted.best_epoch].validation_loss
-        self.summary[f"network_{prongs}"] = {
+        self.summary[f"network_{name}"] = {
             "candidates": len(train),
             "epochs": len(fitted.history),
             "best_epoch": fitted.best_epoch + 1,
@@ -163,8 +181,7 @@ class Recipe:
         }
         resumed = f", resumed after epoch {fitted.resumed}" if fitted.resumed else ""
         log.info(f"The {title} network's validation loss is {loss:.4f} ({len(train):,} candidates{resumed}).")
-        if cuts := self._cuts(fitted.graph, sample, sample.for_network):
-            self.networks[prongs] = Classifier(fitted.graph, cuts)
+        return fitted.graph
 
     def _cuts(self, logit: ops.Node, sample: ClassSample, usable: NDArray[np.bool_]) -> ops.Table | None:
         """Flatten on the validation taus, if there are enough."""
@@ -175,6 +192,10 @@ class Recipe:
         model, position = Model({"logit": logit}), flattening.position(self._scalar)
         logits = model({name: sample.inputs[name][rows] for name in model.inputs})["logit"][:, 0]
         return flattening.fit_cuts(position, sample.scalar[rows], logits.astype(float), weight, self._levels)
+
+
+def _typical(sample: ClassSample) -> Arrays:
+    return sample.take(thinned(sample.rows(sample.for_network, Part.TRAIN), _ROWS_FOR_SCALING))
 
 
 def _taus(sample: ClassSample, usable: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -193,7 +214,7 @@ def _rows(samples: Iterable[ClassSample], source: ops.Select, part: Part) -> Row
     return Rows(
         np.concatenate([sample.scalar[rows[:, None], source.columns] for sample, rows in chosen]),
         np.concatenate([sample.signal[rows] for sample, rows in chosen]),
-        np.concatenate([sample.tempered[rows] for sample, rows in chosen]),
+        np.concatenate([sample.for_trees[rows] for sample, rows in chosen]),
     )
 
 

@@ -1,9 +1,9 @@
 """From ntuples to the labelled, weighted and split candidates of each prong class."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,9 +32,9 @@ from training.tau.settings import TauSettings
 
 @dataclass(frozen=True)
 class Piece:
-    """What one chunk adds: a table for each class, ranges, sentinels, and its candidates' keys."""
+    """What one chunk adds: a table, ranges, sentinels, and its candidates' keys."""
 
-    tables: dict[ProngClass, Table]
+    table: Table
     ranges: dict[str, NDArray[np.float32]]
     sentinels: set[tuple[ProngClass, str, float]]
     keys: Keys
@@ -89,17 +89,17 @@ class Preparation:
             self._checks.require_sound(candidates)
         results = self._front(candidates.inputs(self._front.inputs))
         kept = labelled.chosen & (part != Part.TEST)
-        tables, sentinels = {}, set()
+        category, sentinels = candidates.prong_class, set()
+        whole: Table = {name: results[name] for name in self._front.inputs} | {
+            "signal": np.full(len(part), sample.signal),
+            "prongs": category.astype(np.int8),
+            "pt": candidates.columns[PT],
+            "weight": labelled.weight,
+            "part": part,
+            "usable": np.any([results[prongs] > 0 for prongs in CLASSES], axis=0),
+        }
         for index, prongs in enumerate(CLASSES):
-            whole: Table = {name: results[name] for name in self._front.inputs} | {
-                "signal": np.full(len(part), sample.signal),
-                "pt": candidates.columns[PT],
-                "weight": labelled.weight,
-                "part": part,
-                "usable": results[prongs] > 0,
-            }
-            rows = np.flatnonzero(kept & (candidates.prong_class == index))
-            tables[prongs] = {name: column[rows] for name, column in whole.items()}
+            rows = np.flatnonzero(kept & (category == index))
             for name in filter(may_be_undefined, self.inputs[SCALARS].variables):
                 found = domain(SCALARS, name).sentinels_in(candidates.columns[f"{SCALARS}.{name}"][rows])
                 sentinels |= {(prongs, name, value) for value in found}
@@ -109,25 +109,29 @@ class Preparation:
             measured = [np.where(domain(group, name).measured(x), x, np.nan) for name, x in columns]
             ranges[node.name] = extremes(np.column_stack(measured))
         keys = candidate_keys(labelled, self.settings.variables.for_bdt())
-        return Piece(tables, ranges, sentinels, lowest(keys[kept]))
+        return Piece(
+            {name: column[kept] for name, column in whole.items()}, ranges, sentinels, lowest(keys[kept])
+        )
 
 
 @dataclass(frozen=True)
 class ClassSample:
-    """The training and validation candidates of one class. Apart from `inputs`, arrays have shape (n,).
+    """The training and validation candidates. Apart from `inputs`, arrays have shape (n,).
 
     Attributes
     ----------
     inputs : what the model takes, memory-mapped
     weight : the event weight, after pT reweighting
-    tempered : the same from the event weight to the power ``weight_power``; classifiers learn with it
+    for_trees, tempered : the same from a power of the event weight, with which the BDT and the network learn
     for_network, for_bdt : whether that classifier can use the candidate
     """
 
     inputs: Mapping[str, NDArray[np.float32] | Ragged]
     signal: NDArray[np.bool_]
     weight: NDArray[np.float32]
+    for_trees: NDArray[np.float32]
     tempered: NDArray[np.float32]
+    prongs: NDArray[np.int8]
     part: NDArray[np.int8]
     for_network: NDArray[np.bool_]
     for_bdt: NDArray[np.bool_]
@@ -136,19 +140,28 @@ class ClassSample:
     def of(cls, table: Mapping[str, Any], settings: TauSettings) -> "ClassSample":
         signal, pt, given = table["signal"], table["pt"], table["weight"]
 
+        @cache
         def reweighted(power: float) -> NDArray[np.float32]:
             weight = np.asarray(np.sign(given) * np.abs(given) ** power)
-            taus, jets = (reweighting.spectrum(pt[rows], weight[rows]) for rows in (signal, ~signal))
-            for rows, factors in zip(
-                (signal, ~signal), reweighting.balance(taus, jets, settings.reweight), strict=True
-            ):
-                weight[rows] *= factors(pt[rows])
+            for own in (table["prongs"] == index for index in range(len(CLASSES))):
+                sides = own & signal, own & ~signal
+                taus, jets = (reweighting.spectrum(pt[rows], weight[rows]) for rows in sides)
+                for rows, factors in zip(
+                    sides, reweighting.balance(taus, jets, settings.reweight), strict=True
+                ):
+                    weight[rows] *= factors(pt[rows])
             return weight
 
-        weight = reweighted(1)
-        tempered = weight if settings.weight_power == 1 else reweighted(settings.weight_power)
+        weight, for_trees, tempered = map(reweighted, (1, *settings.powers()))
         inputs = {name: table[name] for name in INPUT_NAMES.values() if name in table}
-        return cls(inputs, signal, weight, tempered, table["part"], *table["usable"].T)
+        return cls(
+            inputs, signal, weight, for_trees, tempered, table["prongs"], table["part"], *table["usable"].T
+        )
+
+    def only(self, *classes: ProngClass) -> "ClassSample":
+        """With the candidates of other classes marked as unusable."""
+        own = np.isin(self.prongs, list(map(CLASSES.index, classes)))
+        return replace(self, for_network=self.for_network & own, for_bdt=self.for_bdt & own)
 
     @property
     def scalar(self) -> NDArray[np.float32]:
@@ -172,24 +185,20 @@ class TauSample:
 
     inputs: dict[str, ops.Input]
     sentinels: Sentinels
-    caches: dict[ProngClass, Cache]
+    candidates: ClassSample
     seen: Seen
-    settings: TauSettings
 
-    def of(self, prongs: ProngClass) -> ClassSample:
-        """Map one class into memory; it leaves again once the result is dropped."""
-        return ClassSample.of(self.caches[prongs].mapped(), self.settings)
+    def of(self, *classes: ProngClass) -> ClassSample:
+        return self.candidates.only(*classes)
 
 
 @contextmanager
 def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> Iterator[TauSample]:
     """Store the pieces in `folder` for as long as the block lasts."""
-    with ExitStack() as stack:
-        caches = {prongs: stack.enter_context(Cache(folder)) for prongs in CLASSES}
+    with Cache(folder) as store:
         keys, ranges, found = [], [], set()
         for piece in pieces:
-            for prongs, table in piece.tables.items():
-                caches[prongs].append(table)
+            store.append(piece.table)
             keys.append(piece.keys)
             ranges.append(piece.ranges)
             found |= piece.sentinels
@@ -200,6 +209,7 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
             group: with_ranges(node, np.concatenate([each[node.name] for each in ranges]))
             for group, node in preparation.inputs.items()
         }
+        settings = preparation.settings
         yield TauSample(
-            inputs, sentinels, caches, Seen.record(keys, preparation.settings.split), preparation.settings
+            inputs, sentinels, ClassSample.of(store.mapped(), settings), Seen.record(keys, settings.split)
         )

@@ -9,21 +9,41 @@ from tauid.settings import Architecture, Variables, WorkingPoints
 from training.settings import Boosting, TrainingSettings
 from training.splits import Split
 
+_SMALL_SAMPLE = 30_000
+
 
 class TauSettings(Strict):
     """Everything that a trained identifier depends on, apart from the samples."""
 
     variables: Variables = Variables()
     network: Architecture = Architecture()
-    training: TrainingSettings = TrainingSettings(
-        epochs=20, batch_size=512, learning_rate=8e-3, weight_decay=0.1
-    )
+    training: TrainingSettings = TrainingSettings()
     bdt: Boosting = Boosting()
     working_points: WorkingPoints = WorkingPoints()
     selection: Selection = Selection()
     split: Split = Split()
     reweight: Direction = Field(default="background", description="the sample that takes the other's pT")
-    weight_power: float = Field(
-        default=1, ge=0, le=1, description="learn with event weights to this power, their signs kept"
+    weight_power: float | None = Field(
+        default=None, ge=0, le=1, description="learn with event weights to this power, their signs kept"
     )
     least_for_network: int = Field(default=200, ge=1, description="training candidates, of either kind")
+
+    def powers(self) -> tuple[float, float]:
+        """Those of the weights for the BDT and for the network. A few heavy jets make a network overfit."""
+        if self.weight_power is not None:
+            return self.weight_power, self.weight_power
+        return 1, 0 if self.network.kind == "pooled" else 1
+
+    def completed(self, candidates: int) -> "TauSettings":
+        """With this kind of network's own defaults for `training`. More candidates need less restraint."""
+        usual = {"epochs": 20, "batch_size": 512, "learning_rate": 8e-3, "weight_decay": 0.1}
+        if self.network.kind == "pooled":
+            restraint = min(1, (_SMALL_SAMPLE / max(candidates, 1)) ** 0.5)
+            usual |= {
+                "epochs": 30,
+                "batch_size": 256,
+                "weight_decay": 0.2 * restraint,
+                "dropout": 0.2 * restraint,
+            }
+        given = self.training.model_dump(exclude_unset=True)
+        return self.model_copy(update={"training": TrainingSettings.model_validate(usual | given)})

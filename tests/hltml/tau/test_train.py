@@ -211,6 +211,40 @@ def test_each_architecture_and_preset_trains_and_passes_the_model_check(
     assert cli("model", "check", path).code == 0
 
 
+POOLED = [setting for setting in SMALL if not setting.startswith("network.")] + ["network.width=8"]
+
+
+def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, samples, tmp_path):
+    identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=POOLED)
+    assert (identifier.card.architecture, identifier.card.networks) == ("pooled", ["1p", "mp"])
+    assert separation(identifier, samples) > 0.9
+    assert cli("model", "check", tmp_path / "m.onnx").code == 0
+    taus = mirrored = samples[0][:300]
+    for group in ("tracks", "clusters"):
+        mirrored = ak.with_field(mirrored, -taus[group].dPhi, (group, "dPhi"))
+    # A 1-prong candidate's score does not rest on what only the others have.
+    mirrored = ak.with_field(mirrored, ak.where(taus.nTracks == 1, np.nan, taus.massTrkSys), "massTrkSys")
+    assert identifier(mirrored).score.tolist() == identifier(taus).score.tolist()
+    assert (
+        cli("model", "convert", tmp_path / "m.onnx", tmp_path / "TauID.onnx", "--profile", "athena").code == 0
+    )
+    assert {path.stem for path in tmp_path.glob("TauID_*.onnx")} == {"TauID_1p", "TauID_2p", "TauID_3p"}
+    assert (
+        "network.kind=rnn"
+        in cli("model", "convert", tmp_path / "m.onnx", tmp_path / "nets", "--to", "lwtnn").err
+    )
+
+
+@pytest.mark.parametrize("settings", [POOLED, SMALL], ids=["pooled", "rnn"])
+def test_files_without_clusters_train_and_score(samples, tmp_path, caplog, settings):
+    taus, jets = (
+        ak.with_field(each[:1500], ak.zip({"other": each[:1500].clusters.et}), "clusters") for each in samples
+    )
+    identifier = train(*files(tmp_path, taus, jets), tmp_path / "m.onnx", overrides=settings)
+    assert ("no clusters" in caplog.text, list(identifier.model.inputs)) == (True, ["scalar", "tracks"])
+    assert np.mean(identifier(ak.without_field(taus, "clusters")).identifier == 1) > 0.9
+
+
 def test_negative_weights_cancel_and_unmatched_candidates_are_no_signal(samples, tmp_path):
     taus, jets = samples
     taus = taus[jets.fields]
