@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.errors import InputError, LoadError
+from nn_core.errors import InputError
 from nn_core.onnx.named.find import preprocessing_of
 from nn_core.onnx.named.front import Front
 from nn_core.onnx.named.graph import named_model
@@ -135,17 +135,15 @@ def _foreign(graph: Graph, original: bytes, preprocessing: Preprocessing | None)
 
 def imported(data: bytes, path: Path | None = None, outputs: Sequence[str] | None = None) -> ForeignModel:
     # Importing these takes half a second, which a model of ours should not cost.
-    from onnx import ModelProto, checker, external_data_helper
+    from onnx import ModelProto
 
+    from nn_core.onnx.importer.external import read_external_weights
     from nn_core.onnx.importer.model import graph_of
     from nn_core.rewrites.optimise import optimised
 
     proto = ModelProto.FromString(data)
     if path is not None:
-        try:
-            external_data_helper.load_external_data_for_model(proto, str(path.parent))
-        except (OSError, ValueError, checker.ValidationError) as error:
-            raise LoadError(f"its external weights cannot be read: {error}") from None
+        read_external_weights(proto, path.parent)
     graph = optimised(graph_of(proto, outputs))
     return _foreign(
         graph, proto.SerializeToString(), preprocessing_of(graph.tensors, path, properties(proto))

@@ -4,6 +4,7 @@ from nn_core.ops.activation import HARD_SIGMOID, LINEAR, RELU, SIGMOID, TANH, Ac
 from nn_core.ops.arithmetic import Arithmetic, Where
 from nn_core.ops.attention import Attention
 from nn_core.ops.axes import Join, Range, Rearrange, Reshape, Slice, Spread
+from nn_core.ops.checks import CheckIntegers, CheckSizes
 from nn_core.ops.columns import Concat, Constant, Select
 from nn_core.ops.dense import Dense
 from nn_core.ops.forest import Forest, Tree
@@ -28,10 +29,10 @@ from nn_core.ops.winograd import Winograd
 
 __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
-    "Attention", "Column", "Concat", "Constant", "Dense", "DotProducts", "Finite", "Forest", "Gather",
-    "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Padded", "Pool", "Positions", "RMSNorm",
-    "Range", "Rearrange", "Recurrent", "RecurrentAlong", "Reduce", "ReduceColumns", "Repeat", "Reshape",
-    "Route", "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong", "Spread", "SquaredDistance", "Sum",
-    "Table", "TensorInput", "TensorType", "Tiled", "TopK", "Transform", "Tree", "UnitArea", "Unpadded",
-    "Variable", "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
+    "Attention", "CheckIntegers", "CheckSizes", "Column", "Concat", "Constant", "Dense", "DotProducts",
+    "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Padded",
+    "Pool", "Positions", "RMSNorm", "Range", "Rearrange", "Recurrent", "RecurrentAlong", "Reduce",
+    "ReduceColumns", "Repeat", "Reshape", "Route", "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong",
+    "Spread", "SquaredDistance", "Sum", "Table", "TensorInput", "TensorType", "Tiled", "TopK", "Transform",
+    "Tree", "UnitArea", "Unpadded", "Variable", "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -9,16 +10,17 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.tensor import FLOAT, Tensor, fixed
+from nn_core.onnx.importer.limits import MAX_CONSTANT, MAX_SIZES, within
+from nn_core.onnx.importer.tensor import FLOAT, INTEGER, Tensor, fixed
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import Dim, Size
 
 # What does not depend on the inputs' values is an array. One that holds a `Size` has the dtype object.
 Value: TypeAlias = "Tensor | Array"
-Converter = Callable[["Call"], Any]  # It gives a value, or a list of them.
+# It gives a value, or a list with one for each output. An ONNX sequence is a tuple of values.
+Converter = Callable[["Call"], Any]
 F = TypeVar("F", bound=Converter)
 
-MAX_CONSTANT = 1 << 26  # Values.
 CONVERTERS: dict[str, Converter] = {}
 
 
@@ -30,7 +32,15 @@ class FloatSizes(np.ndarray):
 
 @dataclass(frozen=True)
 class Call:
-    """``serial`` numbers the node. ``features`` holds the sizes that inputs have in their columns."""
+    """What a converter is given.
+
+    Parameters
+    ----------
+    attributes : a subgraph among them is a function from its inputs to its outputs
+    outputs : how many the node has
+    serial : a number that no other call has
+    features : the sizes that the model's inputs have in their columns
+    """
 
     operator: str
     inputs: Sequence[Any]
@@ -47,20 +57,25 @@ class Call:
     def get(self, name: str, default: Any = None) -> Any:
         return self.attributes.get(name, default)
 
+    def given(self, index: int, name: str = "", default: Any = None) -> Any:
+        """An input or, as older opsets have it, an attribute."""
+        return self[index] if self[index] is not None else self.get(name, default)
+
     def tensor(self, index: int) -> Tensor:
         return Tensor.of(self.inputs[index])
 
     def array(self, index: int, name: str = "", default: Any = None) -> Any:
-        """A constant that is an input or, in older opsets, an attribute."""
-        value = self[index] if self[index] is not None else self.attributes.get(name, default)
-        if isinstance(value, Tensor):
-            return value.values(value.factors).reshape(fixed(value.shape)).astype(value.dtype)
-        return None if value is None else np.asanyarray(value)
+        """What is `given`, which must be constant."""
+        value = self.given(index, name, default)
+        return None if value is None else constant_of(value)
 
     def dims(self, index: int, name: str = "", default: Any = None) -> Any:
         """A list of sizes, or None."""
         values = self.array(index, name, default)
-        return None if values is None else [v if isinstance(v, Size) else int(v) for v in values.ravel()]
+        if values is None:
+            return None
+        within(values.size, MAX_SIZES, "sizes in one list")
+        return [value if isinstance(value, Size) else int(value) for value in values.ravel()]
 
     def axes(self, rank: int, index: int, name: str = "axes", default: Any = None) -> Any:
         """A list of distinct axes, counted from the front, or None."""
@@ -83,18 +98,51 @@ def converter(*operators: str) -> Callable[[F], F]:
     return register
 
 
-def are_arrays(*values: object) -> bool:
-    return all(isinstance(value, np.ndarray) for value in values)
+def holds_sizes(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == object
+
+
+def are_numbers(*values: object) -> bool:
+    """Whether these are arrays with no free size in them."""
+    return all(isinstance(value, np.ndarray) and value.dtype != object for value in values)
+
+
+def are_arrays(*values: Any) -> bool:
+    """Whether NumPy can put these together at load. Free sizes mix only with a few whole numbers."""
+    if not all(isinstance(value, np.ndarray) for value in values):
+        return False
+    return are_numbers(*values) or all(
+        value.size <= MAX_SIZES and (value.dtype.kind != "f" or (value % 1 == 0).all()) for value in values
+    )
+
+
+def is_constant(value: Value) -> bool:
+    if isinstance(value, Tensor):
+        return value.is_constant and all(factor.is_fixed for factor in value.factors)
+    return are_numbers(value)
+
+
+def constant_of(value: Any) -> Array:
+    if isinstance(value, Tensor):
+        within_limit(value.shape)
+        return value.values(value.factors).reshape(fixed(value.shape)).astype(value.dtype)
+    return np.asanyarray(value)
+
+
+def dtype_of(value: Value) -> np.dtype:
+    return getattr(value, "kind", INTEGER) if holds_sizes(value) else value.dtype
 
 
 def within_limit(shape: Sequence[Dim]) -> tuple[int, ...]:
-    """The shape of a constant that is about to be made."""
-    if np.prod(fixed(shape), dtype=float) > MAX_CONSTANT:
-        raise LoadError(f"it makes a constant of more than {MAX_CONSTANT:,} values, which is the limit")
+    """The shape of a constant that is about to be made. An empty axis excuses no other."""
+    within(math.prod(max(size, 1) for size in fixed(shape)), MAX_CONSTANT, "values in one constant")
     return fixed(shape)
 
 
 def size_array(dims: Sequence[Dim] | Array) -> Array:
     """As integers, unless a size is free."""
     values = np.array(dims, object)
-    return values if any(isinstance(value, Size) for value in values.ravel()) else values.astype(np.int64)
+    within(values.size, MAX_SIZES, "sizes in one list")
+    entries = [value if isinstance(value, Size) else int(value) for value in values.ravel()]
+    is_free = any(isinstance(entry, Size) for entry in entries)
+    return np.array(entries, object if is_free else np.int64).reshape(values.shape)

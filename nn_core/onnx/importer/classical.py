@@ -7,8 +7,7 @@ import numpy as np
 from nn_core import ops
 from nn_core.encoding import MAX_INTEGER
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.call import Call, Value, converter
-from nn_core.onnx.importer.elementwise import (
+from nn_core.onnx.importer.arithmetic import (
     add,
     applied,
     divide,
@@ -19,6 +18,7 @@ from nn_core.onnx.importer.elementwise import (
     typed,
     where,
 )
+from nn_core.onnx.importer.call import Call, Value, converter
 from nn_core.onnx.importer.indexing import gathered, take
 from nn_core.onnx.importer.products import with_features
 from nn_core.onnx.importer.reductions import ranked, reduced, softmax

@@ -6,13 +6,15 @@ is recognised and dropped, which is also how an index into the batch is shown to
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
 from nn_core import ops
+from nn_core.encoding import MAX_INTEGER
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.call import Call, Value, are_arrays, converter, within_limit
-from nn_core.onnx.importer.elementwise import (
+from nn_core.onnx.importer.alignment import aligned, broadcast
+from nn_core.onnx.importer.arithmetic import (
     add,
     applied,
     at_least,
@@ -20,74 +22,109 @@ from nn_core.onnx.importer.elementwise import (
     equal,
     greater,
     multiply,
+    of_type,
     subtract,
     typed,
     where,
 )
-from nn_core.onnx.importer.shapes import ObjectNumber, along, counting, expanded, reshaped, transposed
+from nn_core.onnx.importer.attempt import assume_not_negative
+from nn_core.onnx.importer.call import (
+    Call,
+    Value,
+    are_numbers,
+    constant_of,
+    converter,
+    dtype_of,
+    is_constant,
+    within_limit,
+)
+from nn_core.onnx.importer.limits import MAX_RANK, within
+from nn_core.onnx.importer.shapes import (
+    ObjectNumber,
+    along,
+    counting,
+    expanded,
+    reshaped,
+    transposed,
+    unsqueezed,
+)
 from nn_core.onnx.importer.signals import MixesObjects
 from nn_core.onnx.importer.slicing import concatenated, sliced, taken
-from nn_core.onnx.importer.tensor import INTEGER, Factor, Factors, Tensor, aligned, broadcast, made, sizes
+from nn_core.onnx.importer.tensor import (
+    INTEGER,
+    Factor,
+    Factors,
+    Tensor,
+    among,
+    flattened,
+    made,
+    sizes,
+    without,
+)
 from nn_core.ops.axes import replaced
-from nn_core.ops.sizes import OBJECTS, Dim, Length, product
+from nn_core.ops.sizes import Dim, Length, largest, product
 from nn_core.rewrites.simplify import number_of, unspread
 
 _OPERATORS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 
 
-def _counted_dim(index: Tensor, size: Dim) -> int | None:
-    """The dimension along which an index runs from 0 to ``size``, if it does nothing else."""
-    for dim, factors in enumerate(index.dims):
-        if index.shape[dim] != size or not factors:
-            continue
-        if isinstance(index.node, ObjectNumber):
-            counts = factors[0].is_batch
-        elif set(index.stored) != set(factors):
-            counts = False
-        elif index.is_constant:
-            counts = np.array_equal(index.values(factors).ravel(), np.arange(index.node.values.size))  # type: ignore[attr-defined]
-        else:
-            node = index.node
-            counts = (
-                isinstance(node, ops.Range) and (node.start, node.step) == (0, 1) and index.rows == factors
-            )
-        if counts:
-            return dim
-    return None
-
-
-def _is_place(index: Tensor) -> bool:
-    """Whether it comes from a search, and so lies within the axis that was searched."""
+def _counts(index: Tensor, factors: Factors) -> bool:
+    """Whether an index runs 0, 1, 2 and so on along these factors, and does nothing else."""
     node = index.node
-    while isinstance(node, ops.Slice | ops.Reshape | ops.Spread | ops.Rearrange | ops.Select | ops.Activate):
-        if isinstance(node, ops.Activate) and node.activation.function != "integer":
-            return False
-        node = node.x
-    return isinstance(node, ops.TopK) and node.indices
+    if isinstance(node, ObjectNumber):
+        return len(factors) == 1 and factors[0].is_batch
+    if set(index.stored) != set(factors):
+        return False
+    if index.is_constant:
+        values = index.values(factors).ravel()
+        return np.array_equal(values, np.arange(len(values)))
+    return isinstance(node, ops.Range) and (node.start, node.step) == (0, 1) and index.rows == factors
+
+
+def _counted_dim(index: Tensor, size: Dim) -> int | None:
+    """The dimension along which an index merely counts up to ``size``."""
+    fitting = (dim for dim, factors in enumerate(index.dims) if factors and index.shape[dim] == size)
+    return next((dim for dim in fitting if _counts(index, index.dims[dim])), None)
+
+
+def _is_rounding(node: ops.Node) -> bool:
+    return isinstance(node, ops.Activate) and node.activation.function == "integer"
+
+
+def _is_place(node: ops.Node, size: Dim) -> bool:
+    """Whether it comes from a search along an axis of this size, and so lies within one."""
+    while isinstance(node, ops.Slice | ops.Reshape | ops.Spread | ops.Rearrange | ops.Select) or _is_rounding(
+        node
+    ):
+        (node,) = node.sources
+    return isinstance(node, ops.TopK) and node.indices and node.x.axes[-1] == size
+
+
+def _bare(node: ops.Node) -> ops.Node:
+    node = unspread(node)
+    return _bare(node.sources[0]) if _is_rounding(node) else node
+
+
+def _is_offset(node: ops.Node, size: Dim) -> bool:
+    """Whether it is the object's number times this size."""
+    node = _bare(node)
+    if not (isinstance(node, ops.Arithmetic) and node.operator == "multiply"):
+        return False
+    for number, stride in permutations(map(_bare, node.sources)):
+        given = stride.start if isinstance(stride, ops.Range) and not stride.axes else number_of(stride)
+        if isinstance(number, ObjectNumber) and given == size:
+            return True
+    return False
 
 
 def _within_object(index: Tensor, size: Dim) -> Tensor:
     """From ``places + size * object``, which indexes all objects' rows laid end to end, the places."""
-
-    def bare(node: ops.Node) -> ops.Node:
-        node = unspread(node)
-        return (
-            bare(node.x) if isinstance(node, ops.Activate) and node.activation.function == "integer" else node
-        )
-
-    def is_offset(node: ops.Node) -> bool:
-        if not (isinstance(node := bare(node), ops.Arithmetic) and node.operator == "multiply"):
-            return False
-        number, stride = sorted(map(bare, node.sources), key=lambda n: not isinstance(n, ObjectNumber))
-        free = isinstance(stride, ops.Range) and not stride.axes and stride.start == size
-        return isinstance(number, ObjectNumber) and (free or number_of(stride) == size)
-
-    total = bare(index.node)
-    if isinstance(total, ops.Arithmetic) and total.operator == "add" and total.axes == index.node.axes:
-        for places, offset in (total.sources, total.sources[::-1]):
-            found = Tensor(places, index.rows, index.columns, index.dims, INTEGER)
-            if is_offset(offset) and _is_place(found) and places.width == total.width:
-                return found
+    total = _bare(index.node)
+    is_sum = isinstance(total, ops.Arithmetic) and total.operator == "add"
+    if is_sum and index.node is unspread(index.node) and total.axes == index.node.axes:
+        for places, offset in permutations(total.sources):
+            if _is_offset(offset, size) and _is_place(places, size) and places.width == total.width:
+                return Tensor(places, index.rows, index.columns, index.dims, INTEGER)
     raise MixesObjects
 
 
@@ -107,10 +144,9 @@ class _Indexed:
     def of(cls, value: Value, given: Sequence[Value]) -> "_Indexed":
         """From an index for each of the first dimensions."""
         data, indices = Tensor.of(value), broadcast(*given)
-        rank, counted = (
-            indices[0].ndim,
-            [_counted_dim(i, n) for i, n in zip(indices, data.shape, strict=False)],
-        )
+        if len(indices) > data.ndim:
+            raise LoadError(f"it has {len(indices)} indices for {data.ndim} dimensions")
+        rank, counted = indices[0].ndim, list(map(_counted_dim, indices, data.shape))
         varying = {f for i, dim in zip(indices, counted, strict=True) if dim is None for f in i.stored}
         carried = {
             axis: dim
@@ -121,27 +157,26 @@ class _Indexed:
         data, *indices = aligned([data, *indices], [labels, *[range(rank)] * len(indices)])
         axes = [axis for axis in range(len(indices)) if axis not in carried]
         flat = Tensor(ops.Constant.of(0), (), (), indices[0].dims)
-        indexed: Factors = ()
         for axis in axes:
             own, index = data.dims[axis], indices[axis]
+            if any(factor.is_batch for factor in own[1:]):
+                raise MixesObjects
+            size = product(factor.size for factor in own if not factor.is_batch)
             if own and own[0].is_batch:
-                own, index = own[1:], _within_object(index, product(sizes(own[1:])))
-            if len(axes) > 1:
-                size = product(sizes(own))
-                flat = add(multiply(flat, size), index if _is_place(index) else _from_the_front(index, size))
-            else:
-                flat = index
-            indexed += own
+                index = _within_object(index, size)
+            flat = index if len(axes) == 1 else add(multiply(flat, size), _from_the_front(index, size))
         # Arithmetic has given the index factors of its own, and may have split them further.
         data, flat = aligned([data, flat], [labels, range(rank)])
-        indexed = tuple(f for axis in axes for f in data.dims[axis] if not f.is_batch)
-        if any(f.is_batch for axis in axes for f in data.dims[axis][1:]):
-            raise MixesObjects
+        indexed = tuple(factor for axis in axes for factor in data.dims[axis] if not factor.is_batch)
+        if len(axes) > 1:
+            assume_not_negative(MAX_INTEGER - product(sizes(indexed)))
         return cls(data, indexed, flat, data.dims[len(indices) :])
 
 
 def _from_the_front(index: Tensor, size: Dim) -> Tensor:
     """NaN for an index outside its own dimension, which a flattened one would hide."""
+    if _is_place(index.node, size):
+        return index
     inside = multiply(greater(size, index), at_least(add(index, size), 0))
     return where(inside, where(greater(0, index), add(index, size), index), np.nan)
 
@@ -158,9 +193,8 @@ def gathered(value: Value, indices: Sequence[Value]) -> Tensor:
 
 def scattered(value: Value, indices: Sequence[Value], updates: Value, operator: str | None) -> Tensor:
     """A copy of ``value`` after ``value[*indices] = updates``, or after combining them by an operator."""
-    if operator is None and (
-        diagonal := _on_diagonal(Tensor.of(value), broadcast(*indices), Tensor.of(updates))
-    ):
+    diagonal = None if operator else _on_diagonal(Tensor.of(value), broadcast(*indices), Tensor.of(updates))
+    if diagonal:
         return diagonal
     found = _Indexed.of(value, indices)
     rank, count = found.index.ndim, len(indices)
@@ -175,23 +209,21 @@ def scattered(value: Value, indices: Sequence[Value], updates: Value, operator: 
         [found.data, found.index, Tensor.of(updates)],
         [range(found.data.ndim), labels, [*labels, *range(count, found.data.ndim)]],
     )
-    indexed = tuple(f for axis in range(count) if axis not in shared.values() for f in data.dims[axis])
-    places = tuple(factor for factor in index.factors if factor not in data.factors)
+    indexed = flattened(data.dims[axis] for axis in range(count) if axis not in shared.values())
+    places = without(index.factors, data.factors)
     if any(factor.is_batch for factor in (*places, *indexed)):
         raise MixesObjects
-    kept = [f for f in data.factors if f not in indexed and (f in data.stored or f in new.stored)]
-    columns = tuple(f for f in (data if new.is_constant else new).columns if f in kept)
-    rows = tuple(factor for factor in kept if factor not in columns)
-    target, source = (
-        t.grouped([first, *zip(rows)], columns) for t, first in ((data, indexed), (new, places))
-    )
+    kept = among(without(data.factors, indexed), data.stored + new.stored)
+    columns = among((data if new.is_constant else new).columns, kept)
+    rows = without(kept, columns)
+    target, source = data.grouped([indexed, *zip(rows)], columns), new.grouped([places, *zip(rows)], columns)
     node = made(ops.Scatter(target, index.grouped([places], ()), source, operator))
     return Tensor(node, indexed + rows, columns, data.dims, data.dtype)
 
 
 def _on_diagonal(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor | None:
     """``data[..., i, i] = number`` as a choice, which keeps the two axes apart."""
-    counted = [_counted_dim(index, size) for index, size in zip(indices, data.shape, strict=False)]
+    counted = list(map(_counted_dim, indices, data.shape))
     twice = [axis for axis, dim in enumerate(counted) if counted.count(dim) > 1]
     if None in counted or len(twice) != 2 or not updates.is_constant or updates.stored:
         return None
@@ -204,6 +236,7 @@ def _components(indices: Value) -> list[Value]:
     if isinstance(indices, Tensor) and indices.parts:
         return list(indices.parts)
     last, (count,) = indices.ndim - 1, within_limit(indices.shape[-1:])
+    within(count, MAX_RANK, "dimensions in one index")
     return [reshaped(sliced(indices, last, entry, 1), indices.shape[:-1]) for entry in range(count)]
 
 
@@ -220,20 +253,21 @@ def _elements(call: Call) -> list[Value]:
 def take(x: Value, index: Value, axis: int) -> Value:
     """As in NumPy."""
     shape = replaced(x.shape, axis, *index.shape)
-    if isinstance(index, np.ndarray) and index.dtype != object:
+    size = x.shape[axis]
+    if dtype_of(index).kind not in "iu":
+        raise LoadError(f"an index is {dtype_of(index)}")
+    if isinstance(index, np.ndarray) and are_numbers(index):
         if index.size == 1 and isinstance(x, Tensor):
             place = int(index.item())
-            if isinstance(size := x.shape[axis], int) and not -size <= place < size:
+            if not -largest(size, lambda _: MAX_INTEGER) <= place < largest(size, lambda _: MAX_INTEGER):
                 raise LoadError(f"the index {place} lies outside an axis of {size}")
-            return reshaped(sliced(x, axis, place + x.shape[axis] * (place < 0), 1), shape)
-        if isinstance(x, np.ndarray) or (isinstance(x.shape[axis], int) and index.size <= 2 * x.shape[axis]):  # type: ignore[operator]
+            return reshaped(sliced(x, axis, place + size if place < 0 else place, 1), shape)
+        if isinstance(x, np.ndarray) or (isinstance(size, int) and index.size <= 2 * size):
             return reshaped(taken(x, axis, index.ravel()), shape)
     others = [dim for dim in range(x.ndim) if dim != axis]
     found = gathered(transposed(x, [axis, *others]), [index])
-    own = range(index.ndim)
-    return transposed(
-        found, [*range(index.ndim, index.ndim + axis), *own, *range(index.ndim + axis, found.ndim)]
-    )
+    own, before = range(index.ndim), range(index.ndim, index.ndim + axis)
+    return transposed(found, [*before, *own, *range(before.stop, found.ndim)])
 
 
 @converter("Gather")
@@ -255,14 +289,34 @@ def _gather_nd(call: Call) -> Value:
 @converter("Scatter", "ScatterElements", "ScatterND")
 def _scatter(call: Call) -> Value:
     indices = _components(call[1]) if call.operator == "ScatterND" else _elements(call)
-    return scattered(call[0], indices, call[2], _OPERATORS[call.get("reduction", "none")])
+    reduction, dtype = call.get("reduction", "none"), dtype_of(call[0])
+    if are_numbers(*call.inputs) and reduction == "none" and call.operator == "ScatterND":
+        copy = np.array(call[0])
+        copy[tuple(indices)] = call[2]
+        return copy
+    if reduction == "mean":  # Of the updates and the value that was there.
+        ones = [expanded(np.ones((), np.float32), x.shape) for x in (call[0], call[2])]
+        counts = scattered(ones[0], indices, ones[1], "add")
+        call.require(dtype.kind == "f", "a mean of integers")
+        return divide(scattered(call[0], indices, call[2], "add"), counts)
+    result = scattered(call[0], indices, call[2], _OPERATORS[reduction])
+    return of_type(result, dtype) if reduction in ("add", "mul") else result
+
+
+@converter("ReverseSequence")
+def _reverse_sequence(call: Call) -> Value:
+    x, time = call[0], call.get("time_axis", 0)
+    steps, lengths = along(counting(x.shape[time]), time, 2), along(call.tensor(1), 1 - time, 2)
+    sources = where(greater(lengths, steps), subtract(subtract(lengths, 1), steps), steps)
+    sequences = along(counting(x.shape[1 - time]), 1 - time, 2)
+    return gathered(x, [sequences, sources] if time else [sources, sequences])
 
 
 @converter("OneHot")
 def _one_hot(call: Call) -> Value:
     index, (depth,), (off, on) = applied("integer", call[0]), call.dims(1), call.array(2)
     axis = call.axis(index.ndim + 1, -1)
-    index = index.with_dims((*index.dims[:axis], (), *index.dims[axis:]))
+    index = Tensor.of(unsqueezed(index, axis))
     places = along(Tensor.of(np.arange(*within_limit([depth]))), axis, index.ndim)
     hot = equal(where(greater(0, index), add(index, depth), index), places)
     return typed(where(hot, np.array(on), np.array(off)), call.array(2).dtype)
@@ -273,31 +327,51 @@ def _truths(node: ops.Node) -> list[tuple[bool, Dim]] | None:
     if isinstance(node, ops.Arithmetic) and node.operator == "equal" and number_of(node.b) == 0:
         runs = _truths(node.a)
         return runs and [(not truth, size) for truth, size in runs]
-    numbers = [
-        (number_of(part), part.axes[0]) for part in (node.parts if isinstance(node, ops.Join) else (node,))
-    ]
-    return None if any(number is None for number, _ in numbers) else [(bool(n), size) for n, size in numbers]
+    parts = node.parts if isinstance(node, ops.Join) else (node,)
+    numbers = [number_of(part) for part in parts]
+    return (
+        None if None in numbers else [(bool(n), part.axes[0]) for n, part in zip(numbers, parts, strict=True)]
+    )
+
+
+def _true_places(call: Call, x: Tensor) -> Tensor:
+    """Among its values in order."""
+    if x.ndim == 1 and number_of(x.node):  # As old exporters spell a range, also one over the objects.
+        return counting(x.shape[0])
+    if any(factor.is_batch for factor in x.factors):
+        raise MixesObjects
+    node = x.grouped([x.factors], ())
+    runs = _truths(node) or []
+    truths = [truth for truth, _ in runs]
+    if truths.count(True) == 1:
+        first = truths.index(True)
+        return counting(runs[first][1], sum(size for _, size in runs[:first]))
+    length = Length(f"count {call.serial:06}", "counted", node.axes)
+    factor = Factor(length.size)
+    return Tensor(made(ops.Positions(node, length)), (factor,), (), ((factor,),), INTEGER)
 
 
 @converter("NonZero")
 def _non_zero(call: Call) -> Value:
-    if are_arrays(call[0]) or (call[0].is_constant and all(isinstance(size, int) for size in call[0].shape)):
-        return np.array(np.nonzero(np.atleast_1d(call.array(0))), np.int64)
-    x = call[0]
-    if OBJECTS.size in sizes(x.factors):
-        raise MixesObjects
-    node, runs = x.grouped([x.factors], ()), None
-    if (runs := _truths(node)) and sum(truth for truth, _ in runs) == 1:
-        first = [truth for truth, _ in runs].index(True)
-        flat = counting(runs[first][1], sum(size for _, size in runs[:first]))
-    else:
-        length = Length(f"count {call.serial:06}", "counted", node.axes)
-        factor = Factor(length.size)
-        flat = Tensor(made(ops.Positions(node, length)), (factor,), (), ((factor,),))
+    if is_constant(call[0]):
+        values = np.atleast_1d(constant_of(call[0]))
+        within_limit([values.ndim, int(np.count_nonzero(values))])
+        return np.array(np.nonzero(values), np.int64)
+    x = call.tensor(0)
+    flat = _true_places(call, x)
     coordinates: list[Value] = []
     for size in x.shape[:0:-1]:
         above = applied("floor", divide(flat, size))
         coordinates.insert(0, subtract(flat, multiply(above, size)))
         flat = above
-    found = concatenated([along(Tensor.of(c), 1, 2) for c in (flat, *coordinates)], 0)
+    found = concatenated([unsqueezed(each, 0) for each in (flat, *coordinates)], 0)
     return typed(Tensor.of(found), INTEGER)
+
+
+@converter("Compress")
+def _compress(call: Call) -> Value:
+    x, keep = call[0], call[1]
+    places = np.flatnonzero(constant_of(keep)) if is_constant(keep) else _true_places(call, call.tensor(1))
+    if call.get("axis") is None:
+        return take(reshaped(x, [product(x.shape)]), places, 0)
+    return take(x, places, call.axis(x.ndim))

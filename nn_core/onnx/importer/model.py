@@ -1,98 +1,147 @@
-"""From a foreign ONNX file to a model."""
+"""From a foreign ONNX file to a graph."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from onnx import ModelProto, inliner
+from onnx import FunctionProto, ModelProto
 
 from nn_core import ops
 from nn_core.errors import LoadError
+from nn_core.onnx.importer.attempt import Assumptions, attempting
+from nn_core.onnx.importer.limits import COMPUTED_PER_BYTE, MAX_NODES, MAX_TENSORS, Budget, within
+from nn_core.onnx.importer.operators import all_nodes, following, local_functions, needed, unsupported
 from nn_core.onnx.importer.shapes import ObjectNumber
-from nn_core.onnx.importer.signals import MixesObjects, MustEqual, NotFeatures
+from nn_core.onnx.importer.signals import MixesObjects, MustEqual, NotFeatures, Refused, Undecided
 from nn_core.onnx.importer.signature import (
-    Assumptions,
     first_assumptions,
+    given_inputs,
     input_node,
     input_tensor,
     output_of,
 )
-from nn_core.onnx.importer.walk import Undecided, Walk, all_nodes, needed, unsupported
+from nn_core.onnx.importer.walk import Walk, opset_of, refusing_nonsense
 from nn_core.runtime.graph import Graph
 
-FIRST_OPSET = 7
-MAX_NODES = 100_000
+FIRST_OPSET, LAST_OPSET = 7, 29
 _MAX_ATTEMPTS = 64
-_LOOPS = {"Loop", "Scan"}
+_LOOPS = "Loop", "Scan"
 
 
-def available_outputs(proto: ModelProto, wanted: Sequence[str] | None) -> tuple[list[str], dict[str, str]]:
-    """The outputs to compute, and why each of the others cannot be had.
+def graph_of(proto: ModelProto, outputs: Sequence[str] | None = None) -> Graph:
+    """The graph as the file has it, before any rewrite.
 
     Exporters write a loop for bookkeeping beside the network, such as the grouping of tracks into vertices.
-    Unless it is asked for, an output that needs one is left out. Any other unsupported operator is refused.
+    Unless it is asked for, an output that needs a loop that we cannot run is left out.
     """
+    with refusing_nonsense():
+        _check_limits(proto)
+        names = _chosen_outputs(proto, outputs)
+        left_out = _beyond_our_operators(proto, names, bool(outputs))
+        budget = Budget()
+        while True:
+            usable = [name for name in names if name not in left_out]
+            try:
+                graph = _with_assumptions_found(proto, usable, budget)
+                break
+            except Refused as refusal:
+                left_out |= _left_out(proto, usable, refusal.gives, str(refusal), bool(outputs))
+        for name in left_out:
+            logging.getLogger("nn_core").warning("The output %r is left out: it needs a loop.", name)
+        return Graph(graph.outputs, {"foreign": {"left_out": left_out}}, tuple(graph.inputs.values()))
+
+
+def _check_limits(proto: ModelProto) -> None:
+    bodies = [proto.graph, *proto.functions]
+    within(sum(1 for body in bodies for _ in all_nodes(body.node)), MAX_NODES, "nodes")
+    within(max(len(given_inputs(proto.graph)), len(proto.graph.output)), MAX_TENSORS, "inputs or outputs")
+    opset = opset_of(proto.opset_import, FIRST_OPSET)
+    if not FIRST_OPSET <= opset <= LAST_OPSET:
+        raise LoadError(f"its opset is {opset}; export it again with one from {FIRST_OPSET} to {LAST_OPSET}")
+
+
+def _chosen_outputs(proto: ModelProto, wanted: Sequence[str] | None) -> list[str]:
     names = [output.name for output in proto.graph.output]
     if not names:
         raise LoadError("it is an ONNX file with no outputs")
     if unknown := [name for name in wanted or () if name not in names]:
         raise LoadError(f"it has no output {unknown[0]!r}; it has {names}")
-    lacking = {name: unsupported(needed(proto.graph, [name])) for name in wanted or names}
-    usable = [name for name, operators in lacking.items() if not operators]
-    looping = {name: ", ".join(operators) for name, operators in lacking.items() if _LOOPS & set(operators)}
-    if len(usable) + (0 if wanted or not usable else len(looping)) < len(lacking):
-        operators = ", ".join(sorted({operator for found in lacking.values() for operator in found}))
-        others = f". These outputs do without them, and can be asked for by name: {usable}" * bool(usable)
-        raise LoadError(f"it uses operators that are not supported: {operators}{others}")
-    return usable, looping
+    return list(wanted or names)
 
 
-def graph_of(proto: ModelProto, outputs: Sequence[str] | None = None) -> Graph:
-    """The graph as the file has it, before any rewrite."""
-    if sum(1 for _ in all_nodes(proto.graph.node)) > MAX_NODES:
-        raise LoadError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
-    opset = max(
-        (entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")),
-        default=FIRST_OPSET,
+def _left_out(
+    proto: ModelProto, outputs: list[str], missing: Iterable[str], fault: str, chosen: bool
+) -> dict[str, str]:
+    """The outputs that are lost with some values, if all need a loop and none was chosen by name."""
+    nodes = proto.graph.node
+    loops = (node for node in nodes if any(inner.op_type in _LOOPS for inner in all_nodes([node])))
+    looping = following(nodes, (name for node in loops for name in node.output))
+    lost = following(nodes, missing).intersection(outputs)
+    others = [name for name in outputs if name not in lost]
+    if chosen or not (lost and others and lost <= looping):
+        hint = f". These outputs do not need that, and can be asked for by name: {others}"
+        raise LoadError(fault + hint * bool(others)) from None
+    return dict.fromkeys(sorted(lost), fault)
+
+
+def _beyond_our_operators(proto: ModelProto, outputs: list[str], chosen: bool) -> dict[str, str]:
+    nodes, functions = needed(proto.graph.node, outputs), local_functions(proto)
+    operators = ", ".join(name[:80] for name in unsupported(nodes, functions))
+    if not operators:
+        return {}
+    # Any call of a local function counts, if one of them is at fault.
+    are_harmless = not unsupported((node for each in functions.values() for node in each.node), functions)
+    empty = {key: FunctionProto() for key in functions if are_harmless}
+    missing = (name for node in nodes if unsupported([node], empty) for name in node.output)
+    return _left_out(
+        proto, outputs, missing, f"it uses operators that are not supported: {operators}", chosen
     )
-    if opset < FIRST_OPSET:
-        raise LoadError(f"its opset is {opset}; export it again with opset {FIRST_OPSET} or later")
-    if proto.functions:
-        proto = inliner.inline_local_functions(proto)
-    names, left_out = available_outputs(proto, outputs)
-    for name, operators in left_out.items():
-        logging.getLogger("nn_core").warning("The output %r is left out: it needs %s.", name, operators)
-    weights = {tensor.name for tensor in proto.graph.initializer}
-    given = [info for info in proto.graph.input if info.name not in weights]
-    assumed = first_assumptions(given)
+
+
+def _with_assumptions_found(proto: ModelProto, outputs: list[str], budget: Budget) -> Graph:
+    first = assumed = first_assumptions(given_inputs(proto.graph))
+    tried_one, size = False, proto.ByteSize()
     for _ in range(_MAX_ATTEMPTS):
+        budget.values += COMPUTED_PER_BYTE * size
+        tried_one |= assumed.batch == "one"
         try:
-            nodes = [input_node(info, assumed) for info in given]
-            tensors = {node.name: input_tensor(node, assumed) for node in nodes}
-            features = frozenset(f.size for t in tensors.values() if len(t.stored) > 1 for f in t.columns)
-            values = Walk(opset, features).graph(proto.graph, names, dict(tensors))
-            batched = any(node.kind.batched for node in nodes)
-            results = {
-                name: output_of(value, assumed, batched) for name, value in zip(names, values, strict=True)
-            }
-            if any(
-                isinstance(node, ObjectNumber) for node in ops.ordered(out.node for out in results.values())
-            ):
-                raise MixesObjects
-            return Graph(results, {"foreign": {"left_out": left_out}}, tuple(nodes))
-        except NotFeatures as found:
-            assumed = replace(assumed, not_features=assumed.not_features | {found.size})
-        except MustEqual as found:
-            if (solved := assumed.with_zero(found.difference)) is None:
-                raise LoadError(": ".join([*getattr(found, "__notes__", [])[:1], str(found)])) from None
-            assumed = solved
-        except MixesObjects as found:
-            if assumed.batch == "written":
-                assert isinstance(found, Undecided)
-                raise LoadError(
-                    "it uses an If whose condition depends on the inputs, which is not supported"
-                ) from None
+            return _converted(proto, outputs, assumed, budget)
+        except NotFeatures as signal:
+            assumed = replace(assumed, not_features=assumed.not_features | {signal.size})
+        except MustEqual as signal:
+            if solved := assumed.with_zero(signal.difference):
+                assumed = solved
+            elif assumed.batch == "one":
+                assumed = Assumptions("written")
+            else:
+                raise LoadError(": ".join([*getattr(signal, "__notes__", [])[:1], str(signal)])) from None
+        except MixesObjects:
             assumed = Assumptions("written")
-    raise LoadError(
-        f"more than {_MAX_ATTEMPTS} of its free axes turn out to be tied together, which is the limit"
-    )
+        except Undecided:
+            # torch asks whether an axis has length 1 before it squeezes it, which may be the batch.
+            if tried_one or first.batch != "free":
+                raise
+            assumed = Assumptions("one")
+    raise LoadError(f"its sizes are not settled after {_MAX_ATTEMPTS} attempts, which is the limit")
+
+
+def _converted(proto: ModelProto, names: list[str], assumed: Assumptions, budget: Budget) -> Graph:
+    with attempting(assumed, budget) as attempt:
+        inputs = tuple(input_node(info, assumed) for info in given_inputs(proto.graph))
+        tensors = {node.name: input_tensor(node, assumed) for node in inputs}
+        features = frozenset(f.size for t in tensors.values() if len(t.stored) > 1 for f in t.columns)
+        walk = Walk(opset_of(proto.opset_import, FIRST_OPSET), features, local_functions(proto))
+        values = walk.graph(proto.graph, tensors, names)
+        batched = any(node.kind.batched for node in inputs)
+        outputs = {
+            name: output_of(value, assumed, batched) for name, value in zip(names, values, strict=True)
+        }
+    if any(isinstance(node, ObjectNumber) for node in ops.ordered(out.node for out in outputs.values())):
+        raise MixesObjects
+    if attempt.squeezes_batch:  # The objects are independent, and the file gives a single one no axis.
+        return _converted(proto, names, replace(assumed, batch="one"), budget)
+    if margins := tuple(attempt.margins):
+        outputs = {
+            name: replace(out, node=ops.CheckSizes(out.node, margins)) for name, out in outputs.items()
+        }
+    return Graph(outputs, {}, inputs)

@@ -1,17 +1,20 @@
 """Products of tensors. Each is an `einsum` of two."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from nn_core import ops
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.call import Call, Value, converter
-from nn_core.onnx.importer.elementwise import add, multiply
+from nn_core.onnx.importer.alignment import aligned
+from nn_core.onnx.importer.arithmetic import add, multiply
+from nn_core.onnx.importer.call import Call, Value, converter, dtype_of
+from nn_core.onnx.importer.limits import MAX_RANK, within
 from nn_core.onnx.importer.reductions import reduced
 from nn_core.onnx.importer.shapes import transposed
 from nn_core.onnx.importer.signals import MixesObjects, NotFeatures, equate
-from nn_core.onnx.importer.tensor import Factor, Factors, Tensor, aligned, fixed, made, sizes
+from nn_core.onnx.importer.tensor import Factor, Factors, Tensor, among, fixed, made, sizes, without
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import product
 
@@ -30,6 +33,10 @@ def with_features(
     return x.grouped(rows, columns)
 
 
+def _index(places: Array) -> ops.Node:
+    return ops.Constant(places.astype(np.float32)[:, None])
+
+
 def _selection(x: Tensor, summed: Factors, new: Factors, weights: Array) -> Tensor | None:
     """Zeros with a single 1 in each column are a gather, and with one in each row a sum by index."""
     ones = weights == 1
@@ -37,13 +44,12 @@ def _selection(x: Tensor, summed: Factors, new: Factors, weights: Array) -> Tens
         return None
     rows, columns = x.layout_without(summed)
     source = x.grouped([summed, *zip(rows)], columns)
+    node: ops.Node
     if (ones.sum(axis=0) == 1).all():
-        node: ops.Node = ops.Gather(source, ops.Constant(ones.argmax(axis=0).astype(np.float32)[:, None]))
+        node = ops.Gather(source, _index(ones.argmax(axis=0)))
     elif (ones.sum(axis=1) == 1).all():
         zeros = Tensor(ops.Constant.of(0), (), (), ()).grouped([new, *zip(rows)], columns)
-        node = ops.Scatter(
-            zeros, ops.Constant(ones.argmax(axis=1).astype(np.float32)[:, None]), source, "add"
-        )
+        node = ops.Scatter(zeros, _index(ones.argmax(axis=1)), source, "add")
     else:
         return None
     return Tensor(made(node), new + rows, columns, ())
@@ -51,47 +57,41 @@ def _selection(x: Tensor, summed: Factors, new: Factors, weights: Array) -> Tens
 
 def _layer(call: Call, x: Tensor, constant: Tensor, summed: Factors) -> Tensor:
     summed = tuple(sorted(summed, key=(*x.stored, *summed).index))
-    new = tuple(factor for factor in constant.factors if factor in constant.stored and factor not in summed)
+    new = without(among(constant.factors, constant.stored), summed)
     weights = constant.values(summed + new).reshape(-1, *fixed([product(sizes(new))]))
     if selection := _selection(x, summed, new, weights):
         return selection
-    rows = tuple(factor for factor in x.stored if factor not in summed)
+    rows = without(x.stored, summed)
     source = with_features(call, x, [*zip(rows)], summed)
     return Tensor(made(ops.Dense(source, weights, np.zeros(weights.shape[1], np.float32))), rows, new, ())
 
 
+def _are_features(factors: Factors, x: Tensor) -> bool:
+    return all(factor.is_fixed for factor in factors) and bool(among(factors, x.columns))
+
+
 def _of_two(call: Call, a: Tensor, b: Tensor, summed: Factors) -> Tensor:
     """Fixed factors that both have in their columns are heads. The features lie in the columns throughout."""
-    shared = [f for f in a.factors if f in a.stored and f in b.stored and f not in summed]
-    heads = tuple(f for f in shared if f in a.columns + b.columns)
-    groups = [(factor,) for factor in shared if factor not in heads]
-    first, second = (
-        tuple(f for f in t.factors if f in t.stored and f not in (*shared, *summed)) for t in (a, b)
-    )
-    outer, count = tuple(f for (f,) in groups), *fixed([product(sizes(heads))])
-    features = all(f.is_fixed for f in summed) and any(
-        set(summed) & set(t.columns) for t in (a, b) if not t.is_constant
-    )
-    sums_features = (
-        all(f.is_fixed for f in second)
-        and any(f in b.columns for f in second)
-        and not set(summed) & set(a.columns)
-    )
-    if features and not sums_features:
-        x, keys = (
-            with_features(call, t, [*groups, own], heads + summed) for t, own in ((a, first), (b, second))
-        )
-        return Tensor(made(ops.DotProducts(x, keys, count)), outer + first + second, heads, ())
-    if (
-        all(f.is_fixed for f in first)
-        and any(f in a.columns for f in first)
-        and not any(f in b.columns for f in second)
-    ):
+    shared = without(among(among(a.factors, a.stored), b.stored), summed)
+    heads = among(shared, a.columns + b.columns)
+    outer = without(shared, heads)
+    first, second = (without(among(x.factors, x.stored), shared + summed) for x in (a, b))
+    sums_features = any(_are_features(summed, x) for x in (a, b) if not x.is_constant)
+    weighs_rows = _are_features(second, b) and not among(summed, a.columns)
+    if sums_features and not weighs_rows:
+        queries = with_features(call, a, [*zip(outer), first], heads + summed)
+        keys = with_features(call, b, [*zip(outer), second], heads + summed)
+        node = made(ops.DotProducts(queries, keys, math.prod(fixed(sizes(heads)))))
+        return Tensor(node, outer + first + second, heads, ())
+    if _are_features(first, a) and not among(second, b.columns):
         a, b, first, second = b, a, second, first
-    free = tuple(factor for factor in second if not factor.is_fixed)
-    groups, second = [*groups, *zip(free)], tuple(factor for factor in second if factor.is_fixed)
-    weights, values = a.grouped([*groups, first, summed], heads), b.grouped([*groups, summed], heads + second)
-    return Tensor(made(ops.WeightedSum(weights, values)), outer + free + first, heads + second, ())
+    outer += tuple(factor for factor in second if not factor.is_fixed)
+    second = without(second, outer)
+    weights, values = (
+        a.grouped([*zip(outer), first, summed], heads),
+        b.grouped([*zip(outer), summed], heads + second),
+    )
+    return Tensor(made(ops.WeightedSum(weights, values)), outer + first, heads + second, ())
 
 
 def contracted(call: Call, a: Value, a_labels: Labels, b: Value, b_labels: Labels, kept: Labels) -> Tensor:
@@ -112,10 +112,10 @@ def contracted(call: Call, a: Value, a_labels: Labels, b: Value, b_labels: Label
 def matrix_product(call: Call, a: Value, b: Value) -> Tensor:
     """As in NumPy."""
     equate(a.shape[-1], b.shape[-min(b.ndim, 2)])
-    left = [*range(2 - a.ndim, 0), "row", "summed"][-a.ndim :]
+    left = [*range(2 - a.ndim, 0), "row", "summed"] if a.ndim > 1 else ["summed"]
     right = [*range(2 - b.ndim, 0), "summed", "column"] if b.ndim > 1 else ["summed"]
-    kept = [*range(2 - max(a.ndim, b.ndim), 0), *["row"] * (a.ndim > 1), *["column"] * (b.ndim > 1)]
-    call.require(a.dtype.kind == "f", "a product of integers")
+    kept = [*range(2 - max(a.ndim, b.ndim), 0), *(name for name in ("row", "column") if name in left + right)]
+    call.require(dtype_of(a).kind == "f", "a product of integers")
     return contracted(call, a, left, b, right, kept)
 
 
@@ -126,12 +126,11 @@ def _mat_mul(call: Call) -> Value:
 
 @converter("Gemm")
 def _gemm(call: Call) -> Value:
-    a, b = (
-        transposed(call[i], (1, 0) if call.get(name) else (0, 1))
-        for i, name in enumerate(("transA", "transB"))
-    )
-    result = multiply(matrix_product(call, a, b), call.get("alpha", 1.0))
-    return result if call[2] is None else add(result, multiply(call[2], call.get("beta", 1.0)))
+    a, b = call[0], transposed(call[1], (1, 0) if call.get("transB") else (0, 1))
+    if call.get("transA") and a.ndim > 1:
+        a = transposed(a, (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2))
+    result, beta = multiply(matrix_product(call, a, b), call.get("alpha", 1.0)), call.get("beta", 1.0)
+    return result if call[2] is None or beta == 0 else add(result, multiply(call[2], beta))
 
 
 def _labels(term: str, rank: int) -> list[object]:
@@ -150,6 +149,7 @@ def _einsum(call: Call) -> Value:
     if not arrow:
         wanted = "..." + "".join(sorted(c for c in given if c.isalpha() and given.count(c) == 1))
     kept = _labels(wanted, len(wanted.replace("...", "")) + dots * ("..." in wanted))
+    within(len(terms), MAX_RANK, "operands")
     x, labels = call.tensor(0), terms[0]
     call.require(x.dtype.kind == "f", "a product of integers")
     for index in range(1, len(terms)):

@@ -8,13 +8,16 @@ import numpy as np
 from onnx import helper
 
 from nn_core import ops
+from nn_core.encoding import MAX_INTEGER
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.call import Call, Value, converter, size_array, within_limit
-from nn_core.onnx.importer.elementwise import add, at_least, equal, typed, where
+from nn_core.onnx.importer.alignment import broadcast
+from nn_core.onnx.importer.arithmetic import add, at_least, equal, typed, where
+from nn_core.onnx.importer.attempt import assume_not_negative, current
+from nn_core.onnx.importer.call import Call, Value, are_numbers, converter, dtype_of, size_array, within_limit
 from nn_core.onnx.importer.signals import MixesObjects, equate
-from nn_core.onnx.importer.tensor import INTEGER, Factor, Factors, Tensor, broadcast, fixed, made
+from nn_core.onnx.importer.tensor import INTEGER, Factor, Factors, Tensor, fixed, made
 from nn_core.ops.node import Shape
-from nn_core.ops.sizes import OBJECTS, Dim, Size, divided, product
+from nn_core.ops.sizes import OBJECTS, Dim, Size, divided, lengths_in, product
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,9 +57,8 @@ def reshaped(x: Value, shape: Sequence[Dim]) -> Value:
     if isinstance(x, np.ndarray):
         return x.reshape(fixed(shape))
     tensor, dims = x.with_dims([x.factors]), list[Factors]()
-    for size in shape:
-        done, wanted = sum(map(len, dims)), size
-        count = 0
+    for wanted in shape:
+        done, count = sum(map(len, dims)), 0
         while wanted != 1:
             factor = tensor.factors[done + count]
             if (rest := divided(wanted, factor.size)) is not None:
@@ -71,11 +73,13 @@ def reshaped(x: Value, shape: Sequence[Dim]) -> Value:
     return tensor.with_dims(dims)
 
 
+def unsqueezed(x: Value, axis: int) -> Value:
+    return reshaped(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
 def expanded(x: Value, shape: Sequence[Dim]) -> Value:
     if isinstance(x, np.ndarray) and all(isinstance(size, int) for size in shape):
         return np.broadcast_to(x, within_limit(np.broadcast_shapes(x.shape, fixed(shape))))
-    if any(isinstance(size, int) and size <= 0 for size in shape):
-        raise LoadError(f"it makes a tensor of shape {tuple(shape)}")
     blank = Tensor(ops.Constant.of(0), (), (), tuple((Factor(size),) for size in shape))
     return broadcast(x, blank)[0]
 
@@ -105,14 +109,14 @@ def _size(call: Call) -> Value:
 @converter("Range")
 def _range(call: Call) -> Value:
     start, stop, step = (call.array(index).item() for index in range(3))
-    dtype = call.tensor(0).dtype
+    dtype = dtype_of(call[0])
     if not any(isinstance(value, Size) for value in (start, stop, step)):
         (count,) = within_limit([max(int(np.ceil((stop - start) / step)), 0)])
         return np.asarray(start + step * np.arange(count), dtype)
-    call.require(
-        all(isinstance(v, Size) or v == int(v) for v in (start, stop, step)), "a free range of fractions"
-    )
+    are_whole = all(isinstance(value, Size) or value == int(value) for value in (start, stop, step))
+    call.require(are_whole, "a free range of fractions")
     (start,), (stop,), (step,) = call.dims(0), call.dims(1), fixed(call.dims(2))
+    call.require(abs(step) < MAX_INTEGER, "so large a step")
     span = stop - start if step > 0 else start - stop
     return typed(counting((span + abs(step) - 1) // abs(step), start, step), dtype)
 
@@ -120,13 +124,13 @@ def _range(call: Call) -> Value:
 @converter("Reshape")
 def _reshape(call: Call) -> Value:
     x, shape = call[0], call.dims(1, "shape")
-    shape = [
-        x.shape[axis] if size == 0 and not call.get("allowzero") else size for axis, size in enumerate(shape)
-    ]
+    if not call.get("allowzero"):
+        shape = [x.shape[axis] if size == 0 else size for axis, size in enumerate(shape)]
     if -1 in shape:
         rest = divided(product(x.shape), product(size for size in shape if size != -1))
         if rest is None:
-            fixed(x.shape)
+            if OBJECTS in lengths_in([*x.shape, *shape]):
+                raise MixesObjects
             raise LoadError(f"the shape {x.shape} does not fit {shape}")
         shape[shape.index(-1)] = rest
     call.require(not any(isinstance(size, int) and size < 0 for size in shape), "a negative size")
@@ -139,11 +143,22 @@ def _flatten(call: Call) -> Value:
     return reshaped(call[0], [product(call[0].shape[:axis]), product(call[0].shape[axis:])])
 
 
+def _unit_axes(x: Value) -> list[int]:
+    """For a squeeze that names none, and that would also take a free axis in a call where it is 1."""
+    kept = [size for size in x.shape if size != 1]
+    for size in kept:
+        if size == OBJECTS.size:
+            current().squeezes_batch = True
+        elif isinstance(size, Size) and len(kept) > 1:  # A list of one value can stand for that value.
+            assume_not_negative(size * (size - 2))
+    return [axis for axis, size in enumerate(x.shape) if size == 1]
+
+
 @converter("Squeeze")
 def _squeeze(call: Call) -> Value:
-    x, axes = call[0], call.axes(call[0].ndim, 1)
-    if axes is None:
-        axes = [axis for axis, size in enumerate(x.shape) if size == 1]
+    x = call[0]
+    axes = call.axes(x.ndim, 1)
+    axes = _unit_axes(x) if axes is None else axes
     for axis in axes:
         equate(x.shape[axis], 1)
     return reshaped(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
@@ -169,6 +184,7 @@ def _expand(call: Call) -> Value:
 @converter("Tile")
 def _tile(call: Call) -> Value:
     x, repeats = call[0], call.dims(1)
+    call.require(not any(isinstance(times, int) and times < 0 for times in repeats), "a negative size")
     shape = [size * times for size, times in zip(x.shape, repeats, strict=True)]
     if isinstance(x, np.ndarray) and all(isinstance(size, int) for size in shape):
         within_limit(shape)
@@ -179,14 +195,18 @@ def _tile(call: Call) -> Value:
 
 @converter("DepthToSpace", "SpaceToDepth")
 def _blocks(call: Call) -> Value:
-    (n, channels, high, wide), b = call[0].shape, call.get("blocksize")
+    (n, channels, high, wide), side = call[0].shape, call.get("blocksize")
+    is_depth_last = call.get("mode", "DCR") == "DCR"
     if call.operator == "SpaceToDepth":
-        split = reshaped(call[0], (n, channels, high // b, b, wide // b, b))
-        return reshaped(transposed(split, (0, 3, 5, 1, 2, 4)), (n, channels * b * b, high // b, wide // b))
-    depth_first, depth = call.get("mode", "DCR") == "DCR", channels // (b * b)
-    split = reshaped(call[0], (n, *((b, b, depth) if depth_first else (depth, b, b)), high, wide))
-    moved = transposed(split, (0, 3, 4, 1, 5, 2) if depth_first else (0, 1, 4, 2, 5, 3))
-    return reshaped(moved, (n, depth, high * b, wide * b))
+        split = reshaped(call[0], (n, channels, high // side, side, wide // side, side))
+        moved = transposed(split, (0, 3, 5, 1, 2, 4) if is_depth_last else (0, 1, 3, 5, 2, 4))
+        return reshaped(moved, (n, channels * side * side, high // side, wide // side))
+    depth = channels // (side * side)
+    split = reshaped(
+        call[0], (n, *((side, side, depth) if is_depth_last else (depth, side, side)), high, wide)
+    )
+    moved = transposed(split, (0, 3, 4, 1, 5, 2) if is_depth_last else (0, 1, 4, 2, 5, 3))
+    return reshaped(moved, (n, depth, high * side, wide * side))
 
 
 def _diagonals(x: Value, k: Any) -> tuple[Tensor, Tensor]:
@@ -198,12 +218,15 @@ def _diagonals(x: Value, k: Any) -> tuple[Tensor, Tensor]:
 
 @converter("Trilu")
 def _triangle(call: Call) -> Value:
-    row, column = _diagonals(call[0], 0 if call[1] is None else call[1])
+    x, k = call[0], call.given(1, default=np.array(0))
+    if are_numbers(x, k):
+        return np.triu(x, k.item()) if call.get("upper", 1) else np.tril(x, k.item())
+    row, column = _diagonals(x, k)
     kept = at_least(column, row) if call.get("upper", 1) else at_least(row, column)
-    return typed(where(kept, call[0], 0), call.tensor(0).dtype)
+    return typed(where(kept, x, 0), dtype_of(x))
 
 
 @converter("EyeLike")
 def _eye(call: Call) -> Value:
-    dtype = helper.tensor_dtype_to_np_dtype(call.get("dtype")) if call.get("dtype") else call.tensor(0).dtype
+    dtype = helper.tensor_dtype_to_np_dtype(call.get("dtype")) if call.get("dtype") else dtype_of(call[0])
     return typed(equal(*_diagonals(call[0], call.get("k", 0))), np.dtype(dtype))

@@ -1,5 +1,6 @@
 """What an import can find out on its way that makes it start again."""
 
+from nn_core.errors import LoadError
 from nn_core.ops.sizes import Dim
 
 
@@ -20,6 +21,16 @@ class NotFeatures(Exception):
 
     def __init__(self, size: Dim) -> None:
         self.size = size
+
+
+class Refused(LoadError):
+    """A node that cannot be converted. ``gives`` names the values that are lost with it."""
+
+    gives: tuple[str, ...] = ()
+
+
+class Undecided(Refused):
+    """Which branch a node takes cannot be told at load."""
 
 
 def equate(a: Dim, b: Dim) -> None:

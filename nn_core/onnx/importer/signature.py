@@ -1,80 +1,57 @@
 """The inputs and outputs of a foreign model, under what has been found out about their sizes."""
 
-from dataclasses import dataclass, field, replace
-from math import gcd
-from typing import Literal
+import re
 
 import numpy as np
-from onnx import ValueInfoProto, helper
+from onnx import GraphProto, ValueInfoProto, helper
 
 from nn_core import ops
 from nn_core.encoding import Element
 from nn_core.errors import LoadError
+from nn_core.onnx.importer.attempt import Assumptions
 from nn_core.onnx.importer.call import Value
+from nn_core.onnx.importer.limits import MAX_RANK, within
 from nn_core.onnx.importer.signals import MixesObjects
 from nn_core.onnx.importer.tensor import Factor, Tensor, made
-from nn_core.ops.sizes import OBJECTS, Dim, Length, Size, divided, lengths_in, substituted, terms
+from nn_core.ops.sizes import OBJECTS, Dim, Length, Size, lengths_in, substituted
 from nn_core.runtime.graph import Output
 
+_NO_NAME = "", "?", "None", "-1"
 
-@dataclass(frozen=True)
-class Assumptions:
-    """An import starts from the most useful ones, and starts again when it finds one to be wrong.
 
-    Parameters
-    ----------
-    batch : whether the inputs' first axis is a ``free`` number of objects, ``one`` object, or as ``written``
-    sizes : what some free lengths must be, in terms of the others
-    not_features : sizes of axes that do not belong in the columns
-    """
+def given_inputs(graph: GraphProto) -> list[ValueInfoProto]:
+    """Older files list their weights among the inputs."""
+    weights = {tensor.name for tensor in graph.initializer}
+    return [info for info in graph.input if info.name not in weights]
 
-    batch: Literal["free", "one", "written"]
-    sizes: dict[Length, Dim] = field(default_factory=dict)
-    not_features: frozenset[Dim] = frozenset()
 
-    def with_zero(self, difference: Dim) -> "Assumptions | None":
-        """Solved for one length; None if that cannot be done."""
-        if not isinstance(difference, Size):
-            return None
-        for length in lengths_in([difference]):
-            while (smaller := divided(difference, length.size)) is not None:
-                difference = smaller
-        common = gcd(*(times for times, _ in terms(difference)))
-        difference = divided(difference, common) or 0
-        if OBJECTS in lengths_in([difference]):
-            return Assumptions("one" if difference in (OBJECTS.size - 1, 1 - OBJECTS.size) else "written")
-        for times, lengths in reversed(terms(difference)):
-            if abs(times) == len(lengths) == 1 and lengths[0].rule == "given":
-                value = lengths[0].size - difference * times
-                if lengths[0] not in lengths_in([value]) and (isinstance(value, Size) or value > 0):
-                    known = {
-                        other: substituted(size, {lengths[0]: value}) for other, size in self.sizes.items()
-                    }
-                    return replace(self, sizes=known | {lengths[0]: value})
-        return None
+def _free_length(name: str) -> Size:
+    """A length is known by its name, which must not read as a number or as a formula of others."""
+    word = re.sub(r"\W", lambda other: f"_{ord(other[0]):x}_", name)
+    return Length(f"_{word}" if word[0].isdigit() else word).size
 
 
 def written_shape(info: ValueInfoProto) -> list[Dim]:
     if not info.type.tensor_type.HasField("shape"):
         raise LoadError(f"the input {info.name!r} is no tensor of a known rank")
-    dims = enumerate(info.type.tensor_type.shape.dim)
-    names = (
-        dim.dim_value if dim.dim_value > 0 else dim.dim_param.strip("?") or f"{info.name}[{i}]"
-        for i, dim in dims
-    )
-    return [name if isinstance(name, int) else Length(name.replace(" ", "_")).size for name in names]
+    within(len(info.type.tensor_type.shape.dim), MAX_RANK, "dimensions in one tensor")
+    shape: list[Dim] = []
+    for axis, dim in enumerate(info.type.tensor_type.shape.dim):
+        name = f"{info.name}_{axis}" if dim.dim_param in _NO_NAME else dim.dim_param
+        shape.append(dim.dim_value if dim.dim_value > 0 else _free_length(name))
+    return shape
 
 
 def first_assumptions(inputs: list[ValueInfoProto]) -> Assumptions:
-    free = all(isinstance((*written_shape(info), 1)[0], Size) for info in inputs)
-    return Assumptions("free" if free else "written")
+    is_batch = all(shape and isinstance(shape[0], Size) for shape in map(written_shape, inputs))
+    return Assumptions("free" if is_batch else "written")
 
 
 def input_node(info: ValueInfoProto, assumed: Assumptions) -> ops.TensorInput:
+    shape = [substituted(size, assumed.sizes) for size in written_shape(info)]
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)).name
     if dtype not in Element.names():
         raise LoadError(f"the input {info.name!r} is {dtype}; the types are {', '.join(Element.names())}")
-    shape = [substituted(size, assumed.sizes) for size in written_shape(info)]
     batched = assumed.batch != "written" or shape[:1] == [1]
     node = ops.TensorInput(info.name, kind=ops.TensorType(tuple(shape[batched:]), dtype, batched))
     made(node)
@@ -83,22 +60,19 @@ def input_node(info: ValueInfoProto, assumed: Assumptions) -> ops.TensorInput:
 
 def input_tensor(node: ops.TensorInput, assumed: Assumptions) -> Tensor:
     """With its features in the columns: the last fixed axis that is not known to be something else."""
-    kind, factors = node.kind, tuple(map(Factor, node.kind.shape))
-    first = [(Factor(OBJECTS.size if assumed.batch == "free" else 1),)] * kind.batched
-    tensor = Tensor(
-        node,
-        factors[: len(node.axes)],
-        factors[len(node.axes) :],
-        (*first, *zip(factors)),
-        np.dtype(kind.dtype),
-    )
-    fixed = [
-        f for f in tensor.stored if f.is_fixed and (f.size not in assumed.not_features or len(factors) == 1)
-    ]
-    return tensor.laid_out([factor for factor in tensor.stored if factor not in fixed[-1:]], fixed[-1:])
+    factors, rank = tuple(map(Factor, node.kind.shape)), len(node.axes)
+    dims = tuple(zip(factors))
+    if node.kind.batched:
+        dims = (Factor(OBJECTS.size if assumed.batch == "free" else 1),), *dims
+    tensor = Tensor(node, factors[:rank], factors[rank:], dims, np.dtype(node.kind.dtype))
+    excluded = assumed.not_features if len(factors) > 1 else ()
+    columns = [factor for factor in tensor.stored if factor.is_fixed and factor.size not in excluded][-1:]
+    return tensor.laid_out([factor for factor in tensor.stored if factor not in columns], columns)
 
 
 def output_of(value: Value, assumed: Assumptions, any_batched: bool) -> Output:
+    if not isinstance(value, Tensor | np.ndarray):
+        raise LoadError("an output that is no tensor is not supported")
     tensor = Tensor.of(value)
     if assumed.batch == "free" and tensor.shape[:1] != (OBJECTS.size,):
         raise MixesObjects

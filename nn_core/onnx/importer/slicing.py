@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import accumulate
+from typing import Any, cast
 
 import numpy as np
 
 from nn_core import ops
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.call import Call, Value, are_arrays, converter, within_limit
+from nn_core.onnx.importer.alignment import aligned, shared_layout
+from nn_core.onnx.importer.attempt import assume_not_negative, is_never_negative, smaller_size
+from nn_core.onnx.importer.call import Call, Value, are_arrays, converter, dtype_of, within_limit
+from nn_core.onnx.importer.limits import MAX_WIDTH, within
 from nn_core.onnx.importer.shapes import expanded, reshaped
 from nn_core.onnx.importer.signals import MixesObjects, equate
-from nn_core.onnx.importer.tensor import Factor, Tensor, aligned, fixed, made, shared_layout, sizes
+from nn_core.onnx.importer.tensor import Factor, Tensor, fixed, made, sizes, without
 from nn_core.ops.axes import replaced
 from nn_core.ops.node import Array
-from nn_core.ops.sizes import Dim, least, never_negative
+from nn_core.ops.sizes import Dim
 
 _ENDLESS = 2**30  # Exporters write a huge number for "to the end".
-
-
-def _with_dim(x: Tensor, axis: int, *factors: Factor) -> tuple[tuple[Factor, ...], ...]:
-    return (*x.dims[:axis], factors, *x.dims[axis + 1 :])
 
 
 def _isolated(x: Tensor, axis: int) -> tuple[Tensor, Factor]:
@@ -37,36 +37,35 @@ def taken(value: Value, axis: int, places: Array) -> Value:
         return value.take(places, axis)
     (x, factor), new = _isolated(value, axis), Factor(len(places))
     (size,) = fixed([factor.size])
-    places = np.arange(size)[places]
+    if not ((-size <= places) & (places < size)).all():
+        raise LoadError(f"an index lies outside an axis of {size}")
+    places = places % size
     if factor in x.columns:
-        columns = (
-            np.arange(x.node.width).reshape(fixed(sizes(x.columns))).take(places, x.columns.index(factor))
-        )
+        within(x.node.width // size * len(places), MAX_WIDTH, "columns in one tensor")
+        columns = np.arange(x.node.width).reshape(fixed(sizes(x.columns)))
+        columns = columns.take(places, x.columns.index(factor))
         x = replace(x, node=made(ops.Select(x.node, tuple(columns.ravel().tolist()))))
     elif factor in x.rows:
         index = ops.Constant(places.astype(np.float32)[:, None])
         x = replace(x, node=made(ops.Gather(x.arranged(x.rows, x.columns), index, x.rows.index(factor))))
-    x = x.substituted({factor: (new,)})
-    return x.with_dims(_with_dim(x, axis, new))
+    return x.substituted({factor: (new,)}).with_dim(axis, new)
 
 
 def sliced(value: Value, axis: int, start: Dim, size: Dim, step: int = 1) -> Value:
     if (start, size, step) == (0, value.shape[axis], 1):
         return value
-    if isinstance(start, int) and isinstance(size, int):
-        if isinstance(value, np.ndarray):
-            return value.take(start + step * np.arange(size), axis)
-        if size == 0:
-            return np.zeros(
-                [n if isinstance(n, int) else 1 for n in replaced(value.shape, axis, 0)], value.dtype
-            )
-        if any(factor in value.columns for factor in value.dims[axis]) and isinstance(value.shape[axis], int):
-            return taken(value, axis, start + step * np.arange(size))
+    if size == 0:  # It can only be joined to something, so its free axes do not matter.
+        shape = [n if isinstance(n, int) else 1 for n in replaced(value.shape, axis, 0)]
+        return np.zeros(shape, dtype_of(value))
+    is_wide = isinstance(value, np.ndarray) or any(factor in value.columns for factor in value.dims[axis])
+    if is_wide and isinstance(start, int) and isinstance(size, int) and isinstance(value.shape[axis], int):
+        return taken(value, axis, start + step * np.arange(*within_limit([size])))
     (x, factor), new = _isolated(Tensor.of(value), axis), Factor(size)
     if factor not in x.stored:
-        return x.with_dims(_with_dim(x, axis, new))
+        assume_not_negative(factor.size - size)
+        return x.with_dim(axis, new)
     rows, columns = (x.rows, x.columns) if factor in x.rows else x.layout_without([factor])
-    rows += (factor,) * (factor not in rows)
+    rows += without([factor], rows)
     node = made(ops.Slice(x.arranged(rows, columns), rows.index(factor), start, size, step))
     return Tensor(node, rows, columns, x.dims, x.dtype).substituted({factor: (new,)})
 
@@ -79,25 +78,36 @@ def _bound(index: Dim, size: Dim, low: int) -> Dim:
         return size + low if index > 0 else low
     if index in (0, 1, -1) and not low:  # An empty axis would not fit what follows; the call is refused.
         return size - 1 if index == -1 else index
-    if never_negative(-index - 1):
-        return size - least(-index, size - low)
-    return least(index, size + low)
+    if is_never_negative(-index) and index != 0:
+        assume_not_negative(-index - 1)
+        return size - smaller_size(-index, size - low)
+    assume_not_negative(index)
+    return smaller_size(index, size + low)
 
 
 @converter("Slice")
 def _slice(call: Call) -> Value:
-    x, starts, ends = call[0], call.dims(1, "starts"), call.dims(2, "ends")
+    x: Value = call[0]
+    starts, ends = call.dims(1, "starts"), call.dims(2, "ends")
     axes, steps = call.axes(x.ndim, 3, default=range(len(starts))), call.dims(4, default=[1] * len(starts))
     for axis, start, end, step in zip(axes, starts, ends, fixed(steps), strict=True):
-        low = -(step < 0)
+        low, pace = -1 if step < 0 else 0, min(abs(step), _ENDLESS)
         start, end = _bound(start, x.shape[axis], low), _bound(end, x.shape[axis], low)
-        span = (end - start) * (1 if step > 0 else -1)
-        count = (
-            max(-(-span // abs(step)), 0) if isinstance(span, int) else (span + abs(step) - 1) // abs(step)
+        if step < 0 and isinstance(start, int) and x.shape[axis] != 0:
+            start = max(start, 0)
+        count = ((end - start if step > 0 else start - end) + pace - 1) // pace
+        x = sliced(
+            x, axis, start, max(count, 0) if isinstance(count, int) else count, pace if step > 0 else -pace
         )
-        x = sliced(x, axis, start, count, step)
-    result: Value = x
-    return result
+    return x
+
+
+def split(x: Value, axis: int, parts: Sequence[Dim]) -> list[Value]:
+    if any(isinstance(size, int) and size < 0 for size in parts):
+        raise LoadError("a part has a negative size")
+    *starts, total = accumulate(parts, initial=0)
+    equate(total, x.shape[axis])
+    return [sliced(x, axis, start, size) for start, size in zip(starts, parts, strict=True)]
 
 
 @converter("Split")
@@ -106,9 +116,7 @@ def _split(call: Call) -> list[Value]:
     if not parts:
         each = (x.shape[axis] + call.outputs - 1) // call.outputs
         parts = [each] * (call.outputs - 1) + [x.shape[axis] - each * (call.outputs - 1)]
-    equate(sum(parts), x.shape[axis])
-    call.require(not any(isinstance(size, int) and size < 0 for size in parts), "a negative size")
-    return [sliced(x, axis, sum(parts[:index]), size) for index, size in enumerate(parts)]
+    return split(x, axis, parts)
 
 
 def concatenated(values: Sequence[Value], axis: int) -> Value:
@@ -116,30 +124,29 @@ def concatenated(values: Sequence[Value], axis: int) -> Value:
         within_limit([sum(value.size for value in values if isinstance(value, np.ndarray))])
         return np.concatenate([np.asarray(value) for value in values], axis)
     given = [Tensor.of(value) for value in values if value.shape[axis] != 0]
+    if not given:
+        return values[0]
     for other in given[1:]:
         for a, b in zip(replaced(given[0].shape, axis), replaced(other.shape, axis), strict=True):
             equate(a, b)
-    labels = [[(dim, index * (dim == axis)) for dim in range(t.ndim)] for index, t in enumerate(given)]
+    # All dimensions are shared, but for the one along which they are joined.
+    labels = [replaced(tuple(range(t.ndim)), axis, -1 - number) for number, t in enumerate(given)]
     parts, own = zip(*(_isolated(t, axis) for t in aligned(given, labels)), strict=True)
     new = Factor(sum(sizes(own)))
     rows, columns = shared_layout([t.substituted({f: (new,)}) for t, f in zip(parts, own, strict=True)])
+    pairs, others = list(zip(parts, own, strict=True)), without(columns, [new])
+    node: ops.Node
     # Single columns side by side are features, unless the parts have features already.
     if new.is_fixed and (new in columns or (not columns and new not in rows)):
-        others = tuple(factor for factor in columns if factor is not new)
         columns = new, *others
-        node: ops.Node = ops.Concat(
-            tuple(t.arranged(rows, (f, *others)) for t, f in zip(parts, own, strict=True))
-        )
+        node = ops.Concat(tuple(part.arranged(rows, (factor, *others)) for part, factor in pairs))
     else:
-        columns = tuple(factor for factor in columns if factor is not new)
-        rows += (new,) * (new not in rows)
-        nodes = (
-            t.arranged([f if r is new else r for r in rows], columns) for t, f in zip(parts, own, strict=True)
-        )
+        rows, columns = rows + without([new], rows), others
+        nodes = (part.arranged([factor if f is new else f for f in rows], columns) for part, factor in pairs)
         node = ops.Join(tuple(nodes), rows.index(new))
-    result = Tensor(made(node), rows, columns, _with_dim(parts[0], axis, new), given[0].dtype)
-    if axis == result.ndim - 1 and new.size == len(given):
-        object.__setattr__(result, "parts", tuple(part.with_dims(part.dims[:-1]) for part in given))
+    result = Tensor(made(node), rows, columns, parts[0].with_dim(axis, new).dims, given[0].dtype)
+    if axis == result.ndim - 1 and new.size == len(given) and all(t.shape[-1] == 1 for t in given):
+        return result.with_parts(part.with_dims(part.dims[:-1]) for part in given)
     return result
 
 
@@ -148,28 +155,45 @@ def _concat(call: Call) -> Value:
     return concatenated(call.inputs, call.axis(call[0].ndim))
 
 
+def _padded_from_itself(x: Value, axis: int, before: Dim, after: Dim, mode: str) -> Value:
+    size = x.shape[axis]
+    if isinstance(size, int):
+        within_limit([size + before + after])
+        return taken(x, axis, np.pad(np.arange(size), fixed([before, after]), cast(Any, mode)))
+    if mode == "edge":
+        ends = sliced(x, axis, 0, 1), sliced(x, axis, size - 1, 1)
+        return _padded(x, axis, (before, after), ends)
+    if mode == "reflect":
+        front, back = sliced(x, axis, before, before, -1), sliced(x, axis, size - 2, after, -1)
+    else:
+        front, back = sliced(x, axis, size - before, before), sliced(x, axis, 0, after)
+    return concatenated([front, x, back], axis)
+
+
+def _padded(x: Value, axis: int, pads: Sequence[Dim], fills: Sequence[Value]) -> Value:
+    front, back = (
+        [] if size == 0 else [expanded(fill, replaced(x.shape, axis, size))]
+        for size, fill in zip(pads, fills, strict=True)
+    )
+    return concatenated([*front, x, *back], axis)
+
+
 @converter("Pad")
 def _pad(call: Call) -> Value:
-    x, pads, mode = call[0], call.dims(1, "pads"), call.get("mode", "constant")
-    fill: Any = (
-        call[2] if call[2] is not None else np.array(call.get("value", 0)).astype(call.tensor(0).dtype)
-    )
+    x: Value = call[0]
+    pads, mode = call.dims(1, "pads"), call.get("mode", "constant")
+    call.require(mode in ("constant", "reflect", "edge", "wrap"), f"the mode {mode!r}")
+    fill = call.given(2, default=np.array(call.get("value", 0), dtype_of(x)))
     axes = call.axes(x.ndim, 3, default=range(x.ndim))
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        cut = [-n if isinstance(n, int) and n < 0 else 0 for n in (before, after)]
-        x = sliced(x, axis, cut[0], x.shape[axis] - sum(cut))
-        before, after = before + cut[0], after + cut[1]
+        first, last = (-n if isinstance(n, int) and n < 0 else 0 for n in (before, after))
+        kept = x.shape[axis] - first - last
+        call.require(not isinstance(kept, int) or kept >= 0, "cutting off more than there is")
+        x, before, after = sliced(x, axis, first, kept), before + first, after + last
         if before == after == 0:
             continue
         if mode == "constant":
-            sides = (
-                expanded(reshaped(fill, ()), replaced(x.shape, axis, n)) for n in (before, after) if n != 0
-            )
-            x = concatenated([*([next(sides)] if before != 0 else []), x, *sides], axis)
-        elif mode in ("reflect", "edge", "wrap"):
-            within_limit([x.shape[axis] + before + after])
-            x = taken(x, axis, np.pad(np.arange(x.shape[axis]), (before, after), mode))
+            x = _padded(x, axis, (before, after), [reshaped(fill, ())] * 2)
         else:
-            raise LoadError(f"the mode {mode!r} is not supported")
-    result: Value = x
-    return result
+            x = _padded_from_itself(x, axis, before, after, mode)
+    return x

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nn_core.errors import LoadError
+from nn_core.onnx.importer.arithmetic import greater, multiply, typed
 from nn_core.onnx.importer.call import Call, Value, converter
 from nn_core.onnx.importer.classical import (
     TRANSFORMS,
@@ -17,7 +18,6 @@ from nn_core.onnx.importer.classical import (
     transformed,
     with_opposite,
 )
-from nn_core.onnx.importer.elementwise import greater, multiply, typed
 from nn_core.onnx.importer.shapes import expanded
 from nn_core.onnx.importer.slicing import sliced
 from nn_core.onnx.importer.tensor import Tensor

@@ -1,15 +1,16 @@
-"""Convolutions, pooling and resizing. Each gathers the rows of a grid by a table."""
+"""Convolutions and pooling. Each gathers the rows of a grid by a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from nn_core import ops
-from nn_core.onnx.importer.call import Call, Value, converter, within_limit
-from nn_core.onnx.importer.elementwise import (
+from nn_core.encoding import MAX_INTEGER
+from nn_core.errors import LoadError
+from nn_core.onnx.importer.arithmetic import (
     add,
     applied,
     at_least,
@@ -20,13 +21,17 @@ from nn_core.onnx.importer.elementwise import (
     subtract,
     where,
 )
+from nn_core.onnx.importer.attempt import assume_not_negative, positive_part
+from nn_core.onnx.importer.call import Call, Value, converter
 from nn_core.onnx.importer.products import with_features
 from nn_core.onnx.importer.reductions import reduced
 from nn_core.onnx.importer.shapes import along, counting
 from nn_core.onnx.importer.signals import MixesObjects, equate
-from nn_core.onnx.importer.slicing import taken
-from nn_core.onnx.importer.tensor import Factor, Factors, Tensor, fixed, made
-from nn_core.ops.sizes import Dim
+from nn_core.onnx.importer.tensor import Factor, Factors, Tensor, among, flattened, made, without
+from nn_core.ops.node import Array
+from nn_core.ops.sizes import Dim, product
+
+_MAX_WINDOW = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -39,34 +44,56 @@ class _Axis:
     dilation: int
     before: Dim
     after: Dim
-    steps: Dim
+    steps: Dim = 0
+
+    @property
+    def reach(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def padded_evenly(self, total: Dim, mode: str) -> "_Axis":
+        total = positive_part(total)
+        before = total // 2 if mode == "SAME_UPPER" else total - total // 2
+        return replace(self, before=before, after=total - before)
+
+
+def _sliding(call: Call, axis: _Axis, mode: str) -> _Axis:
+    size, stride = axis.size, axis.stride
+    if mode.startswith("SAME"):
+        steps = (size + stride - 1) // stride
+        return replace(axis.padded_evenly((steps - 1) * stride + axis.reach - size, mode), steps=steps)
+    overhang = axis.after - axis.reach
+    if call.get("ceil_mode"):  # The last window may reach past the padding, but does not start in it.
+        overhang = -1 - positive_part(-overhang - stride)
+    return replace(axis, steps=(size + axis.before + overhang + stride) // stride)
+
+
+def _spreading(call: Call, axis: _Axis, mode: str, number: int, rank: int) -> _Axis:
+    full = (axis.size - 1) * axis.stride + axis.reach + call.get("output_padding", [0] * rank)[number]
+    if wanted := call.get("output_shape"):
+        steps = wanted[number - rank]
+    elif mode.startswith("SAME"):
+        steps = axis.size * axis.stride
+    else:
+        return replace(axis, steps=full - axis.before - axis.after)
+    return replace(axis.padded_evenly(full - steps, mode), steps=steps)
 
 
 def _axes(call: Call, grid: Sequence[Dim], kernel: Sequence[int]) -> list[_Axis]:
     rank, mode, found = len(grid), call.get("auto_pad", "NOTSET"), []
-    pads = call.get("pads", [0] * 2 * rank)
-    for axis, (size, taps) in enumerate(zip(grid, kernel, strict=True)):
-        stride, dilation = (call.get(name, [1] * rank)[axis] for name in ("strides", "dilations"))
-        call.require(min(taps, stride, dilation) > 0, "a window or a stride that is not positive")
-        reach, before, after = (taps - 1) * dilation + 1, pads[axis], pads[rank + axis]
-        total: Any = None
-        if call.operator == "ConvTranspose":
-            full = (size - 1) * stride + reach + call.get("output_padding", [0] * rank)[axis]
-            steps = size * stride if mode.startswith("SAME") else full - before - after
-            steps = call.get("output_shape")[axis - rank] if call.get("output_shape") else steps
-            total = full - steps if call.get("output_shape") or mode.startswith("SAME") else None
-        elif mode.startswith("SAME"):
-            steps = (size + stride - 1) // stride
-            total = (steps - 1) * stride + reach - size
-        else:
-            steps = (size + before + after - reach + (stride - 1) * call.get("ceil_mode", 0)) // stride + 1
-            if call.get("ceil_mode") and (fixed([steps])[0] - 1) * stride >= fixed([size])[0] + before:
-                steps -= 1
-        if total is not None:
-            total = max(*fixed([total]), 0)
-            before = total // 2 if mode == "SAME_UPPER" else total - total // 2
-            after = total - before
-        found.append(_Axis(size, taps, stride, dilation, before, after, steps))
+    pads = call.get("pads", [0] * 2 * rank) if mode == "NOTSET" or mode == "" else [0] * 2 * rank
+    strides, dilations = call.get("strides", [1] * rank), call.get("dilations", [1] * rank)
+    for number, given in enumerate(
+        zip(grid, kernel, strides, dilations, pads[:rank], pads[rank:], strict=True)
+    ):
+        axis = _Axis(*given)
+        call.require(min(given[1:4]) > 0, "a window or a stride that is not positive")
+        call.require(max(axis.reach, *map(abs, given[1:])) < _MAX_WINDOW, "so large a window or padding")
+        is_transposed = call.operator == "ConvTranspose"
+        found.append(
+            _spreading(call, axis, mode, number, rank) if is_transposed else _sliding(call, axis, mode)
+        )
+        if isinstance(found[-1].steps, int) and found[-1].steps < 1:
+            raise LoadError(f"its window does not fit into an axis of {axis.size}")
     return found
 
 
@@ -91,114 +118,85 @@ def _places(axes: Sequence[_Axis], transposed: bool) -> list[Tensor]:
 def _table(axes: Sequence[_Axis], transposed: bool = False) -> Tensor:
     """The row of the flattened grid that each tap reads, or -1 outside it."""
     places = _places(axes, transposed)
+    if not isinstance(rows := product(axis.size for axis in axes), int) and len(axes) > 1:
+        assume_not_negative(MAX_INTEGER - rows)
     flat: Any = 0
     for axis, place in zip(axes, places, strict=True):
         flat = add(multiply(flat, axis.size), place)
-    return where(
-        reduce(multiply, (_inside(p, 0, axis.size) for axis, p in zip(axes, places, strict=True))), flat, -1
-    )
+    insides = (_inside(place, 0, axis.size) for axis, place in zip(axes, places, strict=True))
+    return where(reduce(multiply, insides), flat, -1)
 
 
 def _grid(call: Call, x: Tensor) -> tuple[ops.Node, Factors]:
     """The node with the channels in its columns and the grid as its last axis, and its other rows."""
     if any(factor.is_batch for dim in x.dims[1:] for factor in dim):
         raise MixesObjects
-    outer = tuple(factor for factor in x.dims[0] if factor in x.stored)
-    return with_features(call, x, [*zip(outer), [f for dim in x.dims[2:] for f in dim]], x.dims[1]), outer
+    outer = among(x.dims[0], x.stored)
+    return with_features(call, x, [*zip(outer), flattened(x.dims[2:])], x.dims[1]), outer
+
+
+def _windows(call: Call, x: Tensor, table: Tensor, fill: float) -> Tensor:
+    """As (objects, channels, *output, *window)."""
+    grid, outer = _grid(call, x)
+    node = made(ops.Gather(grid, table.arranged(table.factors, ()), len(outer), fill))
+    return Tensor(node, outer + table.factors, x.dims[1], (*x.dims[:2], *table.dims), x.dtype)
+
+
+def _depthwise(call: Call, x: Tensor, table: Tensor, kernels: Array, bias: Array) -> Tensor:
+    """Each channel has a kernel of its own."""
+    rank, windows = x.ndim - 2, _windows(call, x, table, 0.0)
+    weights = kernels.reshape(len(kernels), *[1] * rank, *kernels.shape[2:])
+    sums = reduced(multiply(windows, weights), range(2 + rank, windows.ndim), "sum")
+    return add(sums.with_dims(sums.dims[: x.ndim]), bias.reshape(-1, *[1] * rank))
+
+
+def _layers(patches: ops.Node, blocks: Array, bias: Array) -> ops.Node:
+    """A dense layer for each group. The blocks are (group, tap, input, output)."""
+    groups, taps, inputs, outputs = blocks.shape
+    columns = np.arange(patches.width).reshape(taps, groups, inputs)
+    layers = []
+    for group, own_bias in enumerate(bias.reshape(groups, outputs)):
+        own = made(ops.Select(patches, tuple(columns[:, group].ravel().tolist())))
+        layers.append(made(ops.Dense(own, blocks[group].reshape(-1, outputs), own_bias)))
+    return made(ops.Concat(tuple(layers)))
 
 
 @converter("Conv", "ConvTranspose")
 def _convolution(call: Call) -> Value:
-    x, given, groups, transposed = (
-        call.tensor(0),
-        call.array(1),
-        call.get("group", 1),
-        call.operator != "Conv",
-    )
-    axes, rank = _axes(call, x.shape[2:], given.shape[2:]), x.ndim - 2
-    # As (group, input, output, tap). The groups are the diagonal blocks of one matrix.
-    blocks = given.reshape(groups, len(given) // groups, given.shape[1], -1)
-    blocks = blocks if transposed else blocks.swapaxes(1, 2)
-    _, inputs, outputs, taps = blocks.shape
+    x, kernels, groups = call.tensor(0), call.array(1), call.get("group", 1)
+    transposed, rank = call.operator == "ConvTranspose", x.ndim - 2
+    axes = _axes(call, x.shape[2:], kernels.shape[2:])
+    blocks = kernels.reshape(groups, len(kernels) // groups, kernels.shape[1], -1)
+    blocks = blocks.transpose((0, 3, 1, 2) if transposed else (0, 3, 2, 1))
+    inputs, outputs = blocks.shape[2:]
     equate(x.shape[1], groups * inputs)
-    weights = np.zeros(within_limit((taps, groups, inputs, groups, outputs)), np.float32)
-    weights[:, range(groups), :, range(groups)] = blocks.transpose(0, 3, 1, 2)
+    bias = call.array(2, default=np.zeros(groups * outputs, np.float32))
+    if inputs == outputs == 1 < groups:
+        return _depthwise(call, x, _table(axes, transposed), kernels, bias)
     if all((axis.taps, axis.stride, axis.before, axis.steps) == (1, 1, 0, axis.size) for axis in axes):
-        rows, dims = tuple(f for f in x.stored if f not in x.dims[1]), x.dims[2:]
-        source = with_features(call, x, [*zip(rows)], x.dims[1])
+        rows, dims = without(x.stored, x.dims[1]), x.dims[2:]
+        patches = with_features(call, x, [*zip(rows)], x.dims[1])
     else:
         (grid, outer), table = _grid(call, x), _table(axes, transposed)
-        dims, pixels = table.dims[:rank], tuple(f for dim in table.dims[:rank] for f in dim)
-        index = table.grouped([pixels], [factor for dim in table.dims[rank:] for factor in dim])
-        source, rows = made(ops.Gather(grid, index, len(outer), 0.0)), outer + pixels
-    bias = np.zeros(groups * outputs, np.float32) if call[2] is None else call.array(2)
-    channels = (Factor(len(bias)),)
-    node = made(ops.Dense(source, weights.reshape(-1, groups * outputs), bias))
-    return Tensor(node, rows, channels, (x.dims[0], channels, *dims))
+        dims = table.dims[:rank]
+        index = table.grouped([flattened(dims)], flattened(table.dims[rank:]))
+        patches, rows = made(ops.Gather(grid, index, len(outer), 0.0)), outer + flattened(dims)
+    channels = (Factor(groups * outputs),)
+    return Tensor(_layers(patches, blocks, bias), rows, channels, (x.dims[0], channels, *dims))
 
 
 @converter("MaxPool", "AveragePool")
 def _pool(call: Call) -> Value:
     x, rank, largest = call.tensor(0), call[0].ndim - 2, call.operator == "MaxPool"
     axes = _axes(call, x.shape[2:], call.get("kernel_shape"))
-    (grid, outer), table = _grid(call, x), _table(axes)
-    node = made(ops.Gather(grid, table.arranged(table.factors, ()), len(outer), -np.inf if largest else 0.0))
-    windows = Tensor(node, outer + table.factors, x.dims[1], (*x.dims[:2], *table.dims), x.dtype)
+    table = _table(axes)
+    windows = _windows(call, x, table, -np.inf if largest else 0.0)
     result = reduced(windows, range(2 + rank, windows.ndim), "max" if largest else "sum")
     if not largest:
         counted = at_least(table, 0)
         if call.get("count_include_pad"):
             pairs = zip(axes, _places(axes, False), strict=True)
-            counted = reduce(
-                multiply, (_inside(p, -axis.before, axis.size + axis.after) for axis, p in pairs)
-            )
+            insides = (_inside(place, -axis.before, axis.size + axis.after) for axis, place in pairs)
+            counted = reduce(multiply, insides)
         result = divide(result, reduced(counted, range(rank, 2 * rank), "sum"))
     return result.with_dims(result.dims[: 2 + rank])
-
-
-_ROUNDINGS: dict[str, Any] = {
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-}
-
-
-@converter("Resize", "Upsample")
-def _resize(call: Call) -> Value:
-    x, old, mode = call[0], call.opset < 11, call.get("mode", "nearest")
-    call.require(
-        mode in ("nearest", "linear") and not call.get("antialias"), f"the mode {mode!r}, or antialiasing,"
-    )
-    call.require(call.get("keep_aspect_ratio_policy", "stretch") == "stretch", "keeping the aspect ratio")
-    scales, sizes = call.array(1 if old else 2, "scales"), call.dims(3)
-    for number, axis in enumerate(call.axes(x.ndim, len(call.inputs), default=range(x.ndim))):
-        if sizes[number] == x.shape[axis] if sizes else scales[number] == 1:
-            continue
-        (size,) = fixed([x.shape[axis]])
-        (count,) = within_limit([sizes[number] if sizes else int(size * scales[number])])
-        scale, place = (
-            np.float32(count / size if sizes else scales[number]),
-            np.arange(count, dtype=np.float32),
-        )
-        centred = (place + 0.5) / scale - 0.5
-        source = {
-            "asymmetric": place / scale,
-            "half_pixel": centred,
-            "pytorch_half_pixel": centred * (count > 1),
-            "tf_half_pixel_for_nn": centred + 0.5,
-            "align_corners": place * (size - 1) / max(count - 1, 1),
-        }.get("asymmetric" if old else call.get("coordinate_transformation_mode", "half_pixel"))
-        call.require(source is not None, f"the coordinates {call.get('coordinate_transformation_mode')!r}")
-        assert source is not None
-        if mode == "nearest":
-            rounding = (
-                ("floor" if scale > 1 else "ceil") if old else call.get("nearest_mode", "round_prefer_floor")
-            )
-            x = taken(x, axis, np.clip(_ROUNDINGS[rounding](source), 0, size - 1).astype(int))
-            continue
-        source = np.clip(source, 0, size - 1)
-        low, high = (taken(x, axis, side(source).astype(int)) for side in (np.floor, np.ceil))
-        x = add(low, multiply(subtract(high, low), along(Tensor.of(source % 1), axis, x.ndim)))
-    result: Value = x
-    return result
