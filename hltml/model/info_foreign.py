@@ -17,9 +17,7 @@ def interface(model: ForeignModel) -> Iterator[str]:
     yield table("Input tensors", [(node.name, node.kind) for node in model.tensors])
     yield table("Outputs", [(name, output.kind) for name, output in model.outputs.items()])
     if left_out := model.metadata.get("foreign", {}).get("left_out"):
-        yield table(
-            "Outputs left out", [(name, f"needs {operators}") for name, operators in left_out.items()]
-        )
+        yield table("Outputs left out", [(name, "needs a loop") for name in left_out])
     if found := model.preprocessing:
         yield from (_variables(group, found.origin) for group in found.groups)
         if found.output_names:

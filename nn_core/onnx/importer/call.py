@@ -126,7 +126,8 @@ def constant_of(value: Any) -> Array:
     if isinstance(value, Tensor):
         within_limit(value.shape)
         return value.values(value.factors).reshape(fixed(value.shape)).astype(value.dtype)
-    return np.asanyarray(value)
+    array: Array = np.asanyarray(value)
+    return array
 
 
 def dtype_of(value: Value) -> np.dtype:

@@ -192,7 +192,7 @@ def _cast(call: Call) -> Value:
     if are_numbers(x):
         return np.asarray(x, dtype)
     if holds_sizes(x) and dtype.itemsize >= 4:
-        return np.asanyarray(x.view(FloatSizes if dtype.kind == "f" else np.ndarray))
+        return np.asarray(x).view(FloatSizes if dtype.kind == "f" else np.ndarray)
     tensor = Tensor.of(x)
     if dtype == BOOL and tensor.dtype != BOOL:
         return typed(equal(equal(tensor, 0), 0), BOOL)

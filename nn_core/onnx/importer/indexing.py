@@ -292,7 +292,7 @@ def _scatter(call: Call) -> Value:
     reduction, dtype = call.get("reduction", "none"), dtype_of(call[0])
     if are_numbers(*call.inputs) and reduction == "none" and call.operator == "ScatterND":
         copy = np.array(call[0])
-        copy[tuple(indices)] = call[2]
+        copy[tuple(map(constant_of, indices))] = call[2]
         return copy
     if reduction == "mean":  # Of the updates and the value that was there.
         ones = [expanded(np.ones((), np.float32), x.shape) for x in (call[0], call[2])]

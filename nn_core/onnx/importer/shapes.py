@@ -220,7 +220,7 @@ def _diagonals(x: Value, k: Any) -> tuple[Tensor, Tensor]:
 def _triangle(call: Call) -> Value:
     x, k = call[0], call.given(1, default=np.array(0))
     if are_numbers(x, k):
-        return np.triu(x, k.item()) if call.get("upper", 1) else np.tril(x, k.item())
+        return np.asarray((np.triu if call.get("upper", 1) else np.tril)(x, k.item()))
     row, column = _diagonals(x, k)
     kept = at_least(column, row) if call.get("upper", 1) else at_least(row, column)
     return typed(where(kept, x, 0), dtype_of(x))
