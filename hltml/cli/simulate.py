@@ -35,15 +35,16 @@ def flavour(
     chain: Annotated[
         str, typer.Option(metavar="sgv|marlin", help="Smeared helices, or tracks fitted to hits.")
     ] = "marlin",
+    geometry: Annotated[str, typer.Option(metavar="ild|idea|FILE.yaml", help="The tracker.")] = "ild",
     energy: Annotated[float, typer.Option(metavar="GEV", help="In the centre of mass.")] = 91.2,
     events: Annotated[int, typer.Option(min=1, metavar="N", help="Each has two jets.")] = 10_000,
     seed: Seed = 1,
     **options: Unpack[Running],
 ) -> None:
-    """Simulate e+e- to quarks in an ILD-like tracker. With one seed, both chains see the same events."""
+    """Simulate e+e- to quarks in a tracker. With one seed, both chains see the same events."""
     from hltml.flavour.simulate import simulate
 
-    simulate(output, chain=chain, energy=energy, events=events, seed=seed, **options)
+    simulate(output, chain=chain, geometry=geometry, energy=energy, events=events, seed=seed, **options)
 
 
 @app.command()

@@ -124,3 +124,11 @@ def test_a_model_of_format_1_still_gets_the_inputs_that_it_learnt():
     # It cannot be told that lepton identity is missing.
     assert not ak.all(tags.far_out)
     assert ak.all(old(ak.without_field(events, "Track_lepton"), field=3.5).far_out)
+
+
+def test_a_model_of_format_2_gives_the_tags_that_it_gave(events):
+    folder = Path(__file__).parent / "fixtures"
+    tagger, stored = Tagger.load(folder / "format2.onnx"), np.load(folder / "format2.npy")
+    assert (tagger.settings.pile_up.max_distance, tagger.settings.skip_checks) == (2.5, ("low_field",))
+    for given, tags in zip((events[:20], ak.without_field(events[:20], "Track_lepton")), stored, strict=True):
+        np.testing.assert_allclose(tagger.run(from_awkward(given)).tags, tags, atol=1e-5)

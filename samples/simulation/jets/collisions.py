@@ -7,12 +7,10 @@ from numpy.typing import NDArray
 
 from nn_core.jit import kernel
 from samples.jets.truth import Generated
-from samples.simulation.jets.detector import FIRST_DISK, next_crossing, thickness
+from samples.simulation.jets.detector import Detector, first_cursor, next_crossing, thickness
+from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.particles import Particles, launch
 from samples.simulation.jets.trajectory import position
-
-BEAM_SPOT = (0.0005, 0.00001, 0.2)
-"""Its widths in mm."""
 
 ELECTRON, MUON, PHOTON = 11, 13, 22
 _NEUTRINOS = (12, 14, 16)
@@ -42,7 +40,9 @@ class Collisions:
     generated: Generated
 
 
-def collide(energy: float, count: int, seed: tuple[int, ...], random: np.random.Generator) -> Collisions:
+def collide(
+    geometry: Geometry, energy: float, count: int, seed: tuple[int, ...], random: np.random.Generator
+) -> Collisions:
     """Make `count` events of e+e- to u, d, s, c or b quarks at `energy` GeV; the beams do not radiate."""
     from samples.simulation.pythia import Generator  # Here, because the chains themselves need no Pythia
 
@@ -52,11 +52,11 @@ def collide(energy: float, count: int, seed: tuple[int, ...], random: np.random.
         event, record.pdg, np.where(mother >= 0, record.pdg[mother], 0), record.momentum[:, :3]
     )
 
-    vertex = record.vertex + random.normal(0, BEAM_SPOT, (count, 3))[event]
+    vertex = record.vertex + random.normal(0, geometry.beam_spot, (count, 3))[event]
     charge = np.rint(record.charge).astype(np.int64)
     particles = Particles(event, record.pdg.astype(np.int64), charge, record.momentum, vertex)
     particles = particles[(record.status > 0) & ~np.isin(np.abs(record.pdg), _NEUTRINOS)]
-    return Collisions(_accepted(convert_photons(_accepted(particles), random)), generated)
+    return Collisions(_accepted(convert_photons(geometry, _accepted(particles), random)), generated)
 
 
 def _accepted(particles: Particles) -> Particles:
@@ -65,11 +65,12 @@ def _accepted(particles: Particles) -> Particles:
     return particles[central & (np.where(particles.charge != 0, particles.pt, momentum) > _MIN_PT)]
 
 
-def convert_photons(particles: Particles, random: np.random.Generator) -> Particles:
+def convert_photons(geometry: Geometry, particles: Particles, random: np.random.Generator) -> Particles:
     """Replace the photons that convert in the tracker by collinear pairs, sharing the energy at random."""
     photons = np.flatnonzero(particles.pdg == PHOTON)
     places = np.full((len(photons), 3), np.nan)
-    _conversion_points(particles[photons].states, random.exponential(9 / 7, len(photons)), places)
+    states = particles[photons].states(geometry.field)
+    _conversion_points(geometry.surfaces, states, random.exponential(9 / 7, len(photons)), places)
     converts = ~np.isnan(places[:, 0])
 
     copies = np.ones(len(particles), np.int64)
@@ -86,17 +87,20 @@ def convert_photons(particles: Particles, random: np.random.Generator) -> Partic
 
 @kernel
 def _conversion_points(
-    states: NDArray[np.float64], free_path: NDArray[np.float64], places: NDArray[np.float64]
+    detector: Detector,
+    states: NDArray[np.float64],
+    free_path: NDArray[np.float64],
+    places: NDArray[np.float64],
 ) -> None:
     """Follow each photon until it has crossed its `free_path`, in radiation lengths."""
     for photon in range(len(states)):
         line, arc = launch(states[photon])
         left = free_path[photon]
-        surface, arc, cursor = next_crossing(line, arc, (0, FIRST_DISK))
+        surface, arc, cursor = next_crossing(detector, line, arc, first_cursor(detector))
         while surface >= 0:
-            left -= thickness(surface, line, arc)
+            left -= thickness(detector[surface], line, arc)
             if left < 0:
                 # Just past the surface, so that rounding does not decide whether the pair leaves hits in it.
                 places[photon, 0], places[photon, 1], places[photon, 2] = position(line, arc + 0.01)
                 break
-            surface, arc, cursor = next_crossing(line, arc, cursor)
+            surface, arc, cursor = next_crossing(detector, line, arc, cursor)

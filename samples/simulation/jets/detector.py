@@ -1,57 +1,42 @@
-"""An ILD-like tracker, and where a helix crosses it. Lengths are in mm."""
+"""The surfaces of a tracker, and where a helix crosses them. Lengths are in mm."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import GEV_PER_TESLA_MM
+from flavtag.vertexing.structs import Array, Three, dtype_of
 from nn_core.jit import piece
 from samples.simulation.jets.trajectory import Helix, position
 
-FIELD = 3.5
-"""In tesla."""
-PT_TIMES_OMEGA = GEV_PER_TESLA_MM * FIELD
-
-VERTEX, FORWARD, TPC, SILICON, PASSIVE = range(5)
+VERTEX, FORWARD, GAS, SILICON, PASSIVE = range(5)
 """Kinds of surface. The first three are the columns of `Tracks.hits`."""
-PAD_ROWS = 14
-"""The TPC's 224 pad rows are measured in groups of this many."""
 
-_SURFACE = np.dtype(
-    [
-        ("kind", np.int64),
-        ("place", np.float64),  # a cylinder's radius, or abs(z) of a pair of disks
-        ("low", np.float64),  # the extent: in abs(z) for a cylinder, in radius for a disk
-        ("high", np.float64),
-        ("material", np.float64),  # in radiation lengths, at normal incidence
-        ("sigma_rphi", np.float64),
-        ("sigma_along", np.float64),  # in z for a cylinder, in radius for a disk
-        ("background", np.float64),  # hits from the beams, per mm^2
-    ]
-)
-_GROUP = math.sqrt(PAD_ROWS)
-_CYLINDERS = [
-    (PASSIVE, 14.5, 0, 200, 0.0014, 0, 0, 0),
-    *[(VERTEX, r, 0, 62.5, 0.00107, 0.0028, 0.0028, 0.2) for r in (16, 18)],
-    *[(VERTEX, r, 0, 125, 0.00107, 0.0028, 0.0028, 0.01) for r in (37, 39, 58, 60)],
-    *[(SILICON, r, 0, z, 0.0065, 0.007, 0.05, 0) for r, z in ((165, 371), (309, 645))],
-    (PASSIVE, 329, 0, 2250, 0.013, 0, 0, 0),
-    *[(TPC, r, 0, 2250, 0.0008, 0.1 / _GROUP, 0.5 / _GROUP, 0) for r in range(437, 1739, 84)],
-]
-_DISKS = [
-    (FORWARD, z, inner, outer, 0.0025, 0.007, 0.007, 0)
-    for z, inner, outer in zip(
-        (220, 371.5, 645.5, 1046, 1447, 1848, 2250),
-        (39, 50, 70, 100, 130, 160, 190),
-        (164, 308, 308, 308, 308, 308, 308),
-        strict=True,
-    )
-]
-SURFACES = np.array(_CYLINDERS + _DISKS, _SURFACE)
+
+class Surface(Protocol):
+    """A cylinder or a pair of disks; see `samples.simulation.jets.geometry`."""
+
+    kind: int
+    is_disk: int
+    place: float
+    """A cylinder's radius, or abs(z) of the disks."""
+    low: float
+    high: float
+    """The extent: in abs(z) for a cylinder, in radius for a disk."""
+    material: float
+    sigma_rphi: float
+    sigma_along: float
+    rows: int
+    background: float
+    shift: Three
+    rotation: float
+    pt_times_omega: float
+
+
+SURFACE = dtype_of(Surface)
+Detector = Array[Surface]
 """The cylinders from the inside out, then the disks likewise."""
-FIRST_DISK = len(_CYLINDERS)
-N_SURFACES = len(SURFACES)
 
 Cursor = tuple[int, int]
 """The next cylinder and the next disk that a particle on its way out can meet."""
@@ -72,13 +57,11 @@ def radial_direction(helix: Helix, arc: float) -> tuple[float, float]:
 
 
 @piece
-def _arc_to(surface: int, helix: Helix) -> float:
+def _arc_to(surface: Surface, helix: Helix) -> float:
     """The arc length to an unbounded surface: negative if it lies behind, infinite if out of reach."""
-    if surface == N_SURFACES:
-        return math.inf
     d0, _, omega, z0, tan_lambda = helix
-    place = SURFACES[surface]["place"]
-    if surface >= FIRST_DISK:
+    place = surface.place
+    if surface.is_disk:
         arc = (math.copysign(place, tan_lambda) - z0) / tan_lambda if tan_lambda != 0 else math.inf
     elif place <= abs(d0):
         return -math.inf
@@ -91,24 +74,32 @@ def _arc_to(surface: int, helix: Helix) -> float:
 
 
 @piece
-def _within(surface: int, helix: Helix, arc: float) -> bool:
+def _within(surface: Surface, helix: Helix, arc: float) -> bool:
     x, y, z = position(helix, arc)
-    extent = math.hypot(x, y) if surface >= FIRST_DISK else abs(z)
-    if not SURFACES[surface]["low"] <= extent <= SURFACES[surface]["high"]:
+    extent = math.hypot(x, y) if surface.is_disk else abs(z)
+    if not surface.low <= extent <= surface.high:
         return False
-    return surface >= FIRST_DISK or radial_direction(helix, arc)[0] > _MIN_INCIDENCE
+    return bool(surface.is_disk) or radial_direction(helix, arc)[0] > _MIN_INCIDENCE
 
 
 @piece
-def next_crossing(helix: Helix, after: float, cursor: Cursor) -> tuple[int, float, Cursor]:
-    """The first surface beyond the arc length `after` (-1 if none), the arc length to it, and the new cursor.
+def first_cursor(detector: Detector) -> Cursor:
+    disk = 0
+    while disk < len(detector) and not detector[disk].is_disk:
+        disk += 1
+    return 0, disk
 
-    A particle's first cursor is ``(0, FIRST_DISK)``.
-    """
+
+@piece
+def next_crossing(
+    detector: Detector, helix: Helix, after: float, cursor: Cursor
+) -> tuple[int, float, Cursor]:
+    """The first surface beyond the arc length `after`, or -1; the arc length to it; and the new cursor."""
     cylinder, disk = cursor
     while True:
-        to_cylinder = _arc_to(cylinder, helix) if cylinder < FIRST_DISK else math.inf
-        to_disk = _arc_to(disk, helix)
+        in_barrel = cylinder < len(detector) and not detector[cylinder].is_disk
+        to_cylinder = _arc_to(detector[cylinder], helix) if in_barrel else math.inf
+        to_disk = _arc_to(detector[disk], helix) if disk < len(detector) else math.inf
         if to_cylinder < to_disk:
             surface, arc = cylinder, to_cylinder
             cylinder += 1
@@ -117,34 +108,50 @@ def next_crossing(helix: Helix, after: float, cursor: Cursor) -> tuple[int, floa
             disk += 1
         else:
             return -1, math.inf, (cylinder, disk)
-        if arc > max(after, 0.0) and _within(surface, helix, arc):
+        if arc > max(after, 0.0) and _within(detector[surface], helix, arc):
             return surface, arc, (cylinder, disk)
 
 
 @piece
-def crossings(helix: Helix, surfaces: NDArray[np.int64], arcs: NDArray[np.float64]) -> int:
+def crossings(
+    detector: Detector, helix: Helix, surfaces: NDArray[np.int64], arcs: NDArray[np.float64]
+) -> int:
     """Fill in the surfaces that an undisturbed helix crosses from its perigee, in order; count them."""
     count = 0
-    surface, arc, cursor = next_crossing(helix, 0.0, (0, FIRST_DISK))
+    surface, arc, cursor = next_crossing(detector, helix, 0.0, first_cursor(detector))
     while surface >= 0:
         surfaces[count], arcs[count] = surface, arc
         count += 1
-        surface, arc, cursor = next_crossing(helix, arc, cursor)
+        surface, arc, cursor = next_crossing(detector, helix, arc, cursor)
     return count
 
 
 @piece
-def thickness(surface: int, helix: Helix, arc: float) -> float:
+def thickness(surface: Surface, helix: Helix, arc: float) -> float:
     """The radiation lengths that a track passes through in a surface."""
     slope = helix[4]
-    normal = abs(slope) if surface >= FIRST_DISK else radial_direction(helix, arc)[0]
-    return float(SURFACES[surface]["material"] * math.hypot(1.0, slope) / normal)
+    normal = abs(slope) if surface.is_disk else radial_direction(helix, arc)[0]
+    return float(surface.material * math.hypot(1.0, slope) / normal)
 
 
 @piece
-def scattering_angle(surface: int, helix: Helix, arc: float, mass: float) -> float:
+def scattering_angle(surface: Surface, helix: Helix, arc: float, mass: float) -> float:
     """Highland's width of the central 98% of the projected scattering angle, in radians."""
-    momentum = PT_TIMES_OMEGA / abs(helix[2]) * math.hypot(1.0, helix[4])
+    momentum = surface.pt_times_omega / abs(helix[2]) * math.hypot(1.0, helix[4])
     beta = momentum / math.hypot(momentum, mass)
     length = thickness(surface, helix, arc)
     return 0.0136 / (beta * momentum) * math.sqrt(length) * (1 + 0.038 * math.log(length))
+
+
+@piece
+def misplacement(surface: Surface, helix: Helix, arc: float) -> tuple[float, float, float]:
+    """How far from the true crossing a hit seems to be, within the surface, if that is misaligned."""
+    x, y, _ = position(helix, arc)
+    dx, dy, dz = (
+        surface.shift[0] - surface.rotation * y,
+        surface.shift[1] + surface.rotation * x,
+        surface.shift[2],
+    )
+    cos, sin, slope = math.cos(helix[1] - helix[2] * arc), math.sin(helix[1] - helix[2] * arc), helix[4]
+    further = dz / slope if surface.is_disk else (dx * x + dy * y) / (cos * x + sin * y)
+    return further * cos - dx, further * sin - dy, further * slope - dz

@@ -12,7 +12,7 @@ from samples.jets.field import momenta
 from samples.jets.truth import match_flavour
 from samples.simulation.jets import marlin, sgv
 from samples.simulation.jets.collisions import ELECTRON, MUON, PHOTON, collide
-from samples.simulation.jets.detector import FIELD
+from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.particles import Measured, Particles
 from samples.simulation.jets.v0 import mark_v0s
 
@@ -35,6 +35,7 @@ class Batch:
     seed: int
     index: int
     count: int
+    geometry: Geometry
 
 
 def simulate(batch: Batch) -> Events:
@@ -42,12 +43,13 @@ def simulate(batch: Batch) -> Events:
     seed = (batch.seed, batch.index, round(batch.energy * 1000))
     # Only tracking draws from its stream, so everything else is the same in both chains.
     common, tracking = np.random.default_rng(seed).spawn(2)
-    collisions = collide(batch.energy, batch.count, seed, common)
+    geometry = batch.geometry
+    collisions = collide(geometry, batch.energy, batch.count, seed, common)
     particles = collisions.visible
     charged = np.flatnonzero(particles.charge)
-    measured = CHAINS[batch.chain](particles[charged], tracking)
+    measured = CHAINS[batch.chain](geometry, particles[charged], tracking)
 
-    flow = _particle_flow(particles, charged, measured, common)
+    flow = _particle_flow(particles, charged, measured, geometry.field, common)
     jets, jet_of_particle = durham(flow, np.bincount(particles.event, minlength=batch.count), 2)
     lepton = _identify_leptons(particles, common)
 
@@ -60,15 +62,19 @@ def simulate(batch: Batch) -> Events:
         charge=np.sign(helix[:, 2]).astype(np.int32),
         helix=helix.astype(np.float32),
         covariance=measured.covariance[measured.found][:, row, column].astype(np.float32),
-        hits=measured.hits[measured.found].astype(np.int32),
+        hits=measured.hits(geometry)[measured.found].astype(np.int32),
         lepton=lepton[tracked],
     )
     jets = replace(jets, flavour=match_flavour(jets, collisions.generated))
-    return mark_v0s(Events(np.full(batch.count, FIELD, np.float32), jets, tracks))
+    return mark_v0s(Events(np.full(batch.count, geometry.field, np.float32), jets, tracks))
 
 
 def _particle_flow(
-    particles: Particles, charged: NDArray[np.int64], measured: Measured, random: np.random.Generator
+    particles: Particles,
+    charged: NDArray[np.int64],
+    measured: Measured,
+    field: float,
+    random: np.random.Generator,
 ) -> NDArray[np.float64]:
     """The measured four-momentum of every particle, from its track where that is good enough."""
     stochastic = np.where(np.isin(np.abs(particles.pdg), (ELECTRON, PHOTON)), _ELECTROMAGNETIC, _HADRONIC)
@@ -78,7 +84,7 @@ def _particle_flow(
 
     precise = measured.covariance[:, 2, 2] < (_MAX_CURVATURE_ERROR * measured.helix[:, 2]) ** 2
     good = measured.found & precise
-    momentum = momenta(measured.helix[good], FIELD)
+    momentum = momenta(measured.helix[good], field)
     flow[charged[good]] = np.column_stack([momentum, np.hypot(np.linalg.norm(momentum, axis=1), PION_MASS)])
     return flow
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from flavtag.vertexing.helix import PION_MASS
 from nn_core.jit import piece
-from samples.simulation.jets.detector import FIRST_DISK, SURFACES, radial_direction, scattering_angle
+from samples.simulation.jets.detector import Surface, radial_direction, scattering_angle
 from samples.simulation.jets.trajectory import Helix, position
 
 Matrix = NDArray[np.float64]
@@ -23,7 +23,7 @@ MIN_HITS = 3
 
 
 @piece
-def measure(surface: int, helix: Helix, arc: float, residual: tuple[float, float], rows: Matrix) -> None:
+def measure(surface: Surface, helix: Helix, arc: float, residual: tuple[float, float], rows: Matrix) -> None:
     """Fill `rows` (2, 6) with the two coordinates that a surface measures, in units of their errors.
 
     Each row has the derivatives by the five parameters, then the residual. The `residual` is given in the
@@ -40,11 +40,11 @@ def measure(surface: int, helix: Helix, arc: float, residual: tuple[float, float
     # A step in the surface, seen from the track, moves it by (a, c) for r-phi and (b, d) for the other.
     along, across = radial_direction(helix, arc)
     a, c = along, slope * across
-    b, d = (across, -slope * along) if surface >= FIRST_DISK else (0.0, 1.0)
+    b, d = (across, -slope * along) if surface.is_disk else (0.0, 1.0)
     determinant = a * d - b * c
     for i in range(6):
-        rows[0, i] = (d * left[i] - b * up[i]) / (determinant * SURFACES[surface]["sigma_rphi"])
-        rows[1, i] = (a * up[i] - c * left[i]) / (determinant * SURFACES[surface]["sigma_along"])
+        rows[0, i] = (d * left[i] - b * up[i]) / (determinant * surface.sigma_rphi)
+        rows[1, i] = (a * up[i] - c * left[i]) / (determinant * surface.sigma_along)
 
 
 @piece
@@ -71,7 +71,7 @@ def _add_noise(information: Matrix, change: Row, sigma: float, work: Matrix) -> 
 
 
 @piece
-def add_material(information: Matrix, surface: int, helix: Helix, arc: float, work: Matrix) -> None:
+def add_material(information: Matrix, surface: Surface, helix: Helix, arc: float, work: Matrix) -> None:
     """Step inwards through a surface, in which the track may have scattered. `work` is (2, 6) scratch."""
     d0, phi0, omega, _, slope = helix
     x, y, _ = position(helix, arc)

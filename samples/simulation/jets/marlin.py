@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from flavtag.vertexing.helix import approach
 from nn_core.jit import kernel, piece
-from samples.simulation.jets.detector import N_SURFACES, SURFACES, VERTEX, crossings
+from samples.simulation.jets.detector import VERTEX, Detector, crossings
+from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.information import MIN_HITS, Matrix, add_hit, add_material, measure, solve
 from samples.simulation.jets.particles import Measured, Particles
 from samples.simulation.jets.stepping import digitise
@@ -20,7 +21,6 @@ from samples.simulation.jets.trajectory import Helix, position, through
 
 _MAX_HIT_CHI2 = 20.0
 _ITERATIONS = 3
-_VERTEX_SURFACES = int(np.flatnonzero(SURFACES["kind"] == VERTEX).max()) + 1
 
 
 class _Perigee(NamedTuple):
@@ -35,6 +35,7 @@ class _Perigee(NamedTuple):
 
 
 class _Workspace(NamedTuple):
+    detector: Detector
     surfaces: NDArray[np.int64]
     arcs: NDArray[np.float64]
     information: Matrix
@@ -42,13 +43,24 @@ class _Workspace(NamedTuple):
     result: Matrix
 
 
-def track(particles: Particles, random: np.random.Generator) -> Measured:
+def track(geometry: Geometry, particles: Particles, random: np.random.Generator) -> Measured:
     """Measure charged particles. The fit sees their hits and nothing else about them."""
-    hits = digitise(particles, random)
+    detector, hits = geometry.surfaces, digitise(geometry, particles, random)
     first, last = (np.searchsorted(particles.event, particles.event, side) for side in ("left", "right"))
-    background = random.random((len(particles), _VERTEX_SURFACES, 2))
-    tracks = Measured.blank(len(particles))
-    _fit_all(hits, first, last, background, tracks.found, tracks.helix, tracks.covariance, tracks.surfaces)
+    last_vertex_layer = np.flatnonzero(detector["kind"] == VERTEX).max(initial=0)
+    background = random.random((len(particles), last_vertex_layer + 1, 2))
+    tracks = Measured.blank(len(particles), geometry)
+    _fit_all(
+        detector,
+        hits,
+        first,
+        last,
+        background,
+        tracks.found,
+        tracks.helix,
+        tracks.covariance,
+        tracks.surfaces,
+    )
     return tracks
 
 
@@ -57,13 +69,13 @@ def _seed(hits: Matrix) -> Helix:
     """The helix through the innermost, the outermost and a middle hit; NaN unless there are three."""
     inner = middle = outer = -1
     low, high, nearest = math.inf, -math.inf, math.inf
-    for k in range(N_SURFACES):
+    for k in range(len(hits)):
         radius = math.hypot(hits[k, 0], hits[k, 1])
         if radius < low:
             inner, low = k, radius
         if radius > high:
             outer, high = k, radius
-    for k in range(N_SURFACES):
+    for k in range(len(hits)):
         distance = abs(math.hypot(hits[k, 0], hits[k, 1]) - (low + high) / 2)
         if k != inner and k != outer and distance < nearest:
             middle, nearest = k, distance
@@ -93,8 +105,8 @@ def _choose_hit(
     surface: int, helix: Helix, arc: float, rivals: Matrix, luck: Matrix, work: _Workspace
 ) -> bool:
     """Put in ``work.rows`` the hit on a vertex layer that best fits the track as known from further out."""
-    rows, result = work.rows, work.result
-    measure(surface, helix, arc, (0.0, 0.0), rows)
+    layer, rows, result = work.detector[surface], work.rows, work.result
+    measure(layer, helix, arc, (0.0, 0.0), rows)
     u = v = uv = 0.0
     uu = vv = 1.0
     for i in range(5):
@@ -108,8 +120,7 @@ def _choose_hit(
     a, b, c = math.sqrt(uu), uv / math.sqrt(uu), math.sqrt(vv - uv**2 / uu)
 
     # Background hits are uniform, so the chi-square of the nearest is exponential: only that one is made.
-    layer = SURFACES[surface]
-    per_chi2 = math.pi * a * c * layer["sigma_rphi"] * layer["sigma_along"] * layer["background"]
+    per_chi2 = math.pi * a * c * layer.sigma_rphi * layer.sigma_along * layer.background
     best = -math.log1p(-luck[0]) / per_chi2
     first = math.sqrt(best) * math.cos(2 * math.pi * luck[1])
     second = math.sqrt(best) * math.sin(2 * math.pi * luck[1])
@@ -118,8 +129,8 @@ def _choose_hit(
     for rival in range(len(rivals)):
         hit = rivals[rival, surface]
         if hit[0] * x + hit[1] * y > 0:
-            one = ((hit[1] * x - hit[0] * y) / (layer["place"] * layer["sigma_rphi"]) - u) / a
-            two = ((hit[2] - z) / layer["sigma_along"] - v - b * one) / c
+            one = ((hit[1] * x - hit[0] * y) / (layer.place * layer.sigma_rphi) - u) / a
+            two = ((hit[2] - z) / layer.sigma_along - v - b * one) / c
             if one**2 + two**2 < best:
                 best, first, second = one**2 + two**2, one, two
     rows[0, 5], rows[1, 5] = u + a * first, v + b * first + c * second
@@ -134,14 +145,15 @@ def _filter(
     work.information.fill(0.0)
     used.fill(False)
     count = 0
-    for k in range(crossings(helix, work.surfaces, work.arcs) - 1, -1, -1):
+    for k in range(crossings(work.detector, helix, work.surfaces, work.arcs) - 1, -1, -1):
         surface, arc = work.surfaces[k], work.arcs[k]
-        add_material(work.information, surface, helix, arc, work.rows)
-        contested = len(rivals) > 0 and SURFACES[surface]["kind"] == VERTEX and count >= MIN_HITS
+        layer = work.detector[surface]
+        add_material(work.information, layer, helix, arc, work.rows)
+        contested = len(rivals) > 0 and layer.kind == VERTEX and not layer.is_disk and count >= MIN_HITS
         if contested and solve(work.information, work.result):
             used[surface] = _choose_hit(surface, helix, arc, rivals, luck[surface], work)
         elif not math.isnan(own[surface, 0]):
-            measure(surface, helix, arc, _residual(helix, own[surface]), work.rows)
+            measure(layer, helix, arc, _residual(helix, own[surface]), work.rows)
             used[surface] = True
         if used[surface]:
             add_hit(work.information, work.rows)
@@ -151,6 +163,7 @@ def _filter(
 
 @kernel
 def _fit_all(
+    detector: Detector,
     hits: Matrix,
     first: NDArray[np.int64],
     last: NDArray[np.int64],
@@ -162,7 +175,12 @@ def _fit_all(
 ) -> None:
     result = np.empty((5, 6))
     work = _Workspace(
-        np.empty(N_SURFACES, np.int64), np.empty(N_SURFACES), np.empty((6, 6)), np.empty((2, 6)), result
+        detector,
+        np.empty(len(detector), np.int64),
+        np.empty(len(detector)),
+        np.empty((6, 6)),
+        np.empty((2, 6)),
+        result,
     )
     for particle in range(len(hits)):
         helix = _seed(hits[particle])

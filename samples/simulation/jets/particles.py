@@ -5,16 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from flavtag.events import GEV_PER_TESLA_MM
 from nn_core.jit import piece
-from samples.simulation.jets.detector import (
-    FORWARD,
-    N_SURFACES,
-    PAD_ROWS,
-    PT_TIMES_OMEGA,
-    SURFACES,
-    TPC,
-    VERTEX,
-)
+from samples.simulation.jets.detector import FORWARD, GAS, VERTEX
+from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.trajectory import Helix, through
 
 
@@ -54,11 +48,10 @@ class Particles:
         squared = self.momentum[:, 3] ** 2 - np.sum(self.momentum[:, :3] ** 2, axis=1)
         return np.asarray(np.sqrt(np.maximum(squared, 0.0)))
 
-    @property
-    def states(self) -> NDArray[np.float64]:
+    def states(self, field: float) -> NDArray[np.float64]:
         """x, y, z, phi, omega and tan(lambda) at birth, shape (particles, 6). Neutrals barely bend."""
         px, py, pz, _ = self.momentum.T
-        omega = np.where(self.charge != 0, self.charge * PT_TIMES_OMEGA / self.pt, 1e-9)
+        omega = np.where(self.charge != 0, self.charge * (GEV_PER_TESLA_MM * field) / self.pt, 1e-9)
         return np.column_stack([self.vertex, np.arctan2(py, px), omega, pz / self.pt])
 
 
@@ -88,17 +81,16 @@ class Measured:
     surfaces: NDArray[np.bool_]
 
     @classmethod
-    def blank(cls, count: int) -> "Measured":
+    def blank(cls, count: int, geometry: Geometry) -> "Measured":
         """Arrays for a kernel to fill."""
         return cls(
             np.zeros(count, bool),
             np.zeros((count, 5)),
             np.zeros((count, 5, 5)),
-            np.zeros((count, N_SURFACES), bool),
+            np.zeros((count, len(geometry.surfaces)), bool),
         )
 
-    @property
-    def hits(self) -> NDArray[np.int64]:
-        """The hits in the vertex detector, the forward disks and the TPC, shape (particles, 3)."""
-        counts = [self.surfaces[:, SURFACES["kind"] == kind].sum(axis=1) for kind in (VERTEX, FORWARD, TPC)]
-        return np.asarray(np.column_stack(counts) * (1, 1, PAD_ROWS))
+    def hits(self, geometry: Geometry) -> NDArray[np.int64]:
+        """The hits in the vertex detector, the forward disks and the gas, shape (particles, 3)."""
+        of_kind = np.equal.outer(geometry.surfaces["kind"], (VERTEX, FORWARD, GAS))
+        return np.asarray(self.surfaces @ (of_kind * geometry.surfaces["rows"][:, None]))

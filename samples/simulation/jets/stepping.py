@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 
 from nn_core.jit import kernel, piece
 from samples.simulation.jets.detector import (
-    FIRST_DISK,
-    N_SURFACES,
+    GAS,
     PASSIVE,
-    SURFACES,
-    TPC,
+    Detector,
+    first_cursor,
+    misplacement,
     next_crossing,
     scattering_angle,
 )
+from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.particles import Particles, launch
 from samples.simulation.jets.trajectory import Helix, position, through
 
@@ -24,12 +25,13 @@ _HARD_FRACTION = 0.02
 _HARD_THRESHOLD = 2.5
 
 
-def digitise(particles: Particles, random: np.random.Generator) -> NDArray[np.float64]:
+def digitise(geometry: Geometry, particles: Particles, random: np.random.Generator) -> NDArray[np.float64]:
     """Each charged particle's hit on each surface in mm, shape (particles, surfaces, 3); NaN for none."""
-    shape = (len(particles), N_SURFACES)
+    detector, states = geometry.surfaces, particles.states(geometry.field)
+    shape = (len(particles), len(detector))
     hits = np.full((*shape, 3), np.nan)
-    _step(particles.states, particles.mass, kicks(shape, random), random.normal(size=(*shape, 2)), hits)
-    efficiency = np.select([SURFACES["kind"] == PASSIVE, SURFACES["kind"] == TPC], [0, 1], SILICON_EFFICIENCY)
+    _step(detector, states, particles.mass, kicks(shape, random), random.normal(size=(*shape, 2)), hits)
+    efficiency = np.select([detector["kind"] == PASSIVE, detector["kind"] == GAS], [0, 1], SILICON_EFFICIENCY)
     hits[random.random(shape) >= efficiency] = np.nan
     return hits
 
@@ -59,6 +61,7 @@ def _deflect(helix: Helix, arc: float, sideways: float, upwards: float) -> tuple
 
 @kernel
 def _step(
+    detector: Detector,
     states: NDArray[np.float64],
     masses: NDArray[np.float64],
     angles: NDArray[np.float64],
@@ -67,13 +70,15 @@ def _step(
 ) -> None:
     for particle in range(len(states)):
         helix, arc = launch(states[particle])
-        surface, arc, cursor = next_crossing(helix, arc, (0, FIRST_DISK))
+        surface, arc, cursor = next_crossing(detector, helix, arc, first_cursor(detector))
         while surface >= 0:
-            x, y, z = position(helix, arc)
+            layer = detector[surface]
+            (x, y, z), (dx, dy, dz) = position(helix, arc), misplacement(layer, helix, arc)
+            x, y, z = x + dx, y + dy, z + dz
             radius = math.hypot(x, y)
-            phi = math.atan2(y, x) + noise[particle, surface, 0] * SURFACES[surface]["sigma_rphi"] / radius
-            error = noise[particle, surface, 1] * SURFACES[surface]["sigma_along"]
-            if surface >= FIRST_DISK:
+            phi = math.atan2(y, x) + noise[particle, surface, 0] * layer.sigma_rphi / radius
+            error = noise[particle, surface, 1] * layer.sigma_along
+            if layer.is_disk:
                 radius += error
             else:
                 z += error
@@ -81,7 +86,7 @@ def _step(
             hits[particle, surface, 1] = radius * math.sin(phi)
             hits[particle, surface, 2] = z
 
-            width = scattering_angle(surface, helix, arc, masses[particle])
+            width = scattering_angle(layer, helix, arc, masses[particle])
             kick = angles[particle, surface]
             helix, arc = _deflect(helix, arc, width * kick[0], width * kick[1])
-            surface, arc, cursor = next_crossing(helix, arc, cursor)
+            surface, arc, cursor = next_crossing(detector, helix, arc, cursor)
