@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from datacert.histograms import MAX_BINS
 from nn_core.errors import InputError
 from nn_core.ragged import offsets_of
-from samples.dqm.rows import AXES, BLOCK_VALUES, COLUMNS, NOT_COUNTS, Rows, full_name
+from samples.dqm.rows import ANY_RUN, AXES, BLOCK_VALUES, COLUMNS, NOT_HISTOGRAMS, Rows, full_name
 from samples.io.numerals import is_plain
 
-PIECE_VALUES = 50_000_000
-"""About how many bins make one chunk of a job."""
+PIECE_VALUES = 10_000_000
+"""About how many bins make one chunk of a job. The records of more would not reuse the same memory."""
 
 _PUNCTUATION = str.maketrans("[](){},;", " " * 8)
 _NUMPY_WORDS = re.compile(r"np\.\w+|array|dtype=\w+")
@@ -83,26 +83,32 @@ def to_rows(table: pa.Table, dataset: str) -> Rows:
     datasets, which = _categories(table["dataset"]) if "dataset" in table.column_names else ([dataset], 0)
     name = element + which * len(elements)
     if "metype" in table.column_names:
-        name = np.where(np.isin(_numbers(table, "metype"), NOT_COUNTS), -1, name)
-    run, lumi = (_numbers(table, key) for key in ("run", "lumi"))
-    if not ((run == np.floor(run)) & (lumi == np.floor(lumi)) & (np.abs(run) + np.abs(lumi) < 2**53)).all():
-        raise InputError("a run or lumisection number is missing, or is not a whole number.")
+        name = np.where(np.isin(_numbers(table, "metype"), NOT_HISTOGRAMS), -1, name)
     return Rows(
         names=[full_name(prefix, text) for prefix in datasets for text in elements],
         name=name,
-        run=run.astype(np.int64),
-        lumi=lumi.astype(np.int64),
-        axes=np.array([_numbers(table, key) for key in AXES]),
+        run=_integers(table, "run"),
+        lumi=_integers(table, "lumi"),
+        axes=[_numbers(table, key) for key in AXES],
         values=values,
         offsets=offsets,
         y_fastest=~(nested | deep) & ("histo" in table.column_names),
-    )
+    ).without_3d(_numbers(table, "metype"))
 
 
 def _numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
     if name not in table.column_names:
         return np.zeros(len(table))
     return np.asarray(table[name].cast(pa.float64(), safe=False).to_numpy())
+
+
+def _integers(table: pa.Table, name: str) -> NDArray[np.int64]:
+    if pa.types.is_signed_integer(table[name].type) and not table[name].null_count:
+        return np.asarray(table[name].to_numpy(), np.int64)
+    numbers = _numbers(table, name)
+    if not ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all():
+        raise InputError("a run or lumisection number is missing, or is not a whole number.")
+    return numbers.astype(np.int64)
 
 
 def _categories(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int64]]:
@@ -131,8 +137,8 @@ def _sizes(file: pq.ParquetFile, group: int, known: Mapping[str, str]) -> tuple[
     return values, max(largest, mean, 1)
 
 
-def parquet_spans(file: pq.ParquetFile) -> list[range]:
-    """Runs of row groups, each a chunk of a job."""
+def parquet_spans(file: pq.ParquetFile) -> list[tuple[range, range]]:
+    """The row groups of each chunk of a job, and the run numbers that they can hold."""
     known = known_columns(file.schema_arrow.names)
     require_columns(known, file.schema_arrow.names)
     starts, held = [0], 0
@@ -141,7 +147,18 @@ def parquet_spans(file: pq.ParquetFile) -> list[range]:
             starts.append(group)
             held = 0
         held += _sizes(file, group, known)[0]
-    return list(map(range, starts, [*starts[1:], file.num_row_groups]))
+    spans = map(range, starts, [*starts[1:], file.num_row_groups])
+    return [(groups, _runs_in(file, groups, known["run"])) for groups in spans]
+
+
+def _runs_in(file: pq.ParquetFile, groups: range, name: str) -> range:
+    column, ends = [file.schema.column(i).path for i in range(len(file.schema))], []
+    for group in groups if name in column else ():
+        statistics = file.metadata.row_group(group).column(column.index(name)).statistics
+        if statistics is None or not statistics.has_min_max or not isinstance(statistics.min, int):
+            return ANY_RUN
+        ends += [statistics.min, statistics.max]
+    return range(min(ends), max(ends) + 1) if ends else ANY_RUN
 
 
 def read_parquet(source: BinaryIO, groups: range, dataset: str) -> Iterator[Rows]:
@@ -155,13 +172,13 @@ def read_parquet(source: BinaryIO, groups: range, dataset: str) -> Iterator[Rows
         # Batches are small enough for the largest histogram, and are gathered until a block is full.
         size = int(max(BLOCK_VALUES // largest, 1))
         batches = file.iter_batches(size, [group], list(known.values()), use_threads=False)
-        held, remaining = [], file.metadata.row_group(group).num_rows
+        held, size_held, remaining = [], 0, file.metadata.row_group(group).num_rows
         for batch in batches:
             held.append(batch)
-            remaining -= len(batch)
-            if not remaining or sum(part.nbytes for part in held) > 2 * BLOCK_VALUES:
+            remaining, size_held = remaining - len(batch), size_held + batch.get_total_buffer_size()
+            if not remaining or size_held > 2 * BLOCK_VALUES:
                 table = pa.Table.from_batches(held).select(list(known.values())).rename_columns(list(known))
-                held.clear()
+                held, size_held = [], 0
                 yield to_rows(table, dataset)
 
 

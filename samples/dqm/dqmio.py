@@ -6,12 +6,14 @@ with its own length, so the axes and the bins are found by skipping from one to 
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from datacert.lumiset import Keys, keys_of
 from nn_core.errors import InputError
 from nn_core.ragged import offsets_of
 from samples.dqm.rows import BLOCK_VALUES, Rows, Wanted, full_name
@@ -29,7 +31,32 @@ CELLS = {"Fs": ">f4", "Ss": ">i2", "Ds": ">f8", "Is": ">i4"}
 HEADER = 6
 """Bytes: an object's length and its class version."""
 
-Parsed = tuple[str, int, int, tuple[float, ...], NDArray[np.float32]]
+PROFILES = {"TProfiles": "TH1Ds", "TProfile2Ds": "TH2Ds"}
+"""Each holds the histogram of its sums, and then that of its entries."""
+MOST_SHARED = 50
+"""Jobs split a few lumisections between them. Files that share more are two processings or two datasets."""
+
+Key = tuple[str, int, int]
+"""A histogram's name, run and lumisection."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Record:
+    """Bins, low and high of x and y; the cells, flow bins included; and for a profile each cell's entries."""
+
+    axes: tuple[float, ...]
+    sums: NDArray[np.float32]
+    entries: NDArray[np.float32] | None
+
+    def plus(self, other: "_Record", key: Key) -> "_Record":
+        if self.axes != other.axes or (self.entries is None) != (other.entries is None):
+            raise InputError(f"{key[0]!r} has two binnings in run {key[1]}, lumisection {key[2]}.")
+        entries = None if self.entries is None or other.entries is None else self.entries + other.entries
+        return _Record(self.axes, self.sums + other.sums, entries)
+
+    @property
+    def contents(self) -> NDArray[np.float32]:
+        return self.sums if self.entries is None else self.sums / (self.entries + (self.entries == 0))
 
 
 def require_dqmio(directory: "uproot.ReadOnlyDirectory") -> None:
@@ -44,13 +71,33 @@ def require_dqmio(directory: "uproot.ReadOnlyDirectory") -> None:
         )
 
 
-def read_dqmio(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Wanted) -> Iterator[Rows]:
-    """The 1D and 2D histograms. Profiles and scalars do not hold counts, and are passed over."""
-    held: list[Parsed] = []
+def lumisections(directory: "uproot.ReadOnlyDirectory") -> tuple[Keys, Keys]:
+    """The keys of the lumisections that the file holds, and of those that it holds in several records."""
+    index = _index(directory)
+    stored = (index["Lumi"] > 0) & (index["Type"] < len(TYPES))
+    keys = keys_of(index["Run"], index["Lumi"])[stored]
+    records, times = np.unique(np.column_stack([keys, index["Type"][stored]]), axis=0, return_counts=True)
+    return np.unique(keys), np.unique(records[times > 1, 0])
+
+
+def read_dqmio(
+    directories: Iterable["uproot.ReadOnlyDirectory"],
+    dataset: str,
+    wanted: Wanted,
+    chosen: Callable[[Keys], NDArray[np.bool_]],
+    adding: bool,
+) -> Iterator[Rows]:
+    """The histograms and profiles, in 1D and 2D, of the lumisections with the `chosen` keys.
+
+    With `adding`, the records that share a lumisection and a name are added up, as CMSSW does: each job
+    that saw a part of a lumisection writes one. A file whose record only repeats another's is a copy.
+    """
+    files = (_records(directory, dataset, wanted, chosen) for directory in directories)
+    held: list[tuple[Key, _Record]] = []
     size = 0
-    for parsed in _histograms(directory, dataset, wanted):
-        held.append(parsed)
-        size += len(parsed[-1])
+    for key, record in _added(files) if adding else (item for records in files for item in records):
+        held.append((key, record))
+        size += len(record.sums)
         if size > BLOCK_VALUES:
             yield _rows(held)
             held, size = [], 0
@@ -58,18 +105,48 @@ def read_dqmio(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Want
         yield _rows(held)
 
 
-def _histograms(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Wanted) -> Iterator[Parsed]:
-    indices = directory["Indices"]
-    index = {
-        name: aligned(indices[name]).array(library="np")
-        for name in ("Run", "Lumi", "Type", "FirstIndex", "LastIndex")
-    }
+def _added(files: Iterable[Iterator[tuple[Key, _Record]]]) -> Iterable[tuple[Key, _Record]]:
+    totals: dict[Key, _Record] = {}
+    digests: set[tuple[Key, int]] = set()
+    shared: set[tuple[int, int]] = set()
+    for records in files:
+        own: dict[Key, _Record] = {}
+        for key, record in records:
+            own[key] = own[key].plus(record, key) if key in own else record
+        for key, record in own.items():
+            if (digest := (key, hash(record.sums.tobytes()))) not in digests:
+                digests.add(digest)
+                shared |= {key[1:]} if key in totals else set()
+                totals[key] = totals[key].plus(record, key) if key in totals else record
+            if len(shared) > MOST_SHARED:
+                raise InputError(
+                    f"it shares over {MOST_SHARED} lumisections with another file, such as {key[2]} of run"
+                    f" {key[1]}, with different contents. Keep one processing; if these are different primary"
+                    " datasets, name them with the setting input.datasets."
+                )
+    return totals.items()
+
+
+def _index(directory: "uproot.ReadOnlyDirectory") -> dict[str, NDArray[np.int64]]:
+    names = "Run", "Lumi", "Type", "FirstIndex", "LastIndex"
+    return {name: aligned(directory["Indices"][name]).array(library="np").astype(np.int64) for name in names}
+
+
+def _records(
+    directory: "uproot.ReadOnlyDirectory",
+    dataset: str,
+    wanted: Wanted,
+    chosen: Callable[[Keys], NDArray[np.bool_]],
+) -> Iterator[tuple[Key, _Record]]:
+    index = _index(directory)
+    taken = chosen(keys_of(index["Run"], index["Lumi"]))
     for code, kind in enumerate(name for name in TYPES if name != "TH2Polys" or name in directory):
-        if kind[:3] not in ("TH1", "TH2") or kind[3:] not in CELLS or kind not in directory:
+        readable = kind in PROFILES or (kind[:3] in ("TH1", "TH2") and kind[3:] in CELLS)
+        if not readable or kind not in directory:
             continue
         tree = directory[kind]
         run, lumi = np.zeros((2, tree.num_entries), np.int64)
-        for row in np.flatnonzero(index["Type"] == code):
+        for row in np.flatnonzero((index["Type"] == code) & taken):
             span = slice(int(index["FirstIndex"][row]), int(index["LastIndex"][row]) + 1)
             run[span], lumi[span] = index["Run"][row], index["Lumi"][row]
         elements = aligned(tree["FullName"]).array(library="np")
@@ -82,7 +159,7 @@ def _histograms(directory: "uproot.ReadOnlyDirectory", dataset: str, wanted: Wan
                 basket = branch.basket(number)
                 data, offsets = basket.data.tobytes(), basket.byte_offsets.tolist()
                 for i in entries:
-                    yield names[elements[i]], run[i], lumi[i], *_parse(data, offsets[i - start], kind)
+                    yield (names[elements[i]], run[i], lumi[i]), _parse(data, offsets[i - start], kind)
 
 
 def _after(data: bytes, at: int, objects: int = 1) -> int:
@@ -91,23 +168,28 @@ def _after(data: bytes, at: int, objects: int = 1) -> int:
     return at
 
 
-def _parse(data: bytes, at: int, kind: str) -> tuple[tuple[float, ...], NDArray[np.float32]]:
-    """Bins, low and high of x and y; and the cells, flow bins included."""
+def _parse(data: bytes, at: int, kind: str) -> _Record:
     if not data[at] & 0x40:  # A class name and an outer header, which ROOT leaves out for some types.
         at += 1 + data[at] + 1 + HEADER
+    entries = _after(data, at) if kind in PROFILES else None
+    at, kind = (at + HEADER, PROFILES[kind]) if kind in PROFILES else (at, kind)
     cells = _after(data, at)
     # Inside TH2 lies TH1. Inside that: a name, three sets of attributes, the cell count, then the axes.
     x = _after(data, at + HEADER * int(kind[2]), 4) + 4
     axes = [struct.unpack_from(">idd", data, _after(data, axis + HEADER, 2)) for axis in (x, _after(data, x))]
-    count = struct.unpack_from(">i", data, cells)[0]
-    values = np.frombuffer(data, CELLS[kind[3:]], count, cells + 4).astype(np.float32)
-    if kind[2] == "2" and axes[1][0] == 1:  # A map of a single row is a 1D histogram.
-        values = values.reshape(3, -1)[1]
-    return (*axes[0], *axes[1]), values
+
+    def array(start: int) -> NDArray[np.float32]:
+        count = struct.unpack_from(">i", data, start)[0]
+        values = np.frombuffer(data, CELLS[kind[3:]], count, start + 4).astype(np.float32)
+        # A map of a single row is a 1D histogram.
+        return values.reshape(3, -1)[1] if kind[2] == "2" and axes[1][0] == 1 else values
+
+    return _Record((*axes[0], *axes[1]), array(cells), None if entries is None else array(entries))
 
 
-def _rows(parsed: list[Parsed]) -> Rows:
-    names, run, lumi, axes, values = zip(*parsed, strict=True)
+def _rows(parsed: list[tuple[Key, _Record]]) -> Rows:
+    names, run, lumi = zip(*(key for key, _ in parsed), strict=True)
+    axes, values = zip(*((record.axes, record.contents) for _, record in parsed), strict=True)
     distinct, name = np.unique(names, return_inverse=True)
     offsets = offsets_of([*map(len, values)])
     flat = np.zeros(len(parsed), bool)
@@ -116,7 +198,7 @@ def _rows(parsed: list[Parsed]) -> Rows:
         name,
         np.array(run),
         np.array(lumi),
-        np.array(axes).T,
+        list(np.array(axes).T),
         np.concatenate(values),
         offsets,
         flat,

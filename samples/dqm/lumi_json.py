@@ -8,6 +8,7 @@ from pathlib import Path
 from datacert.lumiset import WHOLE_RUN, LumiSet
 from nn_core.atomic import atomic_write
 from nn_core.errors import InputError
+from samples.dqm.oms import dcs_of_oms, is_oms
 from samples.io.sources import FileSpec, naming, writing
 
 MAX_BYTES = 100_000_000
@@ -32,6 +33,11 @@ def read_lumi_json(path: FileSpec) -> LumiSet:
         raise InputError(f"{path}: not a lumi JSON. Expected {LAYOUT}.")
     with naming(str(path)):
         return LumiSet.of_ranges(span for run, ranges in runs for span in _ranges(run, ranges))
+
+
+def read_dcs(path: FileSpec) -> LumiSet:
+    """Where the DCS bits are on, from a lumi JSON or from OMS's JSON."""
+    return dcs_of_oms(path) if is_oms(path) else read_lumi_json(path)
 
 
 def write_lumi_json(path: FileSpec, lumisections: LumiSet) -> None:

@@ -1,10 +1,11 @@
-"""The output of ``brilcalc lumi --byls``."""
+"""The output of ``brilcalc lumi --byls``, or OMS's JSON."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datacert.conditions import Luminosity
 from nn_core.errors import InputError
+from samples.dqm.oms import is_oms, luminosity_of_oms
 from samples.io import numerals
 from samples.io.sources import FileSpec, naming
 from samples.io.tables import CsvRows, CsvTable
@@ -19,6 +20,8 @@ _RECORDED |= {
 
 def read_luminosity(path: FileSpec) -> Luminosity:
     """Recorded luminosity, converted from the unit in the header, and pile-up."""
+    if is_oms(path):
+        return luminosity_of_oms(path)
     required = {
         "run": ("run:fill", "run_number"),
         "ls": ("lumi", "lumisection", "lumisection_number"),

@@ -2,17 +2,20 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.histograms import Axis, Binning, Histograms
+from datacert.lumiset import MAX_RUN
 from nn_core.errors import InputError
 
 BLOCK_VALUES = 8_000_000
 """About how many bins are held at a time."""
+ANY_RUN = range(MAX_RUN + 1)
 
 COLUMNS = {
     "run": ("fromrun", "run_number"),
@@ -31,12 +34,15 @@ COLUMNS = {
 }
 """The columns of the 2017 files, and what DIALS calls them. Its ``data`` orders 2D bins unlike ``histo``."""
 AXES = ("Xbins", "Xmin", "Xmax", "Ybins", "Ymin", "Ymax")
-NOT_COUNTS = (0, 1, 2, 9, 10, 11, 12)
-"""Values of ``metype``: scalars, strings, 3D histograms and profiles."""
+NOT_HISTOGRAMS = (0, 1, 2, 9)
+"""Values of ``metype``: scalars, strings, and a TH3F or a TH2Poly."""
+PROFILE_OR_3D = 10
+"""The codes from 9 up depend on the release of CMSSW. Those from 11 are profiles or integer histograms."""
 
 Wanted = Callable[[str], bool]
 
 
+@lru_cache(maxsize=1 << 16)
 def full_name(dataset: str, element: str) -> str:
     """``/ZeroBias/Run2023C-PromptReco-v1/DQMIO`` and ``charge`` give ``ZeroBias:charge``."""
     primary = dataset.strip().strip("/").partition("/")[0].replace("-", "_")
@@ -51,7 +57,7 @@ class Rows:
     Attributes
     ----------
     name : shape (n,), an index into `names`, or -1 for a row to pass over
-    axes : shape (6, n), in the order of `AXES`. There is no y axis unless Ybins is above 1.
+    axes : six arrays of shape (n,), in the order of `AXES`. There is no y axis unless Ybins is above 1.
     values : all the bins, with or without flow bins. Row i has ``values[offsets[i]:offsets[i + 1]]``.
     y_fastest : shape (n,), how a 2D histogram without flow bins is flattened
     """
@@ -60,10 +66,20 @@ class Rows:
     name: NDArray[np.int64]
     run: NDArray[np.int64]
     lumi: NDArray[np.int64]
-    axes: Doubles
+    axes: Sequence[Doubles]
     values: NDArray[np.number]
     offsets: NDArray[np.int64]
     y_fastest: NDArray[np.bool_]
+
+    def without_3d(self, metype: Doubles) -> "Rows":
+        """Pass over the rows of type `PROFILE_OR_3D` that have more values than their two axes hold."""
+        if PROFILE_OR_3D not in metype:
+            return self
+        x, y = map(np.nan_to_num, self.axes[::3])
+        solid = (metype == PROFILE_OR_3D) & (
+            np.diff(self.offsets) > np.where(y > 1, (x + 2) * (y + 2), x + 2)
+        )
+        return replace(self, name=np.where(solid, -1, self.name))
 
     def split(self, wanted: Wanted) -> Iterator[Histograms]:
         """The wanted histograms, by name and binning. Lumisection 0, a whole run, is left out."""
@@ -72,12 +88,17 @@ class Rows:
         chosen[present] = [wanted(self.names[index]) for index in present.tolist()]
         rows = np.flatnonzero(chosen[self.name] & (self.lumi != 0))
         rows = rows[np.argsort(self.name[rows], kind="stable")]
-        forms = np.vstack([np.nan_to_num(self.axes), np.diff(self.offsets), self.y_fastest])[:, rows]
-        changes = (np.diff(self.name[rows]) != 0) | (np.diff(forms, axis=1) != 0).any(axis=0)
+        changes = np.zeros(max(len(rows) - 1, 0), bool)
+        for field in (self.name, *self.axes, np.diff(self.offsets), self.y_fastest):
+            values = field.take(rows)
+            # An axis that is not given is NaN.
+            changes |= (values[1:] != values[:-1]) & (
+                (values[1:] == values[1:]) | (values[:-1] == values[:-1])
+            )
         for part in np.split(rows, np.flatnonzero(changes) + 1) if len(rows) else ():
             first, name = part[0], self.names[self.name[part[0]]]
             try:
-                binning = _binning(self.axes[:, first])
+                binning = _binning(*(float(numbers[first]) for numbers in self.axes))
                 counts = _without_flow(self._bins(part), binning, bool(self.y_fastest[first]))
             except InputError as error:
                 raise InputError(
@@ -93,8 +114,9 @@ class Rows:
         return np.asarray(np.lib.stride_tricks.sliding_window_view(self.values, length)[starts])
 
 
-def _binning(axes: Doubles) -> Binning:
-    x, y = axes[:3].tolist(), axes[3:].tolist()
+@lru_cache(maxsize=1 << 12)
+def _binning(*axes: float) -> Binning:
+    x, y = axes[:3], axes[3:]
     given = [x, y] if y[0] > 1 else [x]
     if not all(bins.is_integer() for bins, _, _ in given):
         raise InputError("its number of bins is missing, or is not a whole number.")

@@ -10,6 +10,7 @@ from datacert.conditions import Doubles, RunTable
 from datacert.lumiset import LumiSet
 from datacert.runs import Integers
 from nn_core.errors import InputError
+from nn_core.stats.values import Domain
 from samples.dqm.arrow import known_columns
 from samples.dqm.settings import InputSettings
 from samples.io.tables import CsvTable
@@ -17,7 +18,7 @@ from samples.io.tables import CsvTable
 PER_LUMISECTION = ("lumi", "histo", "data", "hname")
 """Columns that a table of runs does not have."""
 LABELS = ("in_golden", "golden", "json", "good", "is_good", "label")
-"""Columns that say whether a run is good. They are never taken as summary values."""
+"""Columns that say whether a run is good, the plainest first. They are never taken as summary values."""
 _BOOKKEEPING = re.compile(r"|unnamed: ?\d+|index|__index_level_\d+__|run(_?number)?|fromrun|fill(_?number)?")
 _TRUTH = {"1": 1.0, "1.0": 1.0, "1,0": 1.0, "true": 1.0, "good": 1.0, "yes": 1.0}
 _TRUTH |= {"0": 0.0, "0.0": 0.0, "0,0": 0.0, "false": 0.0, "bad": 0.0, "no": 0.0}
@@ -33,8 +34,8 @@ def from_csv(table: CsvTable, settings: InputSettings) -> RunTable:
             except InputError:
                 if any(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", cell) for cell in rows.text(name)):
                     raise
-    label = next((rows.text(name) for name in table.columns if _plain(name) in LABELS), None)
-    return _table(rows.integers("run"), values, label)
+    labels = {_plain(name): rows.text(name) for name in table.columns if _plain(name) in LABELS}
+    return _table(rows.integers("run"), values, labels, settings)
 
 
 def from_arrow(table: pa.Table, settings: InputSettings) -> RunTable:
@@ -45,14 +46,15 @@ def from_arrow(table: pa.Table, settings: InputSettings) -> RunTable:
         for name in numeric
         if _is_value(name, settings)
     }
-    label = next(
-        (list(map(str, table[name].to_pylist())) for name in table.column_names if _plain(name) in LABELS),
-        None,
-    )
+    labels = {
+        _plain(name): list(map(str, table[name].to_pylist()))
+        for name in table.column_names
+        if _plain(name) in LABELS
+    }
     run = table[known_columns(table.column_names)["run"]].cast(pa.int64())
     if run.null_count:
         raise InputError("a run number is missing.")
-    return _table(run.to_numpy(), values, label)
+    return _table(run.to_numpy(), values, labels, settings)
 
 
 def stacked(tables: Sequence[RunTable]) -> RunTable:
@@ -69,6 +71,7 @@ def stacked(tables: Sequence[RunTable]) -> RunTable:
         np.vstack(parts),
         LumiSet.whole_runs(run for part in labelled for run in part.runs) if labelled else None,
         tuple(run for table in tables for run in table.unlabelled),
+        any(table.ambiguous for table in tables),
     )
 
 
@@ -85,12 +88,22 @@ def _is_value(name: str, settings: InputSettings) -> bool:
     return not own and settings.wants(name)
 
 
-def _table(run: Integers, values: Mapping[str, Doubles], label: Sequence[str] | None) -> RunTable:
+def _table(
+    run: Integers, values: Mapping[str, Doubles], labels: Mapping[str, Sequence[str]], settings: InputSettings
+) -> RunTable:
     if not values or not len(run):
         raise InputError("it has a run column, but neither histograms nor summary values.")
     LumiSet.whole_runs(run)  # Refuses impossible run numbers.
-    truth = np.array([_TRUTH.get(cell.casefold(), np.nan) for cell in label or [""] * len(run)])
+    columns = np.column_stack(list(values.values()))
+    columns = np.where(Domain().measured(columns), columns, np.nan)
+    name = next((name for name in LABELS if name in labels), "")
+    cells = [cell.casefold() for cell in labels.get(name, [""] * len(run))]
+    truth = np.array([_TRUTH.get(cell, np.nan) for cell in cells])
+    # Those who certify call a good run 1, and those who look for anomalies call a bad one so.
+    if name == "label" and (coded := ~np.isin(cells, ("good", "bad")) & ~np.isnan(truth)).any():
+        if settings.good_label is None:
+            return RunTable(run, tuple(values), columns, ambiguous=True)
+        truth[coded] = truth[coded] == settings.good_label
     unknown = np.isnan(truth)
     golden = None if unknown.all() else LumiSet.whole_runs(run[truth == 1])
-    columns = np.column_stack(list(values.values()))
     return RunTable(run, tuple(values), columns, golden, tuple(run[unknown].tolist()))

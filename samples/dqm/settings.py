@@ -25,6 +25,9 @@ class InputSettings(Strict):
         default={},
         description="by primary dataset, patterns of file paths, for files that do not name theirs",
     )
+    good_label: int | None = Field(
+        default=None, ge=0, le=1, description="the value, 0 or 1, of a good run in a table's column `label`"
+    )
 
     @field_validator("datasets")
     @classmethod

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from nn_core.errors import InputError
 from samples.dqm.arrow import flattened, parse_lists, require_columns
-from samples.dqm.rows import AXES, COLUMNS, NOT_COUNTS, Rows, Wanted, full_name
+from samples.dqm.rows import AXES, COLUMNS, NOT_HISTOGRAMS, Rows, Wanted, full_name
 from samples.io import tables
 from samples.io.sources import is_url
 
@@ -46,7 +46,7 @@ def read_csv(path: str, dataset: str, wanted: Wanted) -> Iterator[Rows]:
         names = [full_name(*pair) for pair in pairs]
         chosen = np.array([*map(wanted, names)])[name]
         if table.has("metype"):
-            chosen &= ~np.isin(chunk.numbers("metype"), NOT_COUNTS)
+            chosen &= ~np.isin(chunk.numbers("metype"), NOT_HISTOGRAMS)
         if chosen.any():
             yield _rows(chunk.where(chosen), names, name[chosen], wide)
 
@@ -54,9 +54,7 @@ def read_csv(path: str, dataset: str, wanted: Wanted) -> Iterator[Rows]:
 def _rows(rows: tables.CsvRows, names: list[str], name: NDArray[np.int64], wide: list[str]) -> Rows:
     table, n = rows.table, len(rows)
     defaults = dict.fromkeys(AXES, 0) | {"Xbins": len(wide), "Xmax": len(wide)}
-    axes = np.array(
-        [rows.numbers(key) if table.has(key) else np.full(n, float(defaults[key])) for key in AXES]
-    )
+    axes = [rows.numbers(key) if table.has(key) else np.full(n, float(defaults[key])) for key in AXES]
     values: NDArray[np.number]
     if table.has("histo") or table.has("data"):
         lists, nested = parse_lists(rows.text("histo" if table.has("histo") else "data"), rows.fault)
@@ -70,4 +68,5 @@ def _rows(rows: tables.CsvRows, names: list[str], name: NDArray[np.int64], wide:
             [(rows.integers if counts else rows.numbers)(column) for column in wide]
         ).ravel()
         offsets, y_fastest = np.arange(n + 1) * len(wide), np.zeros(n, bool)
-    return Rows(names, name, rows.integers("run"), rows.integers("lumi"), axes, values, offsets, y_fastest)
+    found = Rows(names, name, rows.integers("run"), rows.integers("lumi"), axes, values, offsets, y_fastest)
+    return found.without_3d(rows.numbers("metype")) if table.has("metype") else found

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -231,20 +231,41 @@ def _inert(cell: object) -> object:
     return "" if cell != cell else cell
 
 
-def write_csv(path: FileSpec, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write a table that is safe to open in a spreadsheet. It appears whole or not at all."""
+def _needs_quotes(cell: object) -> bool:
+    """A spreadsheet set to split on semicolons would find a new cell after one; quotes prevent that."""
+    return isinstance(cell, str) and (";" in cell or "\t" in cell or "\r" in cell)
+
+
+@contextmanager
+def _csv_writers(path: FileSpec) -> Iterator[tuple[Any, Any]]:
+    """One that quotes only where it must, and one that quotes every cell."""
     with (
         writing(path),
         atomic_write(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
-        # A spreadsheet set to split on semicolons would find a new cell after one; quotes prevent that.
-        plain, quoted = (
-            csv.writer(file, quoting=rule, lineterminator="\n") for rule in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
-        )
+        writer = partial(csv.writer, file, lineterminator="\n")
+        yield writer(quoting=csv.QUOTE_MINIMAL), writer(quoting=csv.QUOTE_ALL)
+
+
+def write_csv(path: FileSpec, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a table that is safe to open in a spreadsheet. It appears whole or not at all."""
+    with _csv_writers(path) as writers:
         for row in chain([header], rows):
-            cells = [_inert(cell) for cell in row]
-            risky = any(
-                isinstance(cell, str) and (";" in cell or "\t" in cell or "\r" in cell) for cell in cells
-            )
-            (quoted if risky else plain).writerow(cells)
+            writers[any(map(_needs_quotes, row))].writerow(map(_inert, row))
+
+
+def write_csv_columns(path: FileSpec, header: Sequence[str], columns: Iterable[NDArray[Any]]) -> None:
+    """`write_csv` for a long table. Each distinct text, in a column of objects, is checked once."""
+    cells, texts = [], set(header)
+    for column in columns:
+        spelt = np.where(np.isnan(column), "", column.astype(str)) if column.dtype.kind == "f" else column
+        values = spelt.tolist()
+        if column.dtype == object:
+            texts.update(inert := {text: _inert(text) for text in set(values)})
+            values = map(inert.__getitem__, values)
+        cells.append(values)
+    with _csv_writers(path) as writers:
+        writer = writers[any(map(_needs_quotes, texts))]
+        writer.writerow(map(_inert, header))
+        writer.writerows(zip(*cells, strict=True))

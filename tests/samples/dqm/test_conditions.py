@@ -1,8 +1,10 @@
+import json
+
 import numpy as np
 import pytest
 
 from nn_core import InputError
-from samples.dqm.lumi_json import read_lumi_json
+from samples.dqm.lumi_json import read_dcs, read_lumi_json
 from samples.dqm.luminosity import read_luminosity
 
 BRILCALC = """#Data tag : 23v1 , Norm tag: None
@@ -79,3 +81,47 @@ def test_conflicting_luminosities_are_refused(tmp_path):
 def test_luminosity_from_a_spreadsheet_with_decimal_commas_keeps_its_thousands(tmp_path):
     (tmp_path / "lumi.csv").write_text("#run:fill;ls;recorded(/ub);avgpu\n900121:0;1:1;222.325;27,83\n")
     assert read_luminosity(tmp_path / "lumi.csv").recorded.tolist() == [222325]
+
+
+OMS = {
+    "run_number": [7, 7, 7],
+    "lumisection_number": [1, 2, 3],
+    "recorded_lumi_per_lumisection": [0.25, None, -1e-9],
+    "pileup": [50, 49, -999],
+    "prescale_index": [3, 3, 4],
+    "bpix_ready": [True, True, None],
+    "cms_active": [False, True, True],
+    "castor_ready": [False] * 3,
+}
+ROWS = [dict(zip(OMS, row, strict=True)) for row in zip(*OMS.values(), strict=True)]
+
+
+@pytest.mark.parametrize("form", [OMS, ROWS, {"data": [{"id": "x", "attributes": row} for row in ROWS]}])
+def test_oms_gives_luminosity_prescales_and_dcs_bits(tmp_path, form):
+    found = read(tmp_path, "\ufeff" + json.dumps(form, indent=1), read_luminosity)
+    np.testing.assert_array_equal(found.at(7, [1, 2, 3]), [[250_000, np.nan, 0], [50, 49, np.nan]])
+    assert found.prescale_at(7, [2, 3]).tolist() == [3, 4]
+    assert list(read(tmp_path, json.dumps(form), read_dcs).ranges()) == [(7, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "reader", "message"),
+    [
+        (json.dumps(OMS)[:-9], read_dcs, "not valid JSON"),
+        (json.dumps(OMS | {"pileup": [1]}), read_luminosity, "different lengths"),
+        (json.dumps(OMS | {"pileup": ["a"] * 3}), read_luminosity, "pileup is not a list of numbers"),
+        (json.dumps(OMS).replace("bpix", "zdc"), read_dcs, "no DCS bits"),
+        (json.dumps(OMS).replace("_per_lumisection", ""), read_luminosity, "lacks OMS's field"),
+        ('{"name": 3}', read_dcs, "expected the lumisections of OMS"),
+    ],
+)
+def test_faults_in_an_oms_file_are_named(tmp_path, text, reader, message):
+    with pytest.raises(InputError, match=rf"input\.txt.*{message}"):
+        read(tmp_path, text, reader)
+
+
+def test_a_real_run_of_oms(reference_data):
+    path = reference_data / "lumi/oms_one_run_2024.json"
+    active = [i + 1 for i, on in enumerate(json.loads(path.read_text())["cms_active"]) if on]
+    assert list(read_dcs(path).ranges()) == [(381067, active[0], active[-1])]
+    assert read_luminosity(path).at(381067, [1])[0] == pytest.approx(435_011.531)

@@ -116,10 +116,36 @@ def test_dqmio_entries_are_parsed_with_or_without_a_class_header():
     one = uproot.to_writable((np.array([7.0, 8, 9]), x)).serialize()
     two = uproot.to_writable((np.array(MAP, float).T, x, y)).serialize()
     for data in (one[dqmio.HEADER :], b"\x04TH1D\x00" + one):
-        axes, cells = dqmio._parse(data, 0, "TH1Ds")
-        assert (axes[:3], cells.tolist()) == ((3, -1, 2), [0, 7, 8, 9, 0])
-    axes, cells = dqmio._parse(b"\x04TH2D\x00" + two, 0, "TH2Ds")
-    assert (axes, cells.tolist()) == ((3, -1, 2, 2, 5, 7), np.pad(MAP, 1).ravel().tolist())
+        found = dqmio._parse(data, 0, "TH1Ds")
+        assert (found.axes[:3], found.contents.tolist()) == ((3, -1, 2), [0, 7, 8, 9, 0])
+    found = dqmio._parse(b"\x04TH2D\x00" + two, 0, "TH2Ds")
+    assert (found.axes, found.contents.tolist()) == ((3, -1, 2, 2, 5, 7), np.pad(MAP, 1).ravel().tolist())
+
+
+def test_dqmio_profiles_hold_means_and_add_up_by_their_entries():
+    def profile(means, entries):
+        axes = [
+            uproot.writing.identify.to_TAxis(name, "", bins, 0, bins) for name, bins in (("x", 3), ("y", 2))
+        ]
+        weights, nothing = np.pad(np.full((2, 3), float(entries)), 1).ravel(), np.zeros(0)
+        sums = np.pad(means, 1).ravel() * weights
+        made = uproot.writing.identify.to_TProfile2D(
+            "p", "", sums, *[0.0] * 10, nothing, weights, nothing, *axes
+        )
+        return dqmio._parse(b"\x0aTProfile2D\x00" + made.serialize(), 0, "TProfile2Ds")
+
+    one, other = profile(MAP, 3), profile(5 * np.array(MAP), 1)
+    assert one.contents.tolist() == np.pad(MAP, 1).ravel().tolist()
+    assert one.plus(other, ("p", 1, 1)).contents.tolist() == (2 * one.contents).tolist()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("metype", "values", "read"), [(10, 20, 1), (11, 20, 1), (12, 20, 1), (10, 60, 0), (9, 20, 0)]
+)
+def test_profiles_and_integer_histograms_are_read_and_solids_are_not(tmp_path, suffix, metype, values, read):
+    path = written(tmp_path / f"h.{suffix}", OLD | {"metype": metype, "histo": [1] * values})
+    assert len(list(read_histograms(path))) == read
 
 
 def test_settings_choose_histograms_and_name_the_dataset(tmp_path):
@@ -186,3 +212,55 @@ def test_real_files_are_read(reference_data, name, rows, entries):
     if found.binning.y:  # The barrel is a ring, 54 cm long: it fills all of phi and less than half of z.
         filled = found.counts.sum(axis=0).reshape(200, 300) > 0
         assert filled.any(axis=1).mean() > 0.9 > 0.5 > filled.any(axis=0).mean()
+
+
+def test_tracker_maps_are_read(reference_data):
+    path = reference_data / "dqm/formats/dials_2d_profiles.csv"
+    entries = pd.read_csv(path).set_index("hname")["entries"].to_dict()
+    assert {item.name: item.counts.sum() for item in read_histograms(path)} == entries
+
+
+def test_dqmio_records_that_share_a_lumisection_are_added_up(reference_data, tmp_path, monkeypatch):
+    path, copy = reference_data / "dqm/formats/dqmio_layout.root", tmp_path / "copy.root"
+    copy.write_bytes(path.read_bytes())
+    settings, index = InputSettings(include="*chargeInner*"), dqmio._index
+    (whole,) = read_histograms(path, settings)
+
+    def renumbered(change):
+        """As if jobs had written other lumisection numbers; `change` gets them and whether it is the copy."""
+
+        def edited(directory):
+            found = index(directory)
+            return found | {
+                "Lumi": change(found["Lumi"], "copy" in directory.file.file_path) * (found["Lumi"] > 0)
+            }
+
+        monkeypatch.setattr(dqmio, "_index", edited)
+
+    def read(*files):
+        rows = [pair for h in read_histograms(files, settings) for pair in zip(h.keys, h.counts, strict=True)]
+        assert len(dict(rows)) == len(rows)
+        return dict(rows)
+
+    last = whole.lumi.max()
+    np.testing.assert_array_equal(sum(read(path, copy).values()), whole.counts.sum(axis=0))
+    renumbered(lambda lumi, _: (lumi + 1) // 2)
+    halves = read(path)
+    assert len(halves) < 0.6 * len(whole)
+    np.testing.assert_array_equal(sum(halves.values()), whole.counts.sum(axis=0))
+    renumbered(
+        lambda lumi, second: (
+            lumi + second * (last - whole.lumi[whole.run == whole.run[whole.lumi.argmax()]].min())
+        )
+    )
+    joined = read(path, copy)
+    assert len(joined) == 2 * len(whole) - 1
+    np.testing.assert_array_equal(sum(joined.values()), 2 * whole.counts.sum(axis=0))
+    renumbered(lambda lumi, second: lumi + second)
+    with pytest.raises(InputError, match="Keep one processing"):
+        read(path, copy)
+
+
+def test_a_sentinel_in_a_run_table_is_no_value(tmp_path):
+    (path := tmp_path / "t.csv").write_text("run,x\n5,-99\n6,-98\n7,3.4028235e38\n")
+    np.testing.assert_array_equal(inspect(str(path), InputSettings()).values[:, 0], [np.nan, -98, np.nan])
