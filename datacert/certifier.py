@@ -1,23 +1,24 @@
 """The whole job on arrays: histograms in, verdicts out."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 import nn_core
+from datacert import format1
 from datacert.conditions import Conditions
-from datacert.features import Observation, observe
 from datacert.histograms import Histograms, same_element
+from datacert.judged import Judged
 from datacert.kernels import Floats
 from datacert.lumiset import LumiSet
-from datacert.runs import RECORD, Records, Run, by_run, reduce
-from datacert.scores import flag_scores, signals
+from datacert.reference import Reference
+from datacert.runs import Records, Run, by_run, concatenated
 from datacert.spec import Spec
-from datacert.verdicts import LUMISECTION, RUN, SIGNALS, Cause, Status, Verdicts
+from datacert.verdicts import LUMISECTION, RUN, Verdicts
 from nn_core import InputError, LoadError, Model
 from nn_core.errors import naming_model
 
@@ -27,32 +28,43 @@ if TYPE_CHECKING:
 NO_CONDITIONS = Conditions()
 
 
-@dataclass(frozen=True, eq=False)
-class Judged:
-    """The verdicts on one run, and each histogram's worst signal over the threshold, shape (n, h)."""
-
-    verdicts: Verdicts
-    worst: Floats
+def period_prefix(index: int) -> str:
+    """What the names of an earlier period's outputs start with."""
+    return f"period{index}_"
 
 
 class Certifier:
     """Certifies lumisections with a trained model. It pickles, and threads may share it.
 
     The model's inputs are ``h0``, ``h1``, ... (the counts of each histogram), ``moments`` (the features of a
-    lumisection) and ``run`` (those of a run). Each part of the graph runs when its own input is at hand.
+    lumisection) and ``run`` (those of a run). It has a `Reference` for each period, oldest first.
     """
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.spec = Spec.of(model)
-        self._parts: dict[tuple[str, ...], Model] = {}
+        self.model, self.spec = model, Spec.of(model)
         self._columns: dict[str, int | None] = {name: i for i, name in enumerate(self.spec.names)}
-        needed = ["run_score", "run_plane", *(["novelty", "pca"] if self.spec.names else [])]
-        needed += [
-            f"h{i}_{part}" for i in range(len(self.spec.names)) for part in ("error", "reconstruction")
-        ]
-        if absent := [name for name in needed if name not in model.outputs]:
-            raise LoadError(f"it lacks the output {absent[0]!r}.")
+        try:
+            outputs = model.outputs
+            if self.of_format_1:
+                outputs, self.spec = format1.upgraded(model, self.spec)
+            self.references = [
+                Reference(
+                    period, {k.removeprefix(prefix): v for k, v in outputs.items() if k.startswith(prefix)}
+                )
+                for index, period in enumerate(self.spec.earlier)
+                for prefix in [period_prefix(index)]
+            ] + [Reference(self.spec, outputs)]
+        except KeyError as error:
+            raise LoadError(f"it lacks the output {error}.") from None
+
+    @property
+    def of_format_1(self) -> bool:
+        """Whether the file is from before there were periods, local tests and lasting changes."""
+        return bool(self.model.metadata[Spec.KEY][Spec.VERSION_KEY] == 1)
+
+    def reference(self, run: int) -> Reference:
+        """That of the period in which a run lies. The first period reaches back for ever."""
+        return self.references[bisect_right([r.period.first_run for r in self.references[1:]], run)]
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -81,9 +93,10 @@ class Certifier:
         if not self.spec.names:
             return self.judge_table(conditions)
         pieces = self._unpack(data) if hasattr(data, "fields") else data
-        records = np.concatenate([np.empty(0, RECORD), *map(self.reduce, pieces)])
-        runs = (Run.join(part, self.spec.names) for _, part in by_run(records))
-        return self.collect([self.judge(run, conditions, plain).verdicts for run in runs])
+        runs = (Run.join(part, self.spec.names) for _, part in by_run(concatenated(map(self.reduce, pieces))))
+        return self.collect([self.judge(run, conditions, plain).verdicts for run in runs]).with_absent(
+            conditions
+        )
 
     def require(self, conditions: Conditions) -> None:
         """Refuse conditions that lack something which the model was trained with."""
@@ -91,12 +104,6 @@ class Certifier:
             raise InputError("the model was trained with luminosity, so it needs it here too: give --lumi.")
         if self.spec.screen.columns and conditions.table is None:
             raise InputError("the model was trained with a table of per-run values: add one to the inputs.")
-
-    def part(self, *outputs: str) -> Model:
-        """The part of the graph that these outputs need."""
-        if outputs not in self._parts:
-            self._parts[outputs] = Model({name: self.model.outputs[name] for name in outputs})
-        return self._parts[outputs]
 
     def column(self, name: str) -> int | None:
         """Which of the model's histograms a file's name stands for, if any."""
@@ -115,43 +122,23 @@ class Certifier:
         """Run the autoencoder and take the moments. A histogram that is not watched gives nothing."""
         column = self.column(histograms.name)
         if column is None or not len(histograms):
-            return np.empty(0, RECORD)
+            return concatenated([])
         self.spec.histograms[column].binning.require(histograms, "the model")
-        records, output = reduce(histograms, column), f"h{column}_error"
-        records["error"] = self.part(output)(histograms.counts)[output][:, 0]
-        return records
+        if len(self.references) == 1:
+            return self.references[0].reduce(histograms, column)
+        period = np.searchsorted([r.period.first_run for r in self.references[1:]], histograms.run, "right")
+        return concatenated(
+            self.references[k].reduce(histograms[period == k], column) for k in np.unique(period)
+        )
 
     def reconstruct(self, column: int, counts: Floats) -> Floats:
-        """What the autoencoder makes of these counts, shape (n, bins), scaled to their entries."""
-        output = f"h{column}_reconstruction"
-        return np.asarray(self.part(output)(counts)[output] * counts.sum(axis=1, keepdims=True))
+        """What the latest autoencoder makes of these counts, shape (n, bins), scaled to their entries."""
+        return self.references[-1].reconstruct(column, counts)
 
     def judge(self, run: Run, conditions: Conditions = NO_CONDITIONS, plain: bool = False) -> Judged:
         """Take one run through the DCS bits and both steps."""
         self.require(conditions)
-        spec, seen = self.spec, observe(run, self.spec, conditions)
-        step1 = self._screen([run.number], seen.summed[None], conditions)
-        found = self.part("novelty", "pca")(seen.features)
-        ratios = signals(spec, run.entries, np.stack([run.error, found["novelty"], *seen.comparisons]))
-        # A usable histogram that somehow gives no number must not pass.
-        worst = np.where(seen.unusable == 0, np.nan_to_num(ratios.max(axis=0), nan=1e30), np.float32(np.nan))
-        skipped = plain and not step1["grey"][0]
-        scores = flag_scores(spec, worst * (not skipped)) / spec.threshold
-        flags = self._flags(scores, seen)
-
-        table = np.zeros(len(run.lumi), LUMISECTION)
-        table["run"], table["lumi"], table["status"] = run.number, run.lumi, flags.max(axis=1)
-        table["cause"], table["histogram"] = self._causes(scores, ratios, worst, seen)
-        scored = (scores.max(axis=1) > 1) | ((table["status"] == Status.GOOD) & (not skipped))
-        table["score"] = np.where(scored, scores.max(axis=1), np.nan)
-        table["pca"] = found["pca"][:, 0] / spec.pca_threshold
-        table["recorded"] = (
-            conditions.luminosity.at(run.number, run.lumi)[0] if conditions.luminosity else np.nan
-        )
-        return Judged(
-            Verdicts(table, flags, step1, spec.names, tuple(spec.flags)),
-            np.divide(worst, spec.threshold, dtype=np.float32),
-        )
+        return self.reference(run.number).judge(run, conditions, plain)
 
     def collect(self, parts: Sequence[Verdicts]) -> Verdicts:
         """The verdicts on several runs as one."""
@@ -166,40 +153,13 @@ class Certifier:
         self.require(conditions)
         listed = conditions.table.run.tolist() if conditions.table else []
         numbers = sorted(run for run in listed if only is None or run in only)
-        runs = self._screen(numbers, np.empty((len(numbers), 0), np.float32), conditions)
+        nothing = np.empty((1, 0), np.float32)
+        runs = np.concatenate(
+            [np.empty(0, RUN), *(self.reference(run).screen([run], nothing, conditions) for run in numbers)]
+        )
         whole = LumiSet.whole_runs(numbers)
         return replace(
             self.collect([]), runs=runs, whole=whole if conditions.dcs is None else whole & conditions.dcs
-        )
-
-    def _screen(self, numbers: list[int], summed: Floats, conditions: Conditions) -> NDArray[np.void]:
-        screen = self.spec.screen
-        if screen.columns and conditions.table:
-            summed = np.hstack([summed, conditions.table.at(numbers, screen.columns)])
-        found = self.part("run_score", "run_plane")(summed)
-        runs = np.zeros(len(numbers), RUN)
-        runs["run"], runs["score"], runs["plane"] = numbers, found["run_score"][:, 0], found["run_plane"]
-        runs["grey"] = ~(runs["score"] <= screen.threshold)
-        return runs
-
-    def _flags(self, scores: NDArray[np.float64], seen: Observation) -> NDArray[np.int8]:
-        flags = np.where(scores > 1, Status.BAD, Status.GOOD).astype(np.int8)
-        for index, groups in enumerate(self.spec.flags.values()):
-            incomplete = seen.unusable[:, np.concatenate(groups)].any(axis=1)
-            flags[:, index] = np.maximum(flags[:, index], incomplete * Status.UNSCORED)
-        flags[seen.unusable[:, 0] == Cause.DCS_OFF] = Status.BAD
-        return flags
-
-    def _causes(
-        self, scores: NDArray[np.float64], ratios: Floats, worst: Floats, seen: Observation
-    ) -> tuple[NDArray[np.int8], NDArray[np.intp]]:
-        """A bad lumisection names its worst signal, and an unscored one its gravest gap."""
-        rows, bad = np.arange(len(worst)), scores.max(axis=1) > 1
-        histogram = np.where(bad, np.nan_to_num(worst).argmax(axis=1), seen.unusable.argmax(axis=1))
-        signal = np.array(SIGNALS, np.int8)[ratios[:, rows, histogram].argmax(axis=0)]
-        cause = np.where(bad, signal, seen.unusable[rows, histogram])
-        return cause, np.where(
-            np.isin(cause, (Cause.NONE, Cause.NO_LUMINOSITY, Cause.DCS_OFF)), -1, histogram
         )
 
     def _unpack(self, records: "ak.Array") -> Iterable[Histograms]:

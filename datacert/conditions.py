@@ -8,36 +8,49 @@ from numpy.typing import ArrayLike, NDArray
 
 from datacert.lumiset import Keys, LumiSet, keys_of, positions
 from nn_core.errors import InputError
+from nn_core.stats.values import Domain
 
 Doubles = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
 class Luminosity:
-    """Recorded luminosity, in inverse microbarns, and pile-up, for lumisections with rising `keys`."""
+    """Recorded luminosity, in inverse microbarns, pile-up and prescale column, for rising `keys`."""
 
     keys: Keys
     recorded: Doubles
     pileup: Doubles
+    prescale: Doubles
 
     @classmethod
-    def of(cls, run: ArrayLike, lumi: ArrayLike, recorded: ArrayLike, pileup: ArrayLike) -> "Luminosity":
+    def of(
+        cls, run: ArrayLike, lumi: ArrayLike, recorded: ArrayLike, pileup: ArrayLike, prescale: ArrayLike = 0
+    ) -> "Luminosity":
         """From rows in any order. Real exports hold slightly negative luminosities, which become zero."""
-        values = np.maximum(np.column_stack([recorded, pileup]).astype(np.float64), 0)
+        values = np.column_stack(np.broadcast_arrays(recorded, pileup, prescale)).astype(np.float64)
+        values[:, :2] = np.where(Domain().measured(values[:, :2]), np.maximum(values[:, :2], 0), np.nan)
         keys, first, inverse = np.unique(keys_of(run, lumi), return_index=True, return_inverse=True)
         if not (agree := np.isclose(values, values[first][inverse], equal_nan=True).all(axis=1)).all():
             at = np.argmin(agree)
             raise InputError(
                 f"run {np.asarray(run)[at]}, lumisection {np.asarray(lumi)[at]} has two luminosities."
             )
-        return cls(keys, values[first, 0], values[first, 1])
+        return cls(keys, *values[first].T)
 
     def at(self, run: ArrayLike, lumi: ArrayLike) -> tuple[Doubles, Doubles]:
         """Recorded luminosity and pile-up; NaN where a lumisection is not listed."""
         row = positions(keys_of(run, lumi), self.keys)
-        recorded, pileup = np.full((2, len(row)), np.nan)
-        recorded[row >= 0], pileup[row >= 0] = self.recorded[row[row >= 0]], self.pileup[row[row >= 0]]
-        return recorded, pileup
+        return _at(self.recorded, row), _at(self.pileup, row)
+
+    def prescale_at(self, run: ArrayLike, lumi: ArrayLike) -> Doubles:
+        """The prescale column; NaN where a lumisection is not listed."""
+        return _at(self.prescale, positions(keys_of(run, lumi), self.keys))
+
+
+def _at(values: Doubles, row: NDArray[np.intp]) -> Doubles:
+    found = np.full(len(row), np.nan)
+    found[row >= 0] = values[row[row >= 0]]
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +59,7 @@ class RunTable:
 
     `values` has shape (runs, names), with NaN for what is missing. `golden` holds the runs that the table
     itself labels as good, if it has labels, and `unlabelled` those that it calls neither good nor bad.
+    It is `ambiguous` if it has labels but does not say which value is good.
     """
 
     run: NDArray[np.int64]
@@ -53,6 +67,7 @@ class RunTable:
     values: Doubles
     golden: LumiSet | None = None
     unlabelled: tuple[int, ...] = ()
+    ambiguous: bool = False
 
     def __post_init__(self) -> None:
         numbers, times = np.unique(self.run, return_counts=True)
@@ -83,3 +98,7 @@ class Conditions:
     def powered(self, run: ArrayLike, lumi: ArrayLike) -> NDArray[np.bool_]:
         """Whether the DCS bits were on."""
         return np.ones(np.shape(lumi), bool) if self.dcs is None else self.dcs.contains(run, lumi)
+
+    def recorded(self, run: ArrayLike, lumi: ArrayLike) -> Doubles:
+        """The recorded luminosity; NaN where it is not known."""
+        return self.luminosity.at(run, lumi)[0] if self.luminosity else np.full(np.shape(lumi), np.nan)

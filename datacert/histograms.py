@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,15 +48,32 @@ class Binning:
     def __str__(self) -> str:
         return " by ".join(map(str, self.axes))
 
-    @property
+    @cached_property
     def axes(self) -> tuple[Axis, ...]:
         """x, and y if there is one."""
         return (self.x,) if self.y is None else (self.x, self.y)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of bins."""
         return math.prod(axis.bins for axis in self.axes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The bins along y, or 1, and along x."""
+        return self.size // self.x.bins, self.x.bins
+
+    def rectangle(self, first: int, last: int) -> tuple[slice, slice]:
+        """Along y and x, the bins of a window between two places in the flat row.
+
+        A window that runs off the right edge comes in again on the left; its larger part is given.
+        """
+        (low, left), (high, right) = divmod(first, self.x.bins), divmod(last, self.x.bins)
+        if right >= left:
+            return slice(low, high + 1), slice(left, right + 1)
+        if right + 1 > self.x.bins - left:
+            return slice(low + 1, high + 1), slice(0, right + 1)
+        return slice(low, high), slice(left, self.x.bins)
 
     def require(self, found: "Histograms", source: str) -> None:
         """Refuse histograms with another binning. `source` says where this one comes from."""

@@ -1,126 +1,138 @@
-"""The loops that certification needs beside the core."""
+"""The loops that reduce a histogram's bins to a few numbers, and pool those over a run."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nn_core.encoding import LANES
 from nn_core.jit import inline, kernel
+from nn_core.kernels.memory import floats_at, load, load_first, store
+from nn_core.kernels.primitive import Floats as Pointer
+from nn_core.kernels.vector import first_lane, fma, splat, total
 
 Floats = NDArray[np.float32]
 
 INVALID = -1.0
-"""The entry count of a histogram with a negative or non-finite bin."""
+"""The entry count of a histogram with a bin that no detector fills: negative, not finite, or a sentinel."""
+MOST_IN_A_BIN = 2.0**31
+"""The largest integers, signed or not, and the largest float all stand for "no value"."""
+REGIONS = LANES
+"""A histogram is also summed in this many equal parts: 16 along an axis, or 4 by 4."""
+FULL_SCALE = 65535.0
+"""A region is stored as the root of its share, in 16 bits, which is finer than its counting error."""
 
 
 @inline
-def _moments(projection: NDArray[np.float64], out: Floats) -> float:
+def pointer(array: Floats) -> Pointer:
+    """To a contiguous array, which the caller must keep alive."""
+    return floats_at(np.int64(array.ctypes.data), array.size * 4)
+
+
+@inline
+def _sum(values: Pointer, count: int) -> float:
+    sums = splat(0.0)
+    for column in range(0, count, LANES):
+        sums = sums + load_first(values + column, count - column)
+    return first_lane(total(sums))
+
+
+@inline
+def _moments(projection: Pointer, centres: Pointer, count: int, out: Floats, at: int) -> float:
     """Write mean, RMS and skew in units of bins; return the entries."""
-    middle = 0.5 * (len(projection) - 1)
-    total = first = second = third = 0.0
-    for i in range(len(projection)):
-        x = i - middle
-        total += projection[i]
-        first += projection[i] * x
-        second += projection[i] * x * x
-        third += projection[i] * x * x * x
-    mean = first / total
+    zeroth, first, second, third = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    for column in range(0, count, LANES):
+        values = load_first(projection + column, count - column)
+        zeroth, first = zeroth + values, fma(values, load(centres + column), first)
+    entries = total(zeroth)
+    mean = total(first) / entries
+    for column in range(0, count, LANES):
+        offset = load(centres + column) - mean
+        squares = load_first(projection + column, count - column) * offset * offset
+        second, third = second + squares, fma(squares, offset, third)
     # Entries are spread evenly within their bin, so that one filled bin has a width too.
-    variance = second / total - mean * mean + 1 / 12
-    out[0] = mean + middle + 0.5
-    out[1] = np.sqrt(variance)
-    out[2] = (third / total - 3 * mean * second / total + 2 * mean**3) / (variance * np.sqrt(variance))
-    return total
+    rms = np.sqrt(first_lane(total(second) / entries + 1 / 12))
+    out[at], out[at + 1], out[at + 2] = first_lane(mean), rms, first_lane(total(third) / entries) / rms**3
+    return first_lane(entries)
+
+
+@inline
+def _checksum(bins: Floats, factors: NDArray[np.uint32]) -> tuple[np.uint32, np.bool_]:
+    """A digest of the bins, and whether all are possible."""
+    checksum, largest = np.uint32(0), np.uint32(0)
+    for i in range(len(bins)):
+        bits = np.float32(bins[i] + np.float32(0.0)).view(np.uint32)  # -0 and 0 are one count.
+        checksum = np.uint32(checksum + np.uint32(bits ^ (bits >> np.uint32(16))) * factors[i])
+        largest = max(largest, bits)  # As unsigned integers, NaN and negative numbers rank above all others.
+    return checksum, largest < np.float32(MOST_IN_A_BIN).view(np.uint32)
 
 
 @kernel
 def reduce_rows(
-    counts: Floats, x_bins: int, entries: Floats, moments: Floats, digest: NDArray[np.uint32]
+    counts: Floats,
+    x_edges: NDArray[np.int64],
+    y_edges: NDArray[np.int64],
+    factors: NDArray[np.uint32],
+    work: Floats,
+    records: NDArray[Any],
 ) -> None:
-    """Each row's entries, its moments along x and y, shape (n, 6), and a checksum of its bins."""
-    along_x, along_y = np.empty(x_bins), np.empty(counts.shape[1] // x_bins)
-    for row in range(len(counts)):
-        along_x[:] = 0.0
-        checksum, lowest = np.uint64(0), np.float32(0.0)
-        for y in range(len(along_y)):
-            line, total = counts[row, y * x_bins : (y + 1) * x_bins], 0.0
-            for x in range(x_bins):
-                along_x[x] += line[x]
-                total += line[x]
-                lowest = min(lowest, line[x])
-                bits = np.float32(line[x] + np.float32(0.0)).view(np.uint32)  # -0 and 0 are one count.
-                checksum = (checksum + np.uint64(bits)) * np.uint64(0x9E3779B97F4A7C15)
-            along_y[y] = total
-        _moments(along_y, moments[row, 3:])
-        total = _moments(along_x, moments[row, :3])
-        entries[row] = total if lowest >= 0 and total < 1e38 else INVALID
-        digest[row] = checksum >> np.uint64(32)
+    """Fill in each row's entries, moments, regions and digest.
 
-
-@inline
-def _find_numbers(values: Floats, places: NDArray[np.int64]) -> int:
-    """Write the places of the values that are not NaN; return how many there are."""
-    count = 0
-    for i in range(len(values)):
-        places[count] = i
-        count += not np.isnan(values[i])
-    return count
-
-
-@kernel
-def running_median(series: Floats, reach: int) -> Floats:
-    """Along each row, the median of a value and the `reach` nearest on either side. NaN is passed over."""
-    out, present = np.full(series.shape, np.nan, np.float32), np.empty(series.shape[1], np.int64)
-    window, spare = np.empty(2 * reach + 2, np.float32), np.empty(2 * reach + 2, np.float32)
-    for row in range(len(series)):
-        values, size = series[row], 0
-        count = _find_numbers(values, present)
-        for centre in range(-reach, count):
-            if centre > reach:
-                size = _remove(window, size, values[present[centre - reach - 1]], spare)
-                window, spare = spare, window
-            if centre + reach < count:
-                size = _insert(window, size, values[present[centre + reach]], spare)
-                window, spare = spare, window
-            if centre >= 0:
-                out[row, present[centre]] = 0.5 * (window[(size - 1) // 2] + window[size // 2])
-    return out
-
-
-@kernel
-def troughs(levels: Floats, reach: int) -> Floats:
-    """Along each row, the depth of a stretch that the level falls into and later rises out of.
-
-    The fall and the rise must each take `reach` values or fewer. So a single step is no trough, and neither
-    is a slow decay that ends in a step up. NaN is passed over.
+    The edges are those of the regions, in bins. `work` has four rows, a vector longer than either axis,
+    of which the first holds the centres of the bins.
     """
-    depth, present = np.full(levels.shape, np.nan, np.float32), np.empty(levels.shape[1], np.int64)
-    for row in range(len(levels)):
-        values = levels[row]
-        count = _find_numbers(values, present)
-        for first, direction in ((0, 1), (count - 1, -1)):
-            rim, fall = np.float32(-np.inf), np.float32(0.0)
-            for step in range(count):
-                here = present[first + direction * step]
-                earlier = present[first + direction * max(step - reach, 0)]
-                rim, fall = max(rim, values[here]), max(fall, values[earlier] - values[here])
-                depth[row, here] = np.fmin(depth[row, here], min(rim - values[here], fall))
-    return depth
+    x_bins, y_bins, across = x_edges[-1], y_edges[-1], len(x_edges) - 1
+    centres, room = pointer(work), work.shape[1]
+    band, along_x, along_y = centres + room, centres + 2 * room, centres + 3 * room
+    sums = np.empty(REGIONS, np.float32)
+    for row in range(len(counts)):
+        record, bins = records[row], pointer(counts) + row * x_bins * y_bins
+        if y_bins == 1:
+            for region in range(across):
+                part = np.float32(0.0)
+                for x in range(x_edges[region], x_edges[region + 1]):
+                    part += bins[x]
+                sums[region] = part
+        else:
+            work[2] = 0
+            for up in range(len(y_edges) - 1):
+                work[1] = 0
+                for y in range(y_edges[up], y_edges[up + 1]):
+                    along_y[y] = _sum(bins + y * x_bins, x_bins)
+                    for x in range(0, x_bins, LANES):
+                        store(band + x, load(band + x) + load_first(bins + (y * x_bins + x), x_bins - x))
+                for x in range(0, x_bins, LANES):
+                    store(along_x + x, load(along_x + x) + load(band + x))
+                for k in range(across):
+                    sums[up * across + k] = _sum(band + x_edges[k], x_edges[k + 1] - x_edges[k])
+            _moments(along_y, centres, y_bins, record["moments"], 3)
+        entries = _moments(bins if y_bins == 1 else along_x, centres, x_bins, record["moments"], 0)
+        record["digest"], possible = _checksum(counts[row], factors)
+        record["entries"] = entries if possible else INVALID
+        if possible and entries > 0:
+            regions, scale = record["regions"], np.float32(FULL_SCALE**2 / entries)
+            for region in range(REGIONS):
+                regions[region] = np.int32(np.sqrt(sums[region] * scale) + np.float32(0.5))
 
 
-# These two rewrite the whole sorted window without a branch, since the order of noise cannot be predicted.
-@inline
-def _remove(window: Floats, size: int, value: np.float32, out: Floats) -> int:
-    for i in range(size - 1):
-        here, above = window[i], window[i + 1]
-        out[i] = here if here < value else above
-    return size - 1
-
-
-@inline
-def _insert(window: Floats, size: int, value: np.float32, out: Floats) -> int:
-    window[size] = np.inf
-    out[0] = min(window[0], value)
-    for i in range(size):
-        below, here = window[i], window[i + 1]
-        lower = here if here < value else value
-        out[i + 1] = below if below > lower else lower
-    return size + 1
+@kernel
+def pool(table: NDArray[Any], counted: NDArray[np.bool_], exposure: Floats) -> NDArray[np.float64]:
+    """For each histogram, the rate and the six moments of its sum over the counted lumisections."""
+    pooled = np.zeros((len(table), 7))
+    for column in range(len(table)):
+        out, entries, time = pooled[column], 0.0, 0.0
+        for row in range(table.shape[1]):
+            if counted[column, row]:
+                weight, moments = np.float64(table[column, row]["entries"]), table[column, row]["moments"]
+                entries, time = entries + weight, time + exposure[column, row]
+                for at in range(0, 6 if weight > 0 else 0, 3):
+                    mean, rms = np.float64(moments[at]), np.float64(moments[at + 1])
+                    out[at + 1] += weight * mean
+                    out[at + 2] += weight * (rms**2 + mean**2)
+                    out[at + 3] += weight * (moments[at + 2] * rms**3 + 3 * rms**2 * mean + mean**3)
+        out[0] = entries / time
+        for at in range(1, 7, 3):
+            mean, square, cube = out[at] / entries, out[at + 1] / entries, out[at + 2] / entries
+            rms = np.sqrt(square - mean**2)
+            out[at], out[at + 1], out[at + 2] = mean, rms, (cube - 3 * mean * square + 2 * mean**3) / rms**3
+    return pooled

@@ -26,7 +26,7 @@ def keys_of(run: ArrayLike, lumi: ArrayLike) -> Keys:
 def positions(keys: Keys, sorted_keys: Keys) -> NDArray[np.intp]:
     """Where each of `keys` stands in `sorted_keys`, or -1."""
     at = np.searchsorted(sorted_keys, keys)
-    return np.where(np.append(sorted_keys, -1)[at] == keys, at, -1)
+    return np.where(sorted_keys.take(at, mode="clip") == keys, at, -1) if len(sorted_keys) else at - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,11 @@ class LumiSet:
     @classmethod
     def of_lumisections(cls, run: ArrayLike, lumi: ArrayLike) -> Self:
         """From one run number and one lumisection number for each member."""
-        keys = keys_of(run, lumi)
+        return cls.of_keys(keys_of(run, lumi))
+
+    @classmethod
+    def of_keys(cls, keys: Keys) -> Self:
+        """From the key of each member."""
         return cls._merged(keys, keys + 1)
 
     @classmethod
@@ -79,16 +83,17 @@ class LumiSet:
         gap = start[1:] > stop[:-1]
         return cls(np.sort(np.concatenate([start[:1], start[1:][gap], stop[:-1][gap], stop[-1:]])))
 
-    def _holds(self, keys: Keys) -> NDArray[np.bool_]:
+    def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        """Whether each key is that of a member."""
         return np.asarray(np.searchsorted(self.edges, keys, side="right") % 2 == 1)
 
     def contains(self, run: ArrayLike, lumi: ArrayLike) -> NDArray[np.bool_]:
         """Whether each (run, lumisection) is a member."""
-        return self._holds(keys_of(run, lumi))
+        return self.holds(keys_of(run, lumi))
 
     def _combine(self, other: "LumiSet", rule: np.ufunc) -> "LumiSet":
         edges = np.union1d(self.edges, other.edges)
-        inside = rule(self._holds(edges), other._holds(edges))
+        inside = rule(self.holds(edges), other.holds(edges))
         return LumiSet(edges[np.diff(inside, prepend=False)])
 
     def __and__(self, other: "LumiSet") -> "LumiSet":
@@ -122,6 +127,11 @@ class LumiSet:
         """(run, first, last) of each range, sorted and merged."""
         for start, stop in self.edges.reshape(-1, 2).tolist():
             yield start >> 32, start & MAX_LUMI, (stop - 1) & MAX_LUMI
+
+    def keys(self) -> Keys:
+        """The key of every member, rising."""
+        starts, lengths = self.edges[::2], self.edges[1::2] - self.edges[::2]
+        return np.asarray(np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(len(self)))
 
     def to_dict(self) -> dict[str, list[list[int]]]:
         """The layout of a golden JSON."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from datacert.conditions import Doubles
 from datacert.lumiset import LumiSet
 from datacert.runs import BLOCKS, Integers, eras
-from datacert.verdicts import Cause, Status, Verdicts
+from datacert.verdicts import HELD, Cause, Status, Verdicts
 from nn_core.metrics import Estimate, Roc, matthews
 from nn_core.stats.jackknife import jackknife
 
@@ -34,8 +34,9 @@ class Labels:
         """For each run, 1 if most of its labelled lumisections are bad, else 0; NaN if none is labelled."""
         numbers = verdicts.runs["run"]
         if verdicts.names:
-            row = np.searchsorted(numbers, verdicts.lumisections["run"])
-            good, bad = (np.bincount(row, chosen, len(numbers)) for chosen in self.of(verdicts.lumisections))
+            table = verdicts.lumisections[verdicts.lumisections["cause"] != Cause.ABSENT]
+            row = np.searchsorted(numbers, table["run"])
+            good, bad = (np.bincount(row, chosen, len(numbers)) for chosen in self.of(table))
         else:
             good = np.isin(numbers, self.golden.runs).astype(int)
             bad = (1 - good) * (1 if self.bad is None else np.isin(numbers, self.bad.runs))
@@ -75,7 +76,7 @@ def weights(table: NDArray[np.void]) -> Doubles:
 
 def concern(table: NDArray[np.void]) -> float:
     """How much a run needs a look: each doubtful lumisection adds a little, and the log of its score."""
-    doubtful = (table["status"] != Status.GOOD) & (table["cause"] != Cause.DCS_OFF)
+    doubtful = (table["status"] != Status.GOOD) & (table["cause"] < Cause.ABSENT)
     return float(np.sum(0.1 + np.log(np.fmax(table["score"][doubtful], 1))))
 
 
@@ -100,7 +101,9 @@ class Performance:
     pca_auc: Estimate
     auc_above_pca: Estimate
     good_lost: Estimate
-    """Flagged or unscored."""
+    """Not golden, for whatever reason. The next two are parts of it."""
+    good_held: Estimate
+    good_absent: Estimate
     bad_found: Estimate
     left_to_check: Estimate
 
@@ -109,17 +112,20 @@ class Performance:
         """From `Verdicts.lumisections`."""
         good, bad = labels.of(table)
         table, bad = table[good | bad], bad[good | bad]
-        run, score, pca, weight = table["run"], table["score"], table["pca"], weights(table)
+        run, weight, absent = table["run"], weights(table), table["cause"] == Cause.ABSENT
         rejected = table["status"] != Status.GOOD
+        seen, score, pca, label = (column[~absent] for column in (run, table["score"], table["pca"], bad))
         return cls(
             good=int(good.sum()),
             bad=int(bad.sum()),
-            auc=over_runs(auc, run, score, bad),
-            pca_auc=over_runs(auc, run, pca, bad),
+            auc=over_runs(auc, seen, score, label),
+            pca_auc=over_runs(auc, seen, pca, label),
             auc_above_pca=over_runs(
-                lambda ours, simple, y: auc(ours, y) - auc(simple, y), run, score, pca, bad
+                lambda ours, simple, y: auc(ours, y) - auc(simple, y), seen, score, pca, label
             ),
             good_lost=over_runs(share, run, rejected, weight * ~bad),
+            good_held=over_runs(share, run, np.isin(table["cause"], HELD), weight * ~bad),
+            good_absent=over_runs(share, run, absent, weight * ~bad),
             bad_found=over_runs(share, run, rejected, weight * bad),
-            left_to_check=over_runs(share, run, rejected, weight),
+            left_to_check=over_runs(share, run, rejected & ~absent, weight),
         )

@@ -1,6 +1,6 @@
 """The outcome of certification, and the list that an expert reviews."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import reduce
@@ -9,7 +9,8 @@ from operator import or_
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.lumiset import LumiSet, keys_of
+from datacert.conditions import Conditions
+from datacert.lumiset import MAX_LUMI, LumiSet, keys_of
 
 
 class Status(IntEnum):
@@ -24,34 +25,40 @@ class Status(IntEnum):
 
 
 class Cause(IntEnum):
-    """Why a lumisection is not golden."""
+    """Why a lumisection is not golden. Of several that keep it from being scored, the last one is given."""
 
     NONE = 0
     SHAPE = 1
     NOVELTY = 2
     RATE_JUMP = 3
     SHAPE_JUMP = 4
-    RATE_TROUGH = 5
+    KNOWN_FAULT = 5
     RATE_BALANCE = 6
-    LOW_STATISTICS = 7
-    EMPTY = 8
-    INVALID = 9
-    MISSING = 10
-    NO_LUMINOSITY = 11
-    DCS_OFF = 12
+    LASTING_RATE = 7
+    LASTING_SHAPE = 8
+    WRONG_RUN = 9
+    LOW_STATISTICS = 10
+    EMPTY = 11
+    INVALID = 12
+    FROZEN = 13
+    MISSING = 14
+    NEW_CONDITIONS = 15
+    NO_LUMINOSITY = 16
+    ABSENT = 17
+    DCS_OFF = 18
 
     def __str__(self) -> str:
         return {Cause.NONE: "", Cause.DCS_OFF: "DCS off"}.get(self, self.name.lower().replace("_", " "))
 
 
-SIGNALS = (
-    Cause.SHAPE,
-    Cause.NOVELTY,
-    Cause.RATE_JUMP,
-    Cause.SHAPE_JUMP,
-    Cause.RATE_TROUGH,
-    Cause.RATE_BALANCE,
-)
+OF_ONE_HISTOGRAM = (Cause.LOW_STATISTICS, Cause.EMPTY, Cause.INVALID, Cause.FROZEN, Cause.MISSING)
+"""What keeps a single histogram from being scored."""
+HELD = (Cause.RATE_BALANCE, Cause.LASTING_RATE, Cause.LASTING_SHAPE, Cause.WRONG_RUN, Cause.NEW_CONDITIONS)
+"""What waits for a person's explanation, and is counted apart from the stated loss."""
+BRIDGED = 5
+"""The most good lumisections between two flags of one histogram that are one range to review."""
+LONGEST_RUN = 100_000
+"""In lumisections: 27 days. A range of a DCS JSON that goes beyond it means "to the end of the run"."""
 
 LUMISECTION = np.dtype(
     [
@@ -70,7 +77,7 @@ RUN = np.dtype([("run", "i8"), ("grey", "?"), ("score", "f4"), ("plane", "f4", 2
 
 @dataclass(frozen=True)
 class Range:
-    """Consecutive lumisections for an expert to look at, with the score and reason of the worst."""
+    """Lumisections for an expert to look at, with the score, the reason and the finding of the worst."""
 
     run: int
     first: int
@@ -78,6 +85,12 @@ class Range:
     status: Status
     score: float
     reason: str
+    finding: str = ""
+
+    @property
+    def account(self) -> str:
+        """The reason and the finding."""
+        return f"{self.reason}; {self.finding}" if self.finding else self.reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +106,8 @@ class Verdicts:
     flags : shape (lumisections, flags), the `Status` of each of `flag_names`
     runs : a structured array with step 1's `score`, its verdict `grey`, and the place in the PCA `plane`
     whole : what a model without histograms judges: its runs, where the DCS bits are on
+    provisional : what may change as further lumisections arrive, and so is not yet golden
+    findings : by run and lumisection, what is wrong with the worst of each range to review
     """
 
     lumisections: NDArray[np.void]
@@ -101,14 +116,16 @@ class Verdicts:
     names: tuple[str, ...]
     flag_names: tuple[str, ...]
     whole: LumiSet = field(default_factory=LumiSet)
+    provisional: LumiSet = field(default_factory=LumiSet)
+    findings: Mapping[tuple[int, int], str] = field(default_factory=dict)
 
     def joined(self, others: Sequence["Verdicts"]) -> "Verdicts":
-        """These verdicts and those on other runs with the same histograms."""
+        """These verdicts and those on other lumisections with the same histograms."""
         parts = [self, *others]
         table, flags, runs = (
             np.concatenate([getattr(p, key) for p in parts]) for key in ("lumisections", "flags", "runs")
         )
-        order = np.argsort(table["run"], kind="stable")
+        order = np.argsort(keys_of(table["run"], table["lumi"]), kind="stable")
         whole = reduce(or_, (part.whole for part in parts if len(part.whole)), LumiSet())
         return replace(
             self,
@@ -116,14 +133,45 @@ class Verdicts:
             flags=flags[order],
             runs=runs[np.argsort(runs["run"])],
             whole=whole,
+            findings={key: text for part in parts for key, text in part.findings.items()},
         )
+
+    def with_absent(self, conditions: Conditions, between: bool = False) -> "Verdicts":
+        """With a row for each lumisection of these runs that has its DCS bits on and was in no input.
+
+        With `between`, the runs between the first and the last count too. A DCS JSON often covers a year.
+        """
+        table = self.lumisections
+        if conditions.dcs is None or not len(table):
+            return self
+        last = dict(zip(table["run"].tolist(), table["lumi"].tolist(), strict=True))
+        spans = (
+            (run, first, end if end <= LONGEST_RUN else min(last.get(run, 0), end, LONGEST_RUN))
+            for run, first, end in conditions.dcs.ranges()
+            if run in last or (between and table["run"][0] < run < table["run"][-1])
+        )
+        expected = LumiSet.of_ranges(span for span in spans if span[1] <= span[2])
+        keys = (expected - LumiSet.of_lumisections(table["run"], table["lumi"])).keys()
+        rows = np.array(
+            (0, 0, Status.UNSCORED, Cause.ABSENT, -1, np.nan, np.nan, np.nan), LUMISECTION
+        ).repeat(len(keys))
+        rows["run"], rows["lumi"] = keys >> 32, keys & MAX_LUMI
+        rows["recorded"] = conditions.recorded(rows["run"], rows["lumi"])
+        flags = np.full((len(keys), len(self.flag_names)), Status.UNSCORED, np.int8)
+        return self.joined([replace(self, lumisections=rows, flags=flags, runs=self.runs[:0])])
+
+    @property
+    def judged(self) -> LumiSet:
+        """All that a person may certify: it was in the inputs, with its DCS bits on."""
+        table = self.lumisections[self.lumisections["cause"] < Cause.ABSENT]
+        return LumiSet.of_lumisections(table["run"], table["lumi"]) | self.whole
 
     @property
     def golden(self) -> LumiSet:
         """The certified lumisections."""
         good = self.lumisections[self.lumisections["status"] == Status.GOOD]
         passed = LumiSet.whole_runs(self.runs["run"][~self.runs["grey"]])
-        return LumiSet.of_lumisections(good["run"], good["lumi"]) | (self.whole & passed)
+        return LumiSet.of_lumisections(good["run"], good["lumi"]) - self.provisional | (self.whole & passed)
 
     def reason(self, row: int) -> str:
         """Such as ``"rate jump: ZeroBias:charge"``; empty for a good lumisection."""
@@ -133,13 +181,16 @@ class Verdicts:
     def doubtful(self) -> list[tuple[int, int, int]]:
         """The first, last and worst row of each range to review, worst range first.
 
-        Bad ranges are ordered by score, and unscored ones follow by length. DCS bits need no review.
+        Bad ranges are ordered by score, and unscored ones follow by length. A range goes on across what
+        needs no review, because it is absent or had its DCS bits off.
         """
         table = self.lumisections
-        rows = np.flatnonzero((table["status"] != Status.GOOD) & (table["cause"] != Cause.DCS_OFF))
-        chosen = table[rows]
+        judged = table["cause"] < Cause.ABSENT
+        rows = np.flatnonzero((table["status"] != Status.GOOD) & judged)
+        chosen, between = table[rows], np.diff(np.cumsum(judged)[rows]) - 1
         kind = np.where(chosen["status"] == Status.BAD, 0, chosen["cause"])
-        breaks = (np.diff(keys_of(chosen["run"], chosen["lumi"])) != 1) | (np.diff(kind) != 0)
+        close = (np.diff(chosen["lumi"]) <= BRIDGED + 1) & (np.diff(chosen["histogram"]) == 0)
+        breaks = (np.diff(chosen["run"]) != 0) | (np.diff(kind) != 0) | ((between > 0) & ~close)
         score = np.nan_to_num(table["score"])
         parts = np.split(rows, np.flatnonzero(breaks) + 1) if len(rows) else []
         ranges = [(int(part[0]), int(part[-1]), int(part[np.argmax(score[part])])) for part in parts]
@@ -153,9 +204,9 @@ class Verdicts:
             spans = sorted((self.whole - self.golden).ranges(), key=lambda span: rank[span[0]])
             return [Range(*span, Status.UNSCORED, np.nan, "GREY run") for span in spans]
         run, lumi, status, score = (self.lumisections[key] for key in ("run", "lumi", "status", "score"))
-        return [
-            Range(
-                int(run[a]), int(lumi[a]), int(lumi[b]), Status(status[a]), float(score[at]), self.reason(at)
-            )
-            for a, b, at in self.doubtful()
-        ]
+        ranges = []
+        for first, last, worst in self.doubtful():
+            span = int(run[first]), int(lumi[first]), int(lumi[last])
+            found = self.findings.get((span[0], int(lumi[worst])), "")
+            ranges.append(Range(*span, Status(status[first]), float(score[worst]), self.reason(worst), found))
+        return ranges

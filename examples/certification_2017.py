@@ -2,8 +2,9 @@
 
     python examples/certification_2017.py DATA
 
-DATA holds dqm/pixel_charge_2017.csv, dqm/main_diagonal_2017.csv, dqm/tracker_runs_2016.csv and
-lumi/dcs_2017.txt. It also shows how to cross-validate from Python, on histograms in memory.
+DATA holds dqm/pixel_charge_2017.csv, dqm/main_diagonal_2017.csv, dqm/tracker_runs_2016.csv,
+dqm/csc_wire_timing.csv, lumi/csc_good_runs.json and lumi/dcs_2017.txt. It also shows how to cross-validate
+from Python, on histograms in memory.
 """
 
 import sys
@@ -15,17 +16,17 @@ from sklearn.decomposition import PCA
 
 from datacert import Conditions, LumiSet, Status
 from datacert.performance import Labels, Performance, auc, over_runs
-from datacert.runs import reduce
+from datacert.runs import eras
 from nn_core.metrics import Estimate
 from samples.dqm.files import inspect, read_histograms
 from samples.dqm.lumi_json import read_lumi_json
 from samples.dqm.settings import InputSettings
-from training.cert.classifiers import FAMILIES, compare
+from training.cert.classifiers import FAMILIES
 from training.cert.folds import stratified
 from training.cert.recipe import merged, train
 from training.cert.settings import CertSettings, ScreenSettings
 
-# Step 1 does not change a lumisection's verdict by default, and is measured by itself below.
+# Step 1's classifier changes no lumisection's verdict, and is measured by itself below.
 SETTINGS = CertSettings(step1=ScreenSettings(classifier="pca"))
 
 
@@ -51,6 +52,12 @@ def main_diagonal(data):
     return histograms(path, read_lumi_json(data / "lumi/dcs_2017.txt")), lumisections(frame.query("Json"))
 
 
+def wire_timing(data):
+    """One histogram a run, and the runs that the authors of CSC-DQM-ML labelled good."""
+    (found,) = merged(read_histograms(data / "dqm/csc_wire_timing.csv"))
+    return found[np.argsort(found.keys)], read_lumi_json(data / "lumi/csc_good_runs.json")
+
+
 def cross_validate(found, golden, blocks=None, settings=SETTINGS):
     """Each lumisection's verdict and fold, and its error in a PCA of the bins with three components."""
     good = golden.contains(found.run, found.lumi)
@@ -66,17 +73,22 @@ def cross_validate(found, golden, blocks=None, settings=SETTINGS):
     return verdicts[0].joined(verdicts[1:]).lumisections, fold, simple
 
 
-def step2(name, found, golden, blocks=None, settings=SETTINGS):
-    table, fold, simple = cross_validate(found, golden, blocks, settings)
-    run, score, bad = table["run"], table["score"], ~golden.contains(found.run, found.lumi)
+def step2(name, found, golden, blocks=None, settings=SETTINGS, unseen=None):
+    """`unseen` marks the lumisections that played no part in the design."""
+    table, _, simple = cross_validate(found, golden, blocks, settings)
+    summary(name, table, simple, golden)
+    if unseen is not None:
+        summary("  of which set aside", table[unseen], simple[unseen], golden)
+
+
+def summary(name, table, simple, golden):
+    run, score, bad = table["run"], table["score"], ~golden.contains(table["run"], table["lumi"])
     result = Performance.of(table, Labels(golden))
     gain = over_runs(lambda a, b, y: auc(a, y) - auc(b, y), run, score, simple, bad)
     baseline = over_runs(auc, run, simple, bad)
-    each = [auc(score[fold == k], bad[fold == k]) for k in np.unique(fold)]
     dips = bad & np.isin(run, run[~bad])
     print(
-        f"{name}: AUC {result.auc} = {result.auc.value:.3f} (folds {np.round(each, 3)}); PCA on moments"
-        f" {result.pca_auc}, difference {result.auc_above_pca}; PCA on bins {baseline},"
+        f"{name}: AUC {result.auc} = {result.auc.value:.3f}; PCA on the bins {baseline},"
         f" difference {gain}; good lost {result.good_lost * 100} %; bad found {result.bad_found * 100} %;"
         f" of {dips.sum()} bad inside good runs, {np.sum(table['status'][dips] != Status.GOOD)} found"
     )
@@ -90,28 +102,15 @@ def step1(name, trials):
         )
 
 
-def by_lumisection(name, found, golden):
-    """With each lumisection as a row, for a set with too few runs to classify runs."""
-    records, bad = reduce(found, 0), ~golden.contains(found.run, found.lumi)
-    for features, values in (
-        ("moments", records["moments"][:, :3]),
-        ("bins", found.counts / records["entries"][:, None]),
-    ):
-        rows = np.column_stack([np.log(records["entries"]), values]).astype(np.float64)
-        step1(f"{name}, {features}", compare(rows, bad, found.run, FAMILIES))
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    mse = SETTINGS.model_copy(update={"score": "mse"})
-    pixel, diagonal = pixel_charge(folder), main_diagonal(folder)
-    step2("pixel charge", *pixel)
-    step2("pixel charge, plain MSE", *pixel, settings=mse)
-    step2("MainDiagonal", *diagonal)
-    step2("MainDiagonal, plain MSE", *diagonal, settings=mse)
-    step2("MainDiagonal, 20 blocks of runs", *diagonal, blocks=20)
-    step2("MainDiagonal, 5 eras", *diagonal, blocks=5)
-    by_lumisection("pixel charge", *pixel)
+    diagonal, pixel = main_diagonal(folder), pixel_charge(folder)
+    aside = eras(diagonal[0].run, 10) % 2 == 1
+    step2("MainDiagonal, 5 periods", *diagonal, blocks=5, unseen=aside)
+    step2("MainDiagonal, 20 blocks of runs", *diagonal, blocks=20, unseen=aside)
+    step2("MainDiagonal, single runs", *diagonal, unseen=aside)
+    step2("pixel charge", *pixel, unseen=pixel[0].run == 297675)
+    step2("wire timing, 5 periods", *wire_timing(folder), blocks=5)
     step1("MainDiagonal runs", train([diagonal[0]], diagonal[1]).spec.screen.trials)
     tracker = inspect(str(folder / "dqm/tracker_runs_2016.csv"), InputSettings())
     step1("tracker runs", train([], tracker.golden, Conditions(table=tracker)).spec.screen.trials)

@@ -11,10 +11,12 @@ from hltml.shadowing import shadowing
 if TYPE_CHECKING:
     from hltml.cert.combine import combine as cert_json
     from hltml.cert.evaluate import evaluate as cert_evaluate
+    from hltml.cert.explain import explain as cert_explain
     from hltml.cert.review import review as cert_review
     from hltml.cert.run import run as cert_run
     from hltml.cert.simulate import simulate as simulate_dqm
     from hltml.cert.train import train as cert_train
+    from hltml.cert.watch import watch as cert_watch
     from hltml.demo import demo as run_demo
     from hltml.flavour.compare import compare as flav_compare
     from hltml.flavour.evaluate import evaluate as flav_evaluate
@@ -41,10 +43,12 @@ if _hidden := shadowing("nn_core") or shadowing("samples"):
 
 __all__ = [
     "cert_evaluate",
+    "cert_explain",
     "cert_json",
     "cert_review",
     "cert_run",
     "cert_train",
+    "cert_watch",
     "evaluate",
     "flav_compare",
     "flav_evaluate",

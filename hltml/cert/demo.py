@@ -9,7 +9,7 @@ from datacert.certifier import Certifier
 from datacert.features import observe
 from datacert.kernels import Floats
 from datacert.performance import Labels
-from datacert.runs import Run
+from datacert.runs import Run, concatenated
 from hltml.agreement import runtime_difference
 from hltml.cert.evaluate import describe
 from hltml.cert.outcome import Outcome
@@ -33,7 +33,8 @@ def demo(folder: Path) -> None:
         certifier, files = Certifier.load(model), [str(sample / "histograms.parquet")]
         inputs = Inputs.open(job, files, sample / "dcs.json", sample / "luminosity.csv", settings.input)
         outcome = Outcome(job, inputs, settings, folder)
-        verdicts = outcome.certify(certifier)
+        outcome.certify(certifier)
+        verdicts = outcome.verdicts()
         worst = report.metrics["onnxruntime_difference"] = runtime_difference(
             model, _first_run(certifier, inputs)
         )
@@ -43,7 +44,7 @@ def demo(folder: Path) -> None:
             " from hltml's own simulation. They hold about a dozen faults, the weakest of which are below the"
             " counting noise, so the figures are rough."
         )
-        against_labels(report, [verdicts], labels, certifier.spec.runs)
+        against_labels(report, verdicts, [verdicts], labels, certifier.spec.runs)
         describe(report, outcome, certifier.spec, [verdicts], labels)
         lists = {"golden": "golden.json", "dcs": "dcs.json", "lumi": "luminosity.csv"}
         roles = {role: [sample / name] for role, name in lists.items()}
@@ -54,8 +55,10 @@ def _first_run(certifier: Certifier, inputs: Inputs) -> dict[str, Floats]:
     """Every input of the graph, for the lumisections of the first run that can be scored."""
     pieces = list(inputs.pieces[0].read())
     histograms = [item for item in pieces if item.run[0] == pieces[0].run[0]]
-    run = Run.join(np.concatenate([certifier.reduce(item) for item in histograms]), certifier.spec.names)
+    run = Run.join(concatenated(map(certifier.reduce, histograms)), certifier.spec.names)
     seen = observe(run, certifier.spec, inputs.conditions)
-    usable = ~seen.unusable.any(axis=1)
+    usable = ~seen.unusable.any(axis=0)
     counts = {f"h{certifier.column(item.name)}": item.counts[usable] for item in histograms}
-    return counts | {"moments": seen.features[usable], "run": np.tile(seen.summed, (usable.sum(), 1))}
+    features = {"moments": seen.features[usable], "levels": seen.features[usable]}
+    found = counts | features | {"run": np.tile(seen.summed(), (usable.sum(), 1))}
+    return {name: found[name] for name in certifier.model.inputs}

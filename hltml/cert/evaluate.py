@@ -15,6 +15,7 @@ from datacert.verdicts import Verdicts
 from hltml.cert import sections, validation
 from hltml.cert.outcome import Outcome
 from hltml.cert.reading import Inputs
+from hltml.cert.review import REVIEW, write_ranges
 from hltml.cert.run import DEMO_MODEL, VERDICT_FILES, write_verdicts
 from hltml.cert.settings import EvaluateSettings
 from hltml.cert.store import RunStore
@@ -75,7 +76,7 @@ def evaluate(
         if all(np.isin(part.runs["run"], seen).all() for part in parts):
             raise InputError("the model was trained on all of these runs. Give it others, or use --folds.")
         with report:
-            validation.against_labels(report, parts, labels, seen)
+            validation.against_labels(report, outcome.verdicts(), parts, labels, seen)
             describe(report, outcome, spec, parts, labels)
             lists = {"golden": golden, "bad": bad, "dcs": dcs, "lumi": lumi}
             roles = {role: [file] for role, file in lists.items()}
@@ -86,8 +87,9 @@ def evaluate(
 
 def describe(report: Report, outcome: Outcome, spec: Spec, parts: list[Verdicts], labels: Labels) -> None:
     """Write the verdicts, and add the sections of ``cert run`` with the labels drawn in."""
-    verdicts = parts[0].joined(parts[1:])
-    write_verdicts(report, verdicts)
+    verdicts = outcome.verdicts()
+    write_verdicts(report.path, verdicts)
+    write_ranges(report.path(REVIEW), verdicts.review())
     sections.summary(report, verdicts)
     sections.lumisections(report, outcome, labels)
     # Each fold has a PCA plane of its own, so in cross-validation one of them is drawn.
@@ -103,7 +105,7 @@ def _cross_validate(
     conditions = outcome.inputs.conditions
     golden = labels.golden if labels.bad is None else labels.golden - labels.bad
     with RunStore(outcome.output) as store:
-        material = gather(outcome.job, outcome.inputs, store, golden, settings)
+        material = replace(gather(outcome.job, outcome.inputs, store, golden, settings), bad=labels.bad)
         # The model of all runs gives the classifier table, which is cross-validated within itself.
         spec = train_with_progress(material, settings, "training on all runs").spec
         good_share = {run: float(run in golden.runs) for run in spec.runs} if not spec.names else {}

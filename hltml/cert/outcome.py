@@ -6,42 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from datacert.certifier import Certifier, Judged
-from datacert.histograms import Histograms
-from datacert.kernels import Floats
-from datacert.lumiset import keys_of
+from datacert.certifier import Certifier
+from datacert.judged import Judged
 from datacert.performance import concern
-from datacert.runs import Run
-from datacert.verdicts import SIGNALS, Cause, Verdicts
-from hltml.cert.reading import Inputs, fetch, score_into
+from datacert.verdicts import Status, Verdicts
+from hltml.cert.exhibits import Exhibit
+from hltml.cert.reading import Inputs, scored_runs
 from hltml.cert.settings import RunSettings
-from hltml.cert.store import RunStore
-from hltml.jobs import Job, progress
+from hltml.jobs import Job
 from nn_core.errors import InputError
-
-
-@dataclass(frozen=True, eq=False)
-class Flagged:
-    """The worst lumisection of a bad range, and the histogram that flagged it."""
-
-    certifier: Certifier
-    run: int
-    lumi: int
-    column: int
-    cause: Cause
-    score: float
-    origin: int
-    median_entries: float
-    """Over the run."""
-
-
-@dataclass(frozen=True, eq=False)
-class Exhibit:
-    """A flagged histogram and its reconstruction, each of shape (bins,)."""
-
-    flagged: Flagged
-    histogram: Histograms
-    reconstruction: Floats
 
 
 @dataclass
@@ -54,7 +27,7 @@ class Outcome:
     output: Path
     parts: list[Verdicts] = field(default_factory=list)
     maps: list[Judged] = field(default_factory=list)
-    flagged: list[Flagged] = field(default_factory=list)
+    exhibits: list[Exhibit] = field(default_factory=list)
 
     def certify(self, certifier: Certifier, runs: Collection[int] | None = None) -> Verdicts:
         """Judge all runs, or these."""
@@ -68,39 +41,24 @@ class Outcome:
                 )
             self.parts.append(certifier.judge_table(conditions, runs))
             return self.parts[-1]
-        with RunStore(self.output) as store:
-            score_into(store, self.job, self.inputs, certifier, runs)
-            with progress("judging runs", len(store)) as advance:
-                for run in store.runs(certifier.spec.names, self.inputs.origins):
-                    self._add(certifier, run, certifier.judge(run, conditions, self.settings.step2 == "grey"))
-                    advance()
+        for run in scored_runs(self.job, self.inputs, certifier, runs, self.output):
+            self._add(certifier, certifier.judge(run, conditions, self.settings.step2 == "grey"))
         return certifier.collect(self.parts[before:])
 
-    def _add(self, certifier: Certifier, run: Run, judged: Judged) -> None:
+    def verdicts(self) -> Verdicts:
+        """Of all runs, with what the DCS JSON has and the inputs lack."""
+        return self.parts[0].joined(self.parts[1:]).with_absent(self.inputs.conditions, between=True)
+
+    def _add(self, certifier: Certifier, judged: Judged) -> None:
         self.parts.append(judged.verdicts)
         shown, table = self.settings.report, judged.verdicts.lumisections
-        self.maps = sorted([*self.maps, judged], key=lambda item: -concern(item.verdicts.lumisections))[
-            : shown.maps
-        ]
+        maps = sorted([*self.maps, judged], key=lambda item: -concern(item.verdicts.lumisections))
+        self.maps = maps[: shown.maps]
         for _, _, row in judged.verdicts.doubtful()[: shown.histograms]:
-            if (cause := Cause(table["cause"][row])) in SIGNALS:
-                column, score = int(table["histogram"][row]), float(table["score"][row])
-                origin, usual = int(run.origin[row, column]), float(np.nanmedian(run.entries[:, column]))
-                lumi = int(run.lumi[row])
-                self.flagged.append(Flagged(certifier, run.number, lumi, column, cause, score, origin, usual))
-        self.flagged = sorted(self.flagged, key=lambda item: -item.score)[: shown.histograms]
-
-    def exhibits(self) -> list[Exhibit]:
-        """Read the flagged histograms again, from the few chunks that hold them."""
-        keys = keys_of([item.run for item in self.flagged], [item.lumi for item in self.flagged])
-        pieces = [self.inputs.pieces[origin] for origin in sorted({item.origin for item in self.flagged})]
-        rows, exhibits = list(fetch(self.job, pieces, np.unique(keys))), []
-        for item, key in zip(self.flagged, keys, strict=True):
-            for found in rows:
-                if item.certifier.column(found.name) == item.column and key in found.keys:
-                    one = found[np.flatnonzero(found.keys == key)[:1]]
-                    exhibits.append(
-                        Exhibit(item, one, item.certifier.reconstruct(item.column, one.counts)[0])
-                    )
-                    break
-        return exhibits
+            worse = len(self.exhibits) < shown.histograms or table["score"][row] > self.exhibits[-1].score
+            if table["status"][row] == Status.BAD and worse:
+                column = (
+                    table["histogram"][row] if table["histogram"][row] >= 0 else np.argmax(judged.worst[row])
+                )
+                self.exhibits.append(Exhibit.of(certifier, judged, row, int(column)))
+                self.exhibits = sorted(self.exhibits, key=lambda item: -item.score)[: shown.histograms]

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from datacert.certifier import Certifier
 from datacert.conditions import Conditions, RunTable
 from datacert.histograms import Histograms
 from datacert.lumiset import Keys, positions
-from datacert.runs import RECORD, Records, reduce
+from datacert.runs import Records, Run, concatenated, reduce
 from hltml.cert.store import RunStore
 from hltml.jobs import Job
 from nn_core.errors import InputError
-from samples.dqm.files import Piece, inspect
-from samples.dqm.lumi_json import read_lumi_json
+from nn_core.stats.values import ENOUGH_TO_JUDGE
+from samples.dqm.files import Piece, gathered, inspect
+from samples.dqm.lumi_json import read_dcs
 from samples.dqm.luminosity import read_luminosity
 from samples.dqm.run_table import stacked
 from samples.dqm.settings import InputSettings
@@ -44,24 +46,25 @@ class Inputs:
         settings: InputSettings,
     ) -> "Inputs":
         """Open every file before any work starts."""
-        powered = None if dcs is None else read_lumi_json(dcs)
-        luminosity = None if lumi is None else read_luminosity(lumi)
+        conditions = read_conditions(dcs, lumi)
         found = job.open(partial(inspect, settings=settings), files)
         tables = [item for item in found if isinstance(item, RunTable)]
         pieces = [piece for item in found if not isinstance(item, RunTable) for piece in item]
-        return cls(pieces, Conditions(powered, luminosity, stacked(tables) if tables else None))
+        return cls(gathered(pieces), replace(conditions, table=stacked(tables) if tables else None))
 
-    @property
+    @cached_property
     def origins(self) -> list[str]:
         """The file of each piece."""
         return [piece.path for piece in self.pieces]
 
 
-def _joined(records: list[Records]) -> Records:
-    return np.concatenate([np.empty(0, RECORD), *records])
+def read_conditions(dcs: FileSpec | None, lumi: FileSpec | None) -> Conditions:
+    """From the files of ``--dcs`` and ``--lumi``."""
+    return Conditions(None if dcs is None else read_dcs(dcs), None if lumi is None else read_luminosity(lumi))
 
 
-def _score(certifier: Certifier, runs: Collection[int] | None, piece: Piece) -> tuple[Records, set[str]]:
+def score(certifier: Certifier, runs: Collection[int] | None, piece: Piece) -> tuple[Records, set[str]]:
+    """The records of a piece, for all runs or for some, and the names that the model does not watch."""
     others: set[str] = set()
 
     def watched(name: str) -> bool:
@@ -73,29 +76,48 @@ def _score(certifier: Certifier, runs: Collection[int] | None, piece: Piece) -> 
         chosen = (
             item if runs is None else item[np.isin(item.run, list(runs))] for item in piece.read(watched)
         )
-        return _joined([certifier.reduce(item) for item in chosen]), others
+        return concatenated([certifier.reduce(item) for item in chosen]), others
 
 
-def score_into(
-    store: RunStore, job: Job, inputs: Inputs, certifier: Certifier, runs: Collection[int] | None
-) -> None:
-    """Run the autoencoders over every piece, for all runs or for some."""
+def scored_runs(
+    job: Job, inputs: Inputs, certifier: Certifier, runs: Collection[int] | None, output: Path
+) -> Iterator[Run]:
+    """Run the autoencoders over every piece, for all runs or for some.
+
+    A run is yielded as soon as no later piece can hold it, so files in the order of their runs need no disk.
+    """
     names, others = certifier.spec.names, set()
-    seen = np.zeros(len(names), bool)
-    for origin, (records, ignored) in enumerate(
-        job.map(partial(_score, certifier, runs), inputs.pieces, "scoring")
-    ):
-        records["origin"] = origin
-        store.add(records)
-        seen[records["histogram"]] = True
-        others |= ignored
+    pieces = [piece for piece in inputs.pieces if runs is None or any(run in piece.runs for run in runs)]
+    origins = {id(piece): origin for origin, piece in enumerate(inputs.pieces)}
+    starts, stops = np.array([(piece.runs.start, piece.runs.stop) for piece in pieces]).reshape(-1, 2).T
+    seen, impossible = np.zeros((2, len(names)), np.int64)
+    with RunStore(output) as store:
+        for done, (records, ignored) in enumerate(
+            job.map(partial(score, certifier, runs), pieces, "scoring"), 1
+        ):
+            records["origin"] = origins[id(pieces[done - 1])]
+            store.add(records)
+            column = records["histogram"].astype(np.intp)
+            seen += np.bincount(column, minlength=len(names))
+            impossible += np.bincount(column[records["entries"] < 0], minlength=len(names))
+            others |= ignored
+            for run in store.numbers:
+                if not ((starts[done:] <= run) & (run < stops[done:])).any():
+                    yield Run.join(store.pop(run), names, inputs.origins)
+    for at in np.flatnonzero((2 * impossible > seen) & (seen >= ENOUGH_TO_JUDGE)):
+        raise InputError(
+            f"{names[at]!r} has negative, undefined or impossibly large bins in {impossible[at]:,} of its"
+            f" {seen[at]:,} lumisections. Check how the file was exported."
+        )
+    if not seen.any() and runs is not None:
+        raise InputError(f"the inputs hold none of the model's histograms for run {min(runs)}.")
     if not seen.any():
         found = f"others, such as {min(others)!r}" if others else "no per-lumisection histograms"
         raise InputError(f"the model watches histograms such as {names[0]!r}, but the inputs hold {found}.")
     if not seen.all():
         log.warning(
             "%d of the model's histograms, such as %r, are in no input, so nothing can be certified.",
-            np.sum(~seen),
+            np.sum(seen == 0),
             names[np.argmin(seen)],
         )
     if others and runs is None:
@@ -122,7 +144,7 @@ def _survey(piece: Piece) -> tuple[Records, list[Histograms]]:
         for item in piece.read():
             _note(catalogue, item)
             records.append(reduce(item, columns.setdefault(item.name, len(columns))))
-    return _joined(records), list(catalogue.values())
+    return concatenated(records), list(catalogue.values())
 
 
 def survey_into(store: RunStore, job: Job, inputs: Inputs) -> list[Histograms]:

@@ -1,17 +1,17 @@
 """``hltml cert run``: data in, verdict out."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from datacert.certifier import Certifier
-from datacert.verdicts import Status, Verdicts
+from datacert.verdicts import Cause, Status, Verdicts
 from hltml.cert import sections
 from hltml.cert.outcome import Outcome
 from hltml.cert.reading import Inputs
-from hltml.cert.review import REVIEW, write_review
+from hltml.cert.review import JUDGED, REVIEW, write_ranges
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Execution, Job
 from hltml.report import Report
@@ -20,12 +20,13 @@ from hltml.settings import load_settings
 from samples.bundled import model_path
 from samples.dqm.lumi_json import write_lumi_json
 from samples.io.sources import FileSpec, FileSpecs, expand
-from samples.io.tables import write_csv
+from samples.io.tables import write_csv, write_csv_columns
 
 log = logging.getLogger(__name__)
 
 DEMO_MODEL = "cert_model.onnx"
-VERDICT_FILES = ("golden.json", "lumisections.csv", "flags.csv", "runs.csv", REVIEW)
+VERDICT_FILES = ("golden.json", "lumisections.csv", "flags.csv", "runs.csv", JUDGED, REVIEW)
+TITLE = "Data certification"
 
 
 def run(
@@ -43,7 +44,7 @@ def run(
 ) -> Verdicts:
     """Certify every lumisection of the files, and write a folder.
 
-    It holds golden.json, lumisections.csv, flags.csv, runs.csv, review.csv and report.html.
+    It holds golden.json, lumisections.csv, flags.csv, runs.csv, judged.json, review.csv and report.html.
     """
     settings, specs, path = (
         load_settings(RunSettings, config, overrides),
@@ -51,12 +52,14 @@ def run(
         model_path(model, DEMO_MODEL),
     )
     certifier, sources = Certifier.load(path), [*specs, path, dcs, lumi]
-    report = Report(output, "Data certification", sources, VERDICT_FILES, overwrite)
+    report = Report(output, TITLE, sources, VERDICT_FILES, overwrite)
     with Job(output, Execution(jobs, scheduler), sources) as job:
         outcome = Outcome(job, Inputs.open(job, specs, dcs, lumi, settings.input), settings, Path(output))
-        verdicts = outcome.certify(certifier)
+        outcome.certify(certifier)
+        verdicts = outcome.verdicts()
         with report:
-            write_verdicts(report, verdicts)
+            write_verdicts(report.path, verdicts)
+            write_ranges(report.path(REVIEW), verdicts.review())
             sections.summary(report, verdicts)
             sections.lumisections(report, outcome)
             sections.screening(report, certifier.spec, verdicts.runs)
@@ -65,27 +68,25 @@ def run(
     return verdicts
 
 
-def write_verdicts(report: Report, verdicts: Verdicts) -> None:
-    """Write the golden JSON and the tables."""
+def write_verdicts(path: Callable[[str], Path], verdicts: Verdicts) -> None:
+    """Write the JSON files and the tables, each where `path` says."""
     table, runs = verdicts.lumisections, verdicts.runs
-    write_lumi_json(report.path("golden.json"), verdicts.golden)
-    write_csv(
-        report.path("lumisections.csv"), ("run", "lumi", "status", "score", "reason"), _lumisections(verdicts)
+    write_lumi_json(path("golden.json"), verdicts.golden)
+    write_lumi_json(path(JUDGED), verdicts.judged)
+    words = np.array(
+        [[f"{prefix}{status!s}" for status in Status] for prefix in ("", "provisional ")], object
     )
-    words = np.array([str(status) for status in Status], object)
-    flags = zip(table["run"], table["lumi"], verdicts.flags, strict=True)
-    write_csv(
-        report.path("flags.csv"),
-        ("run", "lumi", *verdicts.flag_names),
-        ((run, lumi, *words[row]) for run, lumi, row in flags),
+    waiting = verdicts.provisional.contains(table["run"], table["lumi"]).astype(np.intp)
+    kinds = table["histogram"] * len(Cause) + table["cause"]
+    _, examples, kind = np.unique(kinds, return_index=True, return_inverse=True)
+    numbers, reasons = (
+        (table["run"], table["lumi"]),
+        np.array([*map(verdicts.reason, examples)], object)[kind],
     )
+    columns = words[waiting, table["status"]], table["score"].astype(np.float32), reasons
+    header = "run", "lumi", "status", "score", "reason"
+    write_csv_columns(path("lumisections.csv"), header, (*numbers, *columns))
+    flags = (words[waiting, flag] for flag in verdicts.flags.T)
+    write_csv_columns(path("flags.csv"), ("run", "lumi", *verdicts.flag_names), (*numbers, *flags))
     step1 = zip(runs["run"], np.where(runs["grey"], "GREY", "GOOD").tolist(), runs["score"], strict=True)
-    write_csv(report.path("runs.csv"), ("run", "status", "score"), step1)
-    write_review(report.path(REVIEW), verdicts.review())
-
-
-def _lumisections(verdicts: Verdicts) -> Iterator[tuple[object, ...]]:
-    table, words = verdicts.lumisections, [str(status) for status in Status]
-    columns = table["run"], table["lumi"], table["status"], table["score"].astype(np.float32)
-    for row, (number, lumi, status, score) in enumerate(zip(*columns, strict=True)):
-        yield number, lumi, words[status], score, verdicts.reason(row) if status else ""
+    write_csv(path("runs.csv"), ("run", "status", "score"), step1)

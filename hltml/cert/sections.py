@@ -1,6 +1,7 @@
 """The sections of a certification report that need no labels."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +9,12 @@ from numpy.typing import NDArray
 from datacert.conditions import Doubles
 from datacert.performance import Labels, concern, share, weights
 from datacert.spec import Spec
-from datacert.verdicts import Cause, Status, Verdicts
+from datacert.verdicts import HELD, Cause, Status, Verdicts
 from hltml.cert import plots
+from hltml.cert.exhibits import Exhibit, bins_of
 from hltml.cert.outcome import Outcome
+from hltml.cert.reading import Inputs
+from hltml.jobs import Job
 from hltml.report import Report
 from nn_core.metrics import Estimate
 
@@ -25,9 +29,10 @@ def headline(verdicts: Verdicts) -> str:
         return runs
     good, unscored, bad = np.bincount(verdicts.lumisections["status"], minlength=len(Status))
     off = np.sum(verdicts.lumisections["cause"] == Cause.DCS_OFF)
-    return (
-        f"{runs} Lumisections: {good:,} good, {bad - off:,} bad, {unscored:,} unscored, {off:,} with DCS off."
-    )
+    absent = np.sum(verdicts.lumisections["cause"] == Cause.ABSENT)
+    lacking = f" The DCS JSON has {absent:,} more, which are in no input." if absent else ""
+    counts = f"{good:,} good, {bad - off:,} bad, {unscored - absent:,} unscored, {off:,} with DCS off"
+    return f"{runs} Lumisections: {counts}.{lacking}"
 
 
 def summary(report: Report, verdicts: Verdicts) -> None:
@@ -36,11 +41,16 @@ def summary(report: Report, verdicts: Verdicts) -> None:
     report.section("Verdict", headline(verdicts))
     report.metrics["runs"] = {"all": len(verdicts.runs), "grey": verdicts.runs["grey"].sum()}
     if len(table):
-        weight, on = weights(table), table["cause"] != Cause.DCS_OFF
+        weight, on = weights(table), table["cause"] < Cause.ABSENT
+        held = report.metrics["held_back"] = share(np.isin(table["cause"], HELD), weight * on)
         left = report.metrics["left_to_check"] = share(table["status"] != Status.GOOD, weight * on)
         unit = "recorded luminosity" if np.isfinite(table["recorded"]).any() else "lumisections"
         if on.any():
-            report.text(f"{left:.2%} of the {unit} with DCS on is left to check, in {len(ranges):,} ranges.")
+            report.text(
+                f"{left:.2%} of the {unit} with DCS on is left to check, in {len(ranges):,} ranges. That"
+                f" includes {held:.2%} with a lasting change or new conditions, which the model's stated loss"
+                " does not cover."
+            )
         report.metrics["lumisections"] = {str(status): np.sum(table["status"] == status) for status in Status}
         reasons = {Cause(code): table["cause"] == code for code in np.unique(table["cause"])}
         report.metrics["reasons"] = {str(cause): rows.sum() for cause, rows in reasons.items() if cause}
@@ -72,7 +82,7 @@ def summary(report: Report, verdicts: Verdicts) -> None:
                     r.last,
                     str(r.status),
                     "" if np.isnan(r.score) else round(r.score, 2),
-                    r.reason,
+                    r.account,
                 )
                 for r in ranges[:RANGES_SHOWN]
             ],
@@ -82,7 +92,7 @@ def summary(report: Report, verdicts: Verdicts) -> None:
 
 
 def _grey_but_golden(report: Report, verdicts: Verdicts) -> None:
-    """Step 2 has the last word, so these runs are on no review list."""
+    """Unless step 1 finds a run plainly wrong, step 2 has the last word. These are on no review list."""
     table, grey = verdicts.lumisections, verdicts.runs[verdicts.runs["grey"]]
     certified = Counter(table["run"][table["status"] == Status.GOOD].tolist())
     rows = [
@@ -116,21 +126,23 @@ def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None)
         report.figure(
             f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal. Grey is unscored."
         )
-    if exhibits := outcome.exhibits():
-        report.section(
-            "Flagged histograms",
-            "The worst lumisection of each of the worst ranges, and what its autoencoder made of it.",
-        )
-    for exhibit in exhibits:
-        flagged, histogram = exhibit.flagged, exhibit.histogram
-        usual = flagged.certifier.spec.histograms[flagged.column].usual_entries
-        entries = (
-            f"{histogram.counts.sum():,.0f} entries, against a median of {flagged.median_entries:,.0f}"
-            f" in the run and {usual:,.0f} in training"
-        )
-        report.figure(
-            f"histogram-{flagged.run}-{flagged.lumi}", plots.exhibit(exhibit), f"{histogram.name}: {entries}."
-        )
+    if outcome.exhibits:
+        report.section("Flagged histograms", "The worst lumisection of each of the worst ranges.")
+        exhibits(report, outcome.exhibits, outcome.job, outcome.inputs)
+
+
+def exhibits(
+    report: Report, shown: Sequence[Exhibit], job: Job, inputs: Inputs, always_bins: bool = False
+) -> None:
+    """A fault in a rate or a moment is drawn along the run, and any other in the bins."""
+    binned = [item for item in shown if always_bins or item.trend is None]
+    bins = dict(zip(binned, bins_of(binned, job, inputs), strict=True))
+    for item in shown:
+        place, caption = f"{item.run}-{item.lumi}", f"{item.name}: {item.finding}."
+        if item.trend is not None:
+            report.figure(f"trend-{place}", plots.trend(item, item.trend), caption)
+        if item in bins:
+            report.figure(f"histogram-{place}", plots.exhibit(item, bins[item]), caption)
 
 
 def screening(report: Report, spec: Spec, runs: NDArray[np.void], bad: Doubles | None = None) -> None:

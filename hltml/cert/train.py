@@ -15,11 +15,12 @@ from hltml.cert.store import RunStore
 from hltml.jobs import Execution, Job, progress
 from hltml.model.cases import Maker
 from hltml.settings import load_settings
-from nn_core import Model
+from nn_core import InputError, Model
 from nn_core.agreement import require_agreement
 from samples.dqm.lumi_json import read_lumi_json
 from samples.io.sources import FileSpec, FileSpecs, expand
-from training.cert.recipe import Material, choose_sample, merged, train_on
+from training.cert.recipe import choose_sample, merged, train_on
+from training.cert.sample import Material
 from training.cert.settings import CertSettings
 from training.trainer import Trainer
 
@@ -35,6 +36,7 @@ def train(
     golden: FileSpec | None = None,
     dcs: FileSpec | None = None,
     lumi: FileSpec | None = None,
+    update: FileSpec | None = None,
     config: FileSpec | None = None,
     overrides: Sequence[str] | None = None,
     jobs: int = 1,
@@ -51,18 +53,20 @@ def train(
     golden : the lumi JSON of the good data. Without it, a run table's own labels are used or, failing
         those, all data with the DCS bits on is taken to be good, except what lies far from the rest.
     dcs : the lumi JSON of the DCS bits
-    lumi : the output of ``brilcalc lumi --byls``. A model that is trained with it needs it to run.
+    lumi : the output of ``brilcalc lumi --byls``, or OMS's JSON. A model trained with it needs it to run.
+    update : a model to which these runs add a period. It keeps its verdicts on all earlier runs.
     """
     settings, specs = load_settings(CertSettings, config, overrides), expand(files)
     trainer = Trainer(settings.autoencoder.loop, Path(output), kind=Spec, overwrite=overwrite)
+    old = None if update is None else Certifier.load(update)
     labels = None if golden is None else read_lumi_json(golden)
     with (
-        Job(output, Execution(jobs, scheduler), [*specs, golden, dcs, lumi]) as job,
+        Job(output, Execution(jobs, scheduler), [*specs, golden, dcs, lumi, update]) as job,
         RunStore(Path(output)) as store,
     ):
         inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
         material = gather(job, inputs, store, labels, settings)
-        model = train_with_progress(material, settings, "training", trainer).model
+        model = train_with_progress(material, settings, "training", trainer, old).model
         certifier = Certifier(trainer.save(model, partial(_check, model)))
     spec = certifier.spec
     log.info(
@@ -71,6 +75,8 @@ def train(
         len(spec.names),
         spec.screen.method,
     )
+    if spec.earlier:
+        log.info("Period %d starts at run %d.", len(spec.earlier) + 1, spec.first_run)
     return certifier
 
 
@@ -85,6 +91,11 @@ def gather(
     """Two passes: one reduces everything, and one fetches the bins of a sample of good lumisections."""
     table = inputs.conditions.table
     unlabelled: tuple[int, ...] = ()
+    if golden is None and table is not None and table.ambiguous:
+        raise InputError(
+            "the table's column `label` does not say which value is good: some call a good run 1, and others"
+            " an anomalous one. Give --set input.good_label=0 or input.good_label=1."
+        )
     if golden is None and table is not None and table.golden is not None:
         golden, unlabelled = table.golden, table.unlabelled
         log.info(
@@ -109,8 +120,12 @@ def gather(
 
 
 def train_with_progress(
-    material: Material, settings: CertSettings, label: str, trainer: Trainer | None = None
+    material: Material,
+    settings: CertSettings,
+    label: str,
+    trainer: Trainer | None = None,
+    update: Certifier | None = None,
 ) -> Certifier:
     """`train_on`, with a progress bar."""
     with progress(label, len(material.sample)) as advance:
-        return train_on(material, settings, advance, trainer)
+        return train_on(material, settings, advance, trainer, update)

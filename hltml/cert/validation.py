@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from datacert.performance import Labels, Performance, roc, screening
-from datacert.verdicts import Verdicts
+from datacert.verdicts import Cause, Verdicts
 from hltml.report import Report, plots
 from nn_core.metrics import Estimate
 
@@ -14,10 +14,9 @@ OURS, SIMPLE = "Autoencoders", "PCA on the moments"
 
 
 def against_labels(
-    report: Report, parts: Sequence[Verdicts], labels: Labels, trained_on: Collection[int]
+    report: Report, verdicts: Verdicts, parts: Sequence[Verdicts], labels: Labels, trained_on: Collection[int]
 ) -> None:
     """Add the figures of merit. `parts` holds the verdicts of each model, if there are several."""
-    verdicts = parts[0].joined(parts[1:])
     fresh = ~np.isin(verdicts.runs["run"], list(trained_on))
     how = (
         f"Cross-validated by run, in {len(parts)} folds."
@@ -51,12 +50,16 @@ def against_labels(
             (f"Area under the ROC curve: {SIMPLE}", found.pca_auc),
             ("Their difference", found.auc_above_pca),
             ("Good data lost, %", found.good_lost * 100),
+            ("… held back as a lasting change or new conditions", found.good_held * 100),
+            ("… absent from the inputs", found.good_absent * 100),
             ("Bad data kept out of the golden JSON, %", found.bad_found * 100),
             ("Data left for a person to check, %", found.left_to_check * 100),
             *rows,
         ],
-        "With DCS on. Unscored data ranks worst. Shares are of recorded luminosity, where it was given.",
+        "With DCS on. In the curves, unscored data ranks worst and absent data is left out."
+        " Shares are of recorded luminosity, where it was given.",
     )
+    table = table[table["cause"] != Cause.ABSENT]
     good, bad = labels.of(table)
     if good.any() and bad.any():
         series = {}
@@ -73,4 +76,7 @@ def headline(metrics: Mapping[str, Any]) -> str:
     """One line for the log."""
     if (found := metrics.get("performance")) is None:
         return f"Matthews correlation {metrics['step1']['matthews']}."
-    return f"AUC {found.auc} (PCA {found.pca_auc}); good data lost {found.good_lost * 100} %."
+    absent = (
+        f", of which absent from the inputs {found.good_absent * 100} %" if found.good_absent.value else ""
+    )
+    return f"AUC {found.auc} (PCA {found.pca_auc}); good data lost {found.good_lost * 100} %{absent}."

@@ -6,10 +6,12 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 from hltml.cli.options import (
+    Config,
     Device,
     Folder,
     ModelName,
     Output,
+    Overrides,
     Overwrite,
     TrainingSeed,
     WithSettings,
@@ -25,9 +27,13 @@ Files = Annotated[
         metavar="FILE...", help="Histograms as CSV, parquet or DQMIO, or a table of runs. Globs work."
     ),
 ]
-Dcs = Annotated[Path | None, typer.Option("--dcs", metavar="JSON", help="Where the DCS bits are on.")]
+Dcs = Annotated[
+    Path | None,
+    typer.Option("--dcs", metavar="JSON", help="Where the DCS bits are on: a lumi JSON, or OMS's."),
+]
 Lumi = Annotated[
-    Path | None, typer.Option("--lumi", metavar="CSV", help="The output of brilcalc lumi --byls.")
+    Path | None,
+    typer.Option("--lumi", metavar="FILE", help="The output of brilcalc lumi --byls, or OMS's JSON."),
 ]
 _GOLDEN = typer.Option("--golden", metavar="JSON", help="The good lumisections.")
 
@@ -40,6 +46,10 @@ def train(
     golden: Annotated[Path | None, _GOLDEN] = None,
     dcs: Dcs = None,
     lumi: Lumi = None,
+    update: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Add a period to this model, from the new runs alone."),
+    ] = None,
     device: Device = None,
     seed: TrainingSeed = None,
     **options: Unpack[WithSettings],
@@ -48,7 +58,7 @@ def train(
     from hltml.cert.train import train
 
     add_settings(options, {"autoencoder.loop.device": device, "seed": seed})
-    train(files, output, golden=golden, dcs=dcs, lumi=lumi, **options)
+    train(files, output, golden=golden, dcs=dcs, lumi=lumi, update=update, **options)
 
 
 @app.command()
@@ -65,6 +75,59 @@ def run(
     from hltml.cert.run import run
 
     run(files, model, output, dcs=dcs, lumi=lumi, **options)
+
+
+@app.command()
+def watch(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where files of histograms arrive.")],
+    model: ModelName,
+    output: Folder,
+    dcs: Dcs = None,
+    lumi: Lumi = None,
+    interval: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Between two looks.")] = 10,
+    idle: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="End when nothing has arrived for so long.")
+    ] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Take one look, and leave the verdicts provisional.")
+    ] = False,
+    config: Config = None,
+    overrides: Overrides = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Certify lumisections as they arrive. On Ctrl-C, write what `cert run` would."""
+    from hltml.cert.watch import watch
+
+    watch(
+        folder, model, output, dcs=dcs, lumi=lumi, interval=interval, idle=idle, once=once,
+        config=config, overrides=overrides, overwrite=overwrite,
+    )  # fmt: skip
+
+
+@app.command()
+@shared
+def explain(
+    files: Files,
+    run: Annotated[int, typer.Argument(metavar="RUN")],
+    lumisection: Annotated[int, typer.Argument(metavar="LUMI")],
+    model: ModelName,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="By default, explain-RUN-LUMI.")
+    ] = None,
+    histogram: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="One to draw. By default, the three worst.")
+    ] = None,
+    dcs: Dcs = None,
+    lumi: Lumi = None,
+    **options: Unpack[WithSettings],
+) -> None:
+    """Show why one lumisection got its verdict, and draw its histograms."""
+    from hltml.cert.explain import explain
+
+    explain(
+        files, model, output or f"explain-{run}-{lumisection}", run=run, lumisection=lumisection,
+        histograms=histogram, dcs=dcs, lumi=lumi, **options,
+    )  # fmt: skip
 
 
 @app.command()

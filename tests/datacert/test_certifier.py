@@ -7,8 +7,8 @@ import pytest
 
 import nn_core
 from datacert import Axis, Binning, Certifier, Conditions, Histograms, Luminosity, LumiSet, Status
-from datacert.kernels import troughs
-from datacert.scores import combine, fuzzy_and
+from datacert.autoencoder import numbered_input
+from datacert.scores import flag_scores
 from nn_core import InputError, LoadError, Model
 from support.dqm import BINNING, changed, peak
 from training.cert.recipe import train
@@ -39,7 +39,7 @@ def test_about_the_stated_share_of_new_good_data_is_lost(certifier):
     [
         ([30], dead_bin, "shape"),
         ([30, 31], lambda counts: counts // 2, "rate jump"),
-        (range(1, 61), lambda counts: counts // 2, "novelty"),
+        (range(1, 61), lambda counts: counts // 2, "rate balance"),
     ],
 )
 def test_a_fault_is_found_and_named(certifier, lumis, change, reason):
@@ -53,48 +53,6 @@ def test_a_fault_is_found_and_named(certifier, lumis, change, reason):
     assert not verdicts.golden.contains(11, lumis).any()
 
 
-@pytest.fixture(scope="module")
-def wide_ranging():
-    """Trained without luminosity on rates that span a factor of five, so that half a rate is nothing new."""
-    rates = dict(enumerate([8000, 40_000, 12_000, 28_000, 18_000, 9000, 36_000, 14_000, 24_000, 20_000], 1))
-    return train(
-        peak(name, [run], entries=rate, seed=10 * run + seed)
-        for run, rate in rates.items()
-        for seed, name in enumerate((PIXEL, HCAL))
-    )
-
-
-def test_one_rate_halved_for_a_whole_run_is_found_by_the_other_histograms(wide_ranging):
-    pixel, hcal = fresh(entries=30_000)
-    verdicts = wide_ranging([changed(pixel, 11, range(1, 61), lambda counts: counts // 2), hcal])
-    assert len(verdicts.golden) == 0
-    assert verdict(verdicts, 30) == ("bad", f"rate balance: {PIXEL}")
-    assert len(wide_ranging(fresh(entries=15_000)).golden) >= 57
-
-
-def test_a_dip_in_every_rate_that_outlasts_the_neighbours_is_found(wide_ranging):
-    dip = range(51, 151)
-    data = [changed(item, 11, dip, lambda counts: counts // 2) for item in fresh(length=200, entries=30_000)]
-    verdicts = wide_ranging(data)
-    assert not verdicts.golden.contains(11, dip).any()
-    assert verdict(verdicts, 100)[1].startswith("rate trough")
-    assert len(verdicts.golden) >= 85
-
-
-@pytest.mark.parametrize(
-    ("level", "depth"),
-    [
-        ([3, 3, 1, np.nan, 1, 1, 2, 2], [0, 0, 1, np.nan, 1, 1, 0, 0]),
-        ([3, 3, 1, 1, 1], [0] * 5),
-        ([1, 1, 3, 3, 1], [0] * 5),
-        ([3, 2.9, 2.8, 2.7, 2.6, 2.5, 3], [0, 0.1, 0.2, 0.2, 0.2, 0.2, 0]),
-        ([np.nan], [np.nan]),
-    ],
-)
-def test_a_trough_needs_a_sudden_fall_and_a_sudden_rise(level, depth):
-    np.testing.assert_allclose(troughs(np.array([level], np.float32), 2), [depth], atol=1e-6)
-
-
 def test_a_short_shift_within_the_drift_between_runs_is_found_by_its_neighbours(certifier):
     pixel, hcal = fresh()
     shifted = changed(pixel, 11, [30], lambda _: peak(runs=[11], length=1, centre=5.08).counts)
@@ -105,9 +63,15 @@ def test_missing_empty_low_and_invalid_each_have_their_reason_and_are_never_gold
     pixel, hcal = fresh()
     for lumi, change in {2: 0, 3: 0.001, 4: -1, 5: np.nan}.items():
         pixel = changed(pixel, 11, [lumi], lambda counts, factor=change: counts * factor)
+    for lumi, sentinel in {6: 2**32 - 1, 7: np.finfo("f4").max, 8: -999}.items():
+        pixel = changed(
+            pixel, 11, [lumi], lambda counts, value=sentinel: np.where(np.arange(20), counts, value)
+        )
+    pixel = changed(pixel, 11, [10], lambda _: pixel.counts[8])
     verdicts = certifier([pixel[pixel.lumi != 1], hcal])
-    reasons = ["missing", "empty", "low statistics", "invalid", "invalid"]
-    assert [verdict(verdicts, lumi) for lumi in range(1, 6)] == [
+    assert verdict(verdicts, 10) == ("unscored", f"frozen: {PIXEL}")
+    reasons = ["missing", "empty", "low statistics", *["invalid"] * 5]
+    assert [verdict(verdicts, lumi) for lumi in range(1, 9)] == [
         ("unscored", f"{r}: {PIXEL}") for r in reasons
     ]
     assert np.isnan(verdicts.lumisections["score"][:5]).all()
@@ -175,7 +139,26 @@ def test_onnxruntime_and_the_reference_agree_with_the_core(certifier):
     for theirs in (nn_core.OnnxRuntime(certifier.model)(inputs), nn_core.reference(certifier.model, inputs)):
         for name, values in ours.items():
             np.testing.assert_allclose(values, theirs[name], rtol=2e-3, atol=1e-4 * np.abs(values).max())
-        np.testing.assert_allclose(ours["novelty"], theirs["novelty"], atol=2e-6)
+
+
+def test_the_graph_alone_gives_the_verdict_on_a_lumisection_from_its_counts(certifier):
+    pixel, hcal = fresh()
+    faults = {
+        5: dead_bin,
+        6: lambda c: c // 2,
+        7: lambda c: c // 1000,
+        8: lambda c: c * (1 - 2 * (np.arange(20) == 9)),
+    }
+    for lumi, change in faults.items():
+        pixel = changed(pixel, 11, [lumi], change)
+    unused = np.zeros((60, 8), np.float32)
+    found = nn_core.OnnxRuntime(certifier.model)(
+        {"h0": hcal.counts, "h1": pixel.counts, "moments": unused, "run": unused}
+    )
+    assert not found["good"][4:8].any() and found["good"].sum() >= 54
+    # Given one at a time, a lumisection has no neighbours, and the balance is all that the graph lacks.
+    alone = [certifier([pixel[[row]], hcal[[row]]]).lumisections["score"][0] for row in (0, 1, 4, 6, 7)]
+    np.testing.assert_allclose(found["score"][[0, 1, 4, 6, 7], 0], alone, rtol=2e-3)
 
 
 def test_changed_binning_is_refused_by_name(certifier):
@@ -204,32 +187,53 @@ def test_pile_up_explains_what_would_otherwise_be_novel():
         trained(data)
 
 
-def test_fuzzy_and_falls_for_one_bad_channel_or_several_doubtful_ones():
-    np.testing.assert_allclose(fuzzy_and(np.array([[1, 1, 1, 1], [0, 1, 1, 1]])), [1, 0.36788], rtol=1e-4)
-    healthy, one, several, same = combine(
-        np.array([[0.3] * 4, [0.9, 0.3, 0.3, 0.3], [0.8, 0.8, 0.8, 0.3], [2.0] * 4])
-    )
-    assert healthy < one < several
-    assert same == pytest.approx(2)
+def combine(rows):
+    """The score of one flag, each of whose groups has one histogram."""
+    groups = len(rows[0])
+    node = flag_scores({"A": [[i] for i in range(groups)]}, numbered_input("x", groups))
+    return Model({"y": node})(np.array(rows))["y"][:, 0]
+
+
+def test_a_flags_score_is_the_one_that_gives_the_fuzzy_and_of_its_groups():
+    rows = np.array([[0.3] * 4, [0.9, 0.3, 0.3, 0.3], [0.8, 0.8, 0.8, 0.3], [2.0] * 4, [6, 5, 4, 3]])
+
+    def fuzzy_and(scores):
+        return np.exp((1 / (1 + (scores / 10) ** 4) - 1).sum(axis=1))
+
+    same = np.repeat(combine(rows)[:, None].astype(float), 4, axis=1)
+    np.testing.assert_allclose(np.log(fuzzy_and(same)), np.log(fuzzy_and(rows)), rtol=1e-4)
 
 
 @pytest.mark.parametrize("groups", [2, 4, 30])
 def test_one_ruined_group_passes_no_threshold_however_many_are_healthy(groups):
-    scores = combine(np.array([[worst] + [0.5] * (groups - 1) for worst in (30, 300, 3000)]))
+    scores = combine([[worst] + [0.5] * (groups - 1) for worst in (30, 300, 3000)])
     assert (scores > [10, 100, 1000]).all()
 
 
 def test_other_models_and_newer_formats_are_refused(certifier):
     with pytest.raises(LoadError, match="not a certification model"):
         Certifier(Model(certifier.model.outputs))
-    with pytest.raises(LoadError, match=r"version 2.*upgrade"):
-        Certifier(Model(certifier.model.outputs, {"certification": {"format": 2}}))
+    with pytest.raises(LoadError, match=r"version 3.*upgrade"):
+        Certifier(Model(certifier.model.outputs, {"certification": {"format": 3}}))
 
 
-def test_a_stored_model_of_format_1_gives_the_scores_that_it_gave_when_it_was_written():
-    fixtures = Path(__file__).parent / "fixtures"
-    with np.load(fixtures / "format1.npz") as stored:
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_model_gives_the_scores_that_it_gave_when_it_was_written(version):
+    with np.load(FIXTURES / f"format{version}.npz") as stored:
         data = Histograms("charge", BINNING, np.full(30, 11), np.arange(1, 31), stored["counts"])
-        verdicts = Certifier.load(fixtures / "format1.onnx")([data])
+        verdicts = Certifier.load(FIXTURES / f"format{version}.onnx")([data])
         np.testing.assert_allclose(verdicts.lumisections["score"], stored["score"], rtol=1e-3)
     assert verdict(verdicts, 9)[0] == "bad"
+
+
+def test_a_model_of_format_1_holds_back_a_lasting_change_and_a_hot_tail():
+    old, data = Certifier.load(FIXTURES / "format1.onnx"), peak(runs=[11], length=120, seed=5)
+    assert len(old([data]).golden) >= 115
+    slower = old([changed(data, 11, range(60, 121), lambda counts: counts * 0.8)])
+    assert verdict(slower, 110) == ("bad", "lasting rate: charge")
+    hot = old([changed(data, 11, range(1, 121), lambda counts: counts + 100 * (np.arange(20) == 0))])
+    assert len(hot.golden) == 0
+    assert hot.review()[0].finding.startswith("bin 1 ")

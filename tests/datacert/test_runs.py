@@ -6,7 +6,7 @@ from scipy import stats
 from datacert import Axis, Binning, Conditions, Histograms
 from datacert.features import observe
 from datacert.histograms import same_element
-from datacert.kernels import running_median
+from datacert.neighbours import running_median
 from datacert.runs import Run, reduce
 from datacert.spec import Monitored, Spec
 from nn_core import InputError
@@ -34,25 +34,36 @@ def test_step_1_sees_the_moments_and_rate_of_the_summed_run():
     data = changed(peak(runs=[1]), 1, range(1, 20), lambda counts: np.roll(counts, 3, axis=1) // 2)
     watched = Monitored(name="charge", binning=BINNING, flag="A", group="", usual_entries=10, min_entries=1)
     spec = Spec(histograms=(watched,), neighbours=10, luminosity=False, loss=0.01)
-    summed = observe(Run.join(reduce(data, 0), spec.names), spec, Conditions()).summed
+    summed = observe(Run.join(reduce(data, 0), spec.names), spec, Conditions()).summed()
     mean, rms, skew = moments(data.counts.sum(0, dtype=float))
     np.testing.assert_allclose(summed, [np.log(data.counts.sum() / 60), mean, np.log(rms), skew], rtol=1e-3)
 
 
 @pytest.mark.parametrize("length", [1, 2, 5, 80])
-def test_running_median_passes_over_gaps(length):
-    rng = np.random.default_rng(length)
-    series = rng.integers(0, 9, (6, length)).astype(np.float32)
-    series[rng.random(series.shape) < 0.3] = np.nan
-    rolled = [pd.Series(row).dropna().rolling(7, center=True, min_periods=1).median() for row in series]
-    np.testing.assert_array_equal(running_median(series, 3), [row.reindex(range(length)) for row in rolled])
+def test_the_running_median_is_that_of_pandas(length):
+    series = np.random.default_rng(length).integers(0, 9, (length, 19)).astype(np.float32)
+    rolled = pd.DataFrame(series).rolling(7, center=True, min_periods=1).median()
+    np.testing.assert_array_equal(running_median(series, 3), rolled)
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (1, 32), (1, 100), (8, 12), (41, 37)])
+def test_regions_are_the_shares_of_equal_parts(shape):
+    counts = np.random.default_rng(0).poisson(50, (1, *shape))
+    binning = Binning(*(Axis(bins, 0, 1) for bins in shape[::-1] if bins > 1))
+    regions = reduce(Histograms("h", binning, [1], [1], counts.reshape(1, -1)), 0)["regions"][0]
+    up = 1 if shape[0] == 1 else 4
+    y, x = (np.arange(parts + 1) * bins // parts for parts, bins in zip((up, 16 // up), shape, strict=True))
+    sums = [counts[0, y[i] : y[i + 1], x[j] : x[j + 1]].sum() for i in range(up) for j in range(16 // up)]
+    np.testing.assert_allclose((regions / 65535) ** 2, np.array(sums) / counts.sum(), rtol=1e-3)
 
 
 def test_histograms_join_by_lumisection_not_by_row():
     a, b = peak("a", [1], 4), peak("b", [1], 4, entries=50)[np.array([3, 0])]
     run = Run.join(np.concatenate([reduce(b, 1), reduce(a, 0), reduce(a, 0)]), ["a", "b"])
     assert run.lumi.tolist() == [1, 2, 3, 4]
-    np.testing.assert_array_equal(run.entries[:, 1], [b.counts[1].sum(), np.nan, np.nan, b.counts[0].sum()])
+    np.testing.assert_array_equal(
+        run.table["entries"][1], [b.counts[1].sum(), np.nan, np.nan, b.counts[0].sum()]
+    )
 
 
 def test_duplicates_with_equal_moments_but_other_bins_are_refused_by_name():

@@ -4,10 +4,13 @@ It starts as an exact PCA, since ``relu(z) - relu(-z) = z``, and learns curvatur
 random, or bent to a handful of runs, it fits those runs and misses the next one that has drifted further.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import xxhash
 
 from datacert.autoencoder import Layer, hidden_width, network, numbered_input
+from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from nn_core import ops
 from training.cert.components import Components
@@ -19,30 +22,55 @@ ORDINARY = 0.95
 """The share of the sample to learn from. Golden data holds oddities, which would be learnt first."""
 
 
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """Unit-area histograms less their mean, in counting errors, so that a sparse tail has its weight."""
+
+    mean: Doubles
+    error: Doubles
+    pulls: Floats
+    components: Components
+
+    @classmethod
+    def of(cls, counts: Floats) -> "Whitened":
+        entries = counts.sum(axis=1, keepdims=True)
+        shares = counts / entries
+        mean = shares.mean(axis=0, dtype=np.float64)
+        error = np.sqrt(mean + 1 / np.median(entries))
+        pulls = ((shares - mean) / error).astype(np.float32)
+        return cls(mean, error, pulls, Components.of(_ordinary(pulls, pulls, 0.99)))
+
+
 def train_autoencoder(
     counts: Floats, runs: int, settings: AutoencoderSettings, seed: int, trainer: Trainer | None = None
 ) -> list[Layer]:
     """The layers for `datacert.autoencoder`, from good histograms, shape (n, bins), of so many runs."""
-    entries = counts.sum(axis=1, keepdims=True)
-    shares = counts / entries
-    found = Components.of(shares)
+    whitened = Whitened.of(counts)
+    mean, error, pulls, found = whitened.mean, whitened.error, whitened.pulls, whitened.components
     # The largest variance that counting noise alone gives to a component (Marchenko and Pastur).
-    noise = found.mean.max() * np.mean(1 / entries) * (1 + np.sqrt(shares.shape[1] / len(shares))) ** 2
-    hidden = hidden_width(shares.shape[1])
-    code = min(found.needed(settings.explained, noise), hidden // 4)
+    noise = np.mean(1 / counts.sum(axis=1)) * (1 + np.sqrt(counts.shape[1] / len(counts))) ** 2
+    hidden = hidden_width(counts.shape[1])
+    code = min(
+        found.needed(settings.explained, noise if (counts[::10] % 1 == 0).mean() > 0.9 else 0), hidden // 4
+    )
     layers = _as_pca(found, code, hidden, np.random.default_rng(seed))
 
     # In these units the code is of order one. They are folded into the outer layers afterwards.
-    scale = np.sqrt(max(found.variance[:code].sum(), noise))
+    scale = np.sqrt(max(found.variance[:code].sum(), 1e-12))
     if runs >= settings.min_runs:
-        centred = ((shares - found.mean) / scale).astype(np.float32)
+        centred = ((pulls - found.mean) / scale).astype(np.float32)
         axes = found.directions[:, :code].astype(np.float32)
-        error = ((centred - centred @ axes @ axes.T) ** 2).sum(axis=1)
-        ordinary = centred[error <= np.quantile(error, ORDINARY)]
+        ordinary = _ordinary(centred, centred - centred @ axes @ axes.T, ORDINARY)
         layers = _refined(layers, ordinary, settings, seed, trainer or Trainer(settings.loop))
+    centre, unit = mean + found.mean * error, scale * error
     (first, first_bias), (last, last_bias) = layers[0], layers[-1]
-    first_bias = first_bias - found.mean @ first / scale
-    return [(first / scale, first_bias), *layers[1:-1], (last * scale, last_bias * scale + found.mean)]
+    first = first / unit[:, None]
+    return [(first, first_bias - centre @ first), *layers[1:-1], (last * unit, last_bias * unit + centre)]
+
+
+def _ordinary(rows: Floats, residuals: Floats, share: float) -> Floats:
+    distance = (residuals**2).sum(axis=1)
+    return np.asarray(rows[distance <= np.quantile(distance, share)])
 
 
 def _as_pca(found: Components, code: int, hidden: int, rng: np.random.Generator) -> list[Layer]:

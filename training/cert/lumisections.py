@@ -1,211 +1,183 @@
-"""Step 2: one autoencoder and one novelty map a histogram, with limits from runs that they never saw."""
+"""Step 2: a model of each histogram's good shapes and rates, with limits from runs that it never saw."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from datacert.autoencoder import autoencoder, numbered_input
+from datacert.autoencoder import MOST_DENSE_BINS, numbered_input
 from datacert.conditions import Doubles
-from datacert.features import PILEUP, feature_names, quantities
+from datacert.features import feature_names
 from datacert.histograms import Histograms
 from datacert.kernels import Floats
-from datacert.lumiset import Keys, positions
-from datacert.runs import Integers, eras
-from datacert.scores import flag_scores, signals
-from datacert.spec import Monitored, Spec
-from datacert.verdicts import SIGNALS
+from datacert.runs import eras
+from datacert.scores import flag_scores
+from datacert.spec import BRIEF, Limits, Period
 from nn_core import InputError, Output, ops
 from nn_core.metrics import weighted_quantile
+from training.cert import limits
 from training.cert.autoencoder import train_autoencoder
 from training.cert.components import described, evaluate, pca
-from training.cert.novelty import novelty
+from training.cert.known import fit_known
+from training.cert.novelty import fit_novelty
+from training.cert.rates import fit_patterns, with_usual_rates
+from training.cert.sample import COMPARED, Sample
 from training.cert.settings import CertSettings
+from training.cert.shapes import fit_shapes
 from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-LIMIT_QUANTILE = 0.99
-BULK_QUANTILE = 0.8
-OUTLIER = 4.0
-"""Times a signal's `BULK_QUANTILE`: five standard deviations, for Gaussian noise."""
 MIN_LUMISECTIONS = 20
-MIN_LASTING = 0.1
-"""The least limit on a lasting change of log rate. A few runs cannot show how far good ones stray."""
+RANGE = 0.002, 0.5, 0.998
+"""The quantiles of `Period.ranges`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Good lumisections with rising `keys`, and their rows of `datacert.features.Observation`."""
+class _Fitted:
+    """The period without its limits, its graph, and each signal in the complete held-out rows, (n, h)."""
 
-    keys: Keys
-    weight: Doubles
-    entries: Floats
-    usable: NDArray[np.bool_]
-    features: Floats
-    comparisons: Floats
-    """Shape (n, 4, h)."""
-
-    def __getitem__(self, rows: NDArray[np.bool_]) -> "Sample":
-        return Sample(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    @property
-    def run(self) -> Integers:
-        """The run of each row."""
-        return self.keys >> 32
+    period: Period
+    moments: ops.Input
+    outputs: dict[str, Output]
+    signals: dict[str, Floats]
+    floors: dict[str, Doubles]
 
 
 @dataclass(frozen=True, eq=False)
-class _Watcher:
-    """One histogram's part of the model, and its signals on held-out runs, shape (signals, n)."""
+class Step2:
+    """`counts` holds the bins of each of the period's histograms. `advance` is called after each."""
 
-    histogram: Monitored
-    error: ops.Node
-    reconstruction: ops.Node
-    novelty: ops.Node
-    held_out: Floats
+    period: Period
+    counts: Sequence[Histograms]
+    settings: CertSettings
+    trainer: Trainer | None
+    advance: Callable[[], object]
+
+    def without_outliers(self, sample: Sample) -> Sample:
+        """Unlabelled data, less the lumisections whose held-out signals lie far beyond the bulk.
+
+        The limits are high quantiles, so a few per cent of faults would set them, and then pass them.
+        """
+        if len(np.unique(sample.run[sample.complete])) < self.settings.step1.min_runs:
+            return sample  # Too few to outvote one another.
+        fitted, outlier = self._fit(sample, bulk=True), np.zeros(len(sample.keys), bool)
+        outlier[sample.complete] = limits.outliers(fitted.signals, fitted.floors)
+        log.info(
+            "There are no labels, so all counts as good but the %.1f%% that lies far from the rest.",
+            100 * outlier.mean(),
+        )
+        return sample[~outlier]
+
+    def train(self, sample: Sample, bad: Sample) -> tuple[Period, dict[str, Output]]:
+        """Return the period with its limits and thresholds filled in, and the outputs of the graph."""
+        self._require_enough(sample)
+        fitted, good, settings = self._fit(sample), sample[sample.complete], self.settings
+        period, outputs, signals = fitted.period, fitted.outputs, fitted.signals
+        brief = {name: signals[name] for name in (BRIEF if period.score == "signals" else BRIEF[:1])}
+        if known := period.score == "signals" and fit_known(fitted.moments, good, bad, settings):
+            outputs["known"], brief["known"] = Output(known.node), known.held_out[:, None].astype(np.float32)
+        found = limits.brief_limits(brief, fitted.floors, good.weight, settings.loss)
+        ratios = {name: brief[name] / limit for name, limit in found.items()}
+
+        worst = np.max([ratio for name, ratio in ratios.items() if name != "known"], axis=0)
+        flags = evaluate(flag_scores(period.flags, numbered_input("worst", worst.shape[1])), worst)
+        threshold = self._threshold(np.hstack([flags, ratios.get("known", flags)]).max(axis=1), good)
+        update: dict[str, object] = {"threshold": threshold}
+        if known:
+            update["known_limit"] = float(found.pop("known")[0]) * threshold
+        if period.score == "signals":
+            found |= limits.with_margins(found, signals, good.run)
+            misfit = np.maximum(ratios["shape"], ratios["local"]) / threshold
+            found |= limits.lasting_limits(signals, fitted.floors)
+            found["persistent"] = limits.persistent_limit(misfit, good.run)
+
+        fold, simple = eras(good.run, settings.folds), np.empty(len(good.keys), np.float32)
+        for held in (fold == index for index in np.unique(fold)):
+            simple[held] = evaluate(pca(fitted.moments, good.features[~held])[0], good.features[held])[:, 0]
+        update["pca_threshold"] = self._threshold(simple, good)
+        outputs["pca"] = Output(pca(fitted.moments, good.features)[0])
+        return with_limits(period, found).model_copy(update=update), outputs
+
+    def _threshold(self, scores: Floats, good: Sample) -> float:
+        return max(float(weighted_quantile(scores, 1 - self.settings.loss, good.weight)), 1e-6)
+
+    def _require_enough(self, sample: Sample) -> None:
+        complete = sample.complete
+        if (runs := len(np.unique(sample.run[complete]))) < 2 or complete.sum() < MIN_LUMISECTIONS:
+            raise InputError(
+                f"found {complete.sum()} good lumisections with every histogram filled, in {runs} run(s)."
+                f" Thresholds come from held-out runs, so training needs {MIN_LUMISECTIONS}, in 2 runs or"
+                " more. Add good runs, check --golden, --dcs and --lumi, or leave out histograms with"
+                " input.exclude."
+            )
+        if (unscored := 1 - complete.mean()) > self.settings.loss:
+            log.warning(
+                "%.1f%% of the good lumisections cannot be scored, so they would not be certified. The"
+                " histogram that is most often lacking is %r; input.exclude leaves it out.",
+                100 * unscored,
+                self.period.names[int(np.argmin(sample.usable.sum(axis=0)))],
+            )
+
+    def _fit(self, sample: Sample, bulk: bool = False) -> _Fitted:
+        """With `bulk`, the autoencoders stay linear, and the tolerances follow the median lumisection."""
+        period = with_usual_rates(self.period.model_copy(update={"ranges": ranges_of(sample)}), sample)
+        patterns, balance = fit_patterns(period, sample)
+        moments = described("moments", feature_names(period), sample.features)
+        signals = {name: sample.compared(name) for name in COMPARED} | {"balance": balance}
+        signals |= {name: np.full_like(balance, np.nan) for name in ("shape", "local", "novelty")}
+        outputs, novelties, noise, settings = {}, [], [], self.settings
+        for column, histogram in enumerate(period.histograms):
+            rows, counts = sample.usable[:, column], sample.counts(self.counts[column], column)
+            fold, name = eras(sample.run[rows], settings.folds), f"h{column}"
+            # A range for each bin of a large map would be most of the model's file.
+            x = numbered_input(name, counts.shape[1])
+            x = x if x.width > MOST_DENSE_BINS else described(name, x.variables, counts)
+            # Every fold decides on the total number of runs, so that all are models of the same kind.
+            runs = 0 if bulk else len(np.unique(sample.run[rows]))
+            train = partial(
+                train_autoencoder,
+                runs=runs,
+                settings=settings.autoencoder,
+                seed=settings.seed,
+                trainer=self.trainer,
+            )
+            shapes = fit_shapes(histogram, x, counts, fold, train, period.score, bulk)
+            signals["shape"][rows, column], signals["local"][rows, column] = shapes.held_out.T
+            outputs[f"{name}_signals"] = Output(shapes.signals, ("shape", "local"))
+            outputs[f"{name}_reconstruction"] = Output(shapes.rebuilt)
+            error = np.sqrt(shapes.noise / histogram.usual_entries)
+            novelty, signals["novelty"][rows, column] = fit_novelty(
+                period, column, moments, sample.features[rows], fold, error, settings.seed
+            )
+            novelties.append(novelty)
+            noise.append(shapes.noise)
+            if not bulk:
+                self.advance()
+        outputs["novelty"] = Output(ops.Concat(tuple(novelties)), period.names)
+        return _Fitted(
+            period.model_copy(update={"patterns": patterns}),
+            moments,
+            outputs,
+            {name: values[sample.complete] for name, values in signals.items()},
+            limits.floors(period, np.array(noise)),
+        )
 
 
-def without_outliers(
-    spec: Spec, sample: Sample, counts: Sequence[Histograms], settings: CertSettings, trainer: Trainer | None
-) -> Sample:
-    """Unlabelled data, less the lumisections whose held-out signals lie far beyond the bulk.
+def ranges_of(sample: Sample) -> tuple[tuple[float, float, float], ...]:
+    """`Period.ranges`."""
+    ends = np.quantile(sample.features[sample.complete].astype(np.float64), RANGE, axis=0).round(5)
+    return tuple((low, middle, high) for low, middle, high in ends.T.tolist())
 
-    The limits are high quantiles, so a few per cent of faults would set them, and then pass them.
-    """
-    usable = sample.usable.all(axis=1)
-    if len(np.unique(sample.run[usable])) < settings.step1.min_runs:
-        return sample  # Too few to outvote one another.
-    moments = described("moments", feature_names(spec), sample.features)
-    watchers = [
-        _watch(spec, column, moments, sample, histograms, settings, trainer, BULK_QUANTILE)
-        for column, histograms in enumerate(counts)
-    ]
-    outlier = usable & (_held_out(spec, sample, watchers)[1].max(axis=1) > OUTLIER)
-    log.info(
-        "There are no labels, so all counts as good but the %.1f%% that lies far from the rest.",
-        100 * outlier.mean(),
+
+def with_limits(period: Period, found: Mapping[str, Doubles]) -> Period:
+    """The period with these limits, each of shape (h,), in place of its own."""
+    histograms = tuple(
+        histogram.model_copy(
+            update={"limits": Limits(**{name: float(limit[column]) for name, limit in found.items()})}
+        )
+        for column, histogram in enumerate(period.histograms)
     )
-    return sample[~outlier]
-
-
-def train_step2(
-    spec: Spec,
-    sample: Sample,
-    counts: Sequence[Histograms],
-    settings: CertSettings,
-    trainer: Trainer | None,
-    advance: Callable[[], object],
-) -> tuple[Spec, dict[str, Output]]:
-    """Return the spec with its limits and thresholds filled in, and the outputs of the graph."""
-    complete = sample.usable.all(axis=1)
-    if (runs := len(np.unique(sample.run[complete]))) < 2 or complete.sum() < MIN_LUMISECTIONS:
-        raise InputError(
-            f"found {complete.sum()} good lumisections with every histogram filled, in {runs} run(s)."
-            f" Thresholds come from held-out runs, so training needs {MIN_LUMISECTIONS}, in 2 runs or more."
-            " Add good runs, check --golden, --dcs and --lumi, or leave out histograms with input.exclude."
-        )
-    if (unscored := 1 - complete.mean()) > settings.loss:
-        log.warning(
-            "%.1f%% of the good lumisections cannot be scored, so they would not be certified. The histogram"
-            " that is most often lacking is %r; input.exclude leaves it out.",
-            100 * unscored,
-            spec.names[int(np.argmin(sample.usable.sum(axis=0)))],
-        )
-    moments = described("moments", feature_names(spec), sample.features)
-    watchers = []
-    for column, histograms in enumerate(counts):
-        watchers.append(_watch(spec, column, moments, sample, histograms, settings, trainer, LIMIT_QUANTILE))
-        advance()
-    spec, worst = _held_out(spec, sample, watchers)
-    scores = flag_scores(spec, worst[complete]).max(axis=1)
-    features, fold = sample.features[complete], eras(sample.run[complete], settings.folds)
-    simple = np.empty(len(features))
-    for held in (fold == index for index in np.unique(fold)):
-        simple[held] = evaluate(pca(moments, features[~held])[0], features[held])[:, 0]
-    thresholds = {
-        name: max(float(weighted_quantile(values, 1 - settings.loss, sample.weight[complete])), 1e-6)
-        for name, values in (("threshold", scores), ("pca_threshold", simple))
-    }
-
-    outputs = {}
-    for column, watcher in enumerate(watchers):
-        outputs[f"h{column}_error"] = Output(watcher.error)
-        outputs[f"h{column}_reconstruction"] = Output(watcher.reconstruction)
-    outputs["novelty"] = Output(ops.Concat(tuple(watcher.novelty for watcher in watchers)), spec.names)
-    outputs["pca"] = Output(pca(moments, features)[0])
-    return spec.model_copy(update=thresholds), outputs
-
-
-def _held_out(spec: Spec, sample: Sample, watchers: Sequence[_Watcher]) -> tuple[Spec, Floats]:
-    """The spec with these limits, and each histogram's worst signal on held-out runs, shape (n, h)."""
-    spec = spec.model_copy(update={"histograms": tuple(watcher.histogram for watcher in watchers)})
-    raw = np.stack([watcher.held_out for watcher in watchers], axis=-1)
-    return spec, signals(spec, sample.entries, raw).max(axis=0)
-
-
-def _state_columns(spec: Spec, column: int) -> tuple[int, ...]:
-    """The histogram's rate, means and RMS, then any pile-up terms. Skew is too noisy in one lumisection."""
-    sizes = [len(quantities(histogram)) for histogram in spec.histograms]
-    own = [
-        sum(sizes[:column]) + i
-        for i, name in enumerate(quantities(spec.histograms[column]))
-        if "skew" not in name
-    ]
-    return (*own, *range(sum(sizes), sum(sizes) + len(PILEUP) * spec.luminosity))
-
-
-def _watch(
-    spec: Spec,
-    column: int,
-    moments: ops.Input,
-    sample: Sample,
-    histograms: Histograms,
-    settings: CertSettings,
-    trainer: Trainer | None,
-    quantile: float,
-) -> _Watcher:
-    histogram, rows = spec.histograms[column], np.flatnonzero(sample.usable[:, column])
-    keys, first = np.unique(histograms.keys, return_index=True)
-    counts = histograms.counts[first[positions(sample.keys[rows], keys)]]
-    run, entries = sample.run[rows], sample.entries[rows, column]
-    bins = described(f"h{column}", [f"bin_{i}" for i in range(counts.shape[1])], counts)
-
-    columns = _state_columns(spec, column)
-    state = sample.features[:, list(columns)][rows].astype(np.float64)
-    relative = 1 / np.sqrt(np.median(entries))
-    widths = np.exp(np.median(state[:, 2 : 1 + 2 * len(histogram.binning.axes) : 2], axis=0))
-    errors = relative * np.array([1, *(error for rms in widths for error in (rms, 0.5**0.5))])
-
-    def trained(chosen: NDArray[np.bool_], x: ops.Node) -> tuple[ops.Node, ops.Node, ops.Node]:
-        # Every fold decides on the total number of runs, so that all are models of the same kind.
-        layers = train_autoencoder(
-            counts[chosen], len(np.unique(run)), settings.autoencoder, settings.seed, trainer
-        )
-        return *autoencoder(bins, layers), novelty(x, state[chosen], errors, settings.seed)
-
-    raw = np.full((len(SIGNALS), len(sample.keys)), np.nan, np.float32)
-    raw[2:] = sample.comparisons[:, :, column].T
-    fold = eras(run, settings.folds)
-    for held in (fold == index for index in np.unique(fold)):
-        error, _, distance = trained(~held, numbered_input("state", len(columns)))
-        raw[0, rows[held]] = evaluate(error, counts[held])[:, 0]
-        raw[1, rows[held]] = evaluate(distance, state[held])[:, 0]
-    calibrated = _calibrated(histogram, counts, raw[:, rows].astype(np.float64), spec, quantile)
-    return _Watcher(calibrated, *trained(np.ones(len(rows), bool), ops.Select(moments, columns)), raw)
-
-
-def _calibrated(histogram: Monitored, counts: Floats, raw: Doubles, spec: Spec, quantile: float) -> Monitored:
-    entries = counts.sum(axis=1, dtype=np.float64)
-    # Multinomial counting gives each bin's share p a variance of p (1 - p) / entries.
-    shape = (counts / entries[:, None]).mean(axis=0)
-    noise = max(1 - float(shape @ shape), 1e-3) if spec.score == "signals" else 0.0
-    drift = max(float(np.median(raw[0] - noise / entries)), 1e-3 / histogram.usual_entries)
-    raw[0] /= noise / entries + drift
-    # No limit is tighter than counting noise, however steady the training runs happened to be.
-    rate = 2 / np.sqrt(histogram.usual_entries)
-    lasting = max(rate, MIN_LASTING)
-    limits = np.maximum(np.quantile(raw, quantile, axis=1), [1, 1, rate, 2, lasting, lasting])
-    return histogram.model_copy(update={"noise": noise, "drift": drift, "limits": tuple(limits.tolist())})
+    return period.model_copy(update={"histograms": histograms})

@@ -5,25 +5,43 @@ An autoencoder rebuilds any shape along its learnt directions, however far out, 
 
 import numpy as np
 
+from datacert.autoencoder import numbered_input
 from datacert.conditions import Doubles
+from datacert.features import PILEUP, feature_slices
+from datacert.kernels import Floats
+from datacert.runs import Integers
+from datacert.scores import SQRT
+from datacert.spec import Period
 from nn_core import ops
-from training.cert.components import linear, squared, total
+from training.cert.components import evaluate, linear, squared, total
 
 PROTOTYPES = 64
 ITERATIONS = 10
-SQRT = ops.Activation("sqrt")
 
 
-def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Node:
-    """``log(1 + d)``, where d is a soft distance to the nearest prototype of good data, in spreads.
+def fit_novelty(
+    period: Period, column: int, moments: ops.Input, features: Floats, fold: Integers, error: float, seed: int
+) -> tuple[ops.Node, Floats]:
+    """One histogram's novelty, and its values on held-out runs. `error` is that of the usual log rate."""
+    own = feature_slices(period)[column]
+    # Skew is too noisy in one lumisection.
+    columns = [at for at in range(own.start, own.stop) if at == own.start or (at - own.start) % 3]
+    widths = np.exp(np.median(features[:, columns[2::2]], axis=0))
+    errors = error * np.array([1, *(factor for rms in widths for factor in (rms, 0.5**0.5))])
+    columns += range(moments.width - len(PILEUP) * period.luminosity, moments.width)
+    state, held_out = features[:, columns].astype(np.float64), np.empty(len(features), np.float32)
+    # All folds measure in the same units. One or two runs alone would have far too small a spread.
+    units = _units(state, errors)
+    for held in (fold == index for index in np.unique(fold)):
+        trained = novelty(numbered_input("state", len(columns)), state[~held], units, seed)
+        held_out[held] = evaluate(trained, state[held])[:, 0]
+    return novelty(ops.Select(moments, tuple(columns)), state, units, seed), held_out
 
-    Far out, that is the negative log-likelihood of a mixture with heavy tails, up to a factor.
 
-    Parameters
-    ----------
-    x : the quantities, followed by any pile-up terms. Their linear dependence on those is taken out.
-    values : good rows of `x`
-    errors : the statistical error of each quantity, below which no spread is believed
+def _units(values: Doubles, errors: Doubles) -> Doubles:
+    """The weights that give each quantity in its spread, less its linear dependence on any pile-up terms.
+
+    Those follow the quantities in `values`. No spread is believed that is below the statistical `errors`.
     """
     count = len(errors)
     centred = values - np.median(values, axis=0)
@@ -34,10 +52,14 @@ def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Nod
     )
     weights = np.vstack([np.eye(count), -slopes])
     low, high = np.quantile(centred @ weights, [0.16, 0.84], axis=0)
-    weights /= np.maximum((high - low) / 2, errors)
-    centres, shares, widths = _prototypes(centred @ weights, np.random.default_rng(seed))
+    return np.asarray(weights / np.maximum((high - low) / 2, errors))
 
-    z = linear(x, np.median(values, axis=0), weights)
+
+def novelty(x: ops.Node, values: Doubles, units: Doubles, seed: int) -> ops.Node:
+    """A soft distance to the nearest prototype of the good `values`."""
+    middle, count = np.median(values, axis=0), units.shape[1]
+    centres, shares, widths = _prototypes((values - middle) @ units, np.random.default_rng(seed))
+    z = linear(x, middle, units)
     # Each column is (|z - centre|^2 + width) / sqrt(share). Expanding the square would lose float32's digits.
     scale = shares**-0.25
     distances: ops.Node = ops.Constant(widths * scale**2)
@@ -46,8 +68,7 @@ def novelty(x: ops.Node, values: Doubles, errors: Doubles, seed: int) -> ops.Nod
         distances = ops.Arithmetic("add", squared(offset), distances)
     one = ops.Constant.of(1)
     density = total(ops.Arithmetic("divide", ops.Constant(np.ones(len(centres))), squared(distances)))
-    distance = ops.Activate(ops.Activate(ops.Arithmetic("divide", one, density), SQRT), SQRT)
-    return ops.Activate(ops.Arithmetic("add", distance, one), ops.Activation("log"))
+    return ops.Activate(ops.Activate(ops.Arithmetic("divide", one, density), SQRT), SQRT)
 
 
 def _prototypes(z: Doubles, rng: np.random.Generator) -> tuple[Doubles, Doubles, Doubles]:

@@ -2,20 +2,21 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
 
 from datacert.certifier import NO_CONDITIONS, Certifier
 from datacert.conditions import Conditions
-from datacert.features import feature_names, observe
 from datacert.histograms import Histograms, split_name
 from datacert.lumiset import Keys, LumiSet, keys_of, positions
-from datacert.runs import Run, by_run, reduce
-from datacert.spec import Monitored, Spec
+from datacert.runs import Run, by_run, concatenated, reduce
+from datacert.scores import verdict
+from datacert.spec import Monitored, Period, Spec
 from nn_core import InputError, Model, Output
-from training.cert.lumisections import Sample, train_step2, without_outliers
+from training.cert.lumisections import Step2
+from training.cert.periods import after, recentred
+from training.cert.sample import Material, observed
 from training.cert.screen import RunFeatures, train_step1
 from training.cert.settings import CertSettings, Patterns
 from training.provenance import provenance
@@ -26,25 +27,6 @@ log = logging.getLogger(__name__)
 SAMPLE_VALUES = 200_000_000
 """The most bins that the training sample holds, and an eighth of it for any one histogram."""
 OTHER_FLAG = "Other"
-
-
-@dataclass(frozen=True, eq=False)
-class Material:
-    """What training needs of the data: every run in reduced form, and the bins of a sample of lumisections.
-
-    Parameters
-    ----------
-    runs : gives the runs anew on each call, with a column for each of `sample`
-    sample : for each histogram, its rows for the lumisections that `choose_sample` chose
-    golden : the good lumisections. With None, all that have their DCS bits on, less the outliers.
-    held_out : runs to leave out: a fold of a cross-validation, or those that have no label
-    """
-
-    runs: Callable[[], Iterable[Run]]
-    sample: Sequence[Histograms]
-    golden: LumiSet | None
-    conditions: Conditions
-    held_out: tuple[int, ...] = ()
 
 
 def choose_sample(
@@ -90,16 +72,20 @@ def train(
     golden: LumiSet | None = None,
     conditions: Conditions = NO_CONDITIONS,
     settings: CertSettings | None = None,
+    update: Certifier | None = None,
 ) -> Certifier:
-    """Train on histograms that are in memory. `hltml.cert_train` does the same for files of any size."""
+    """Train on histograms that are in memory. `hltml.cert_train` does the same for files of any size.
+
+    With `update`, the result is that model with a new period, which starts at the first of these runs.
+    """
     settings = settings or CertSettings()
     histograms = merged(data)
     names = [item.name for item in histograms]
     records = [reduce(item, column) for column, item in enumerate(histograms)]
-    runs = [Run.join(part, names) for _, part in by_run(np.concatenate(records))] if records else []
+    runs = [Run.join(part, names) for _, part in by_run(concatenated(records))]
     keys = choose_sample(runs, [item.binning.size for item in histograms], golden, conditions, settings)
     sample = [item[positions(item.keys, keys) >= 0] for item in histograms]
-    return train_on(Material(lambda: runs, sample, golden, conditions), settings)
+    return train_on(Material(lambda: runs, sample, golden, conditions), settings, update=update)
 
 
 def train_on(
@@ -107,37 +93,75 @@ def train_on(
     settings: CertSettings,
     advance: Callable[[], object] = lambda: None,
     trainer: Trainer | None = None,
+    update: Certifier | None = None,
 ) -> Certifier:
     """Train both steps and freeze their thresholds. `advance` is called after each histogram."""
-    watched = _watched(material.sample, settings)
-    spec = Spec(
+    if material.sample and not any(map(len, material.sample)):
+        raise InputError(
+            "no lumisection of the inputs is good, so there is nothing to train on. Check --golden and --dcs."
+        )
+    watched = _watched(material.sample, settings) if update is None else _watched_by(update, material)
+    period = Period(
         histograms=tuple(watched.values()),
         score=settings.score,
         neighbours=settings.neighbours,
         luminosity=bool(watched) and material.conditions.luminosity is not None,
         loss=settings.loss,
     )
-    outputs: dict[str, Output] = {}
-    if watched:
-        sample, runs = _observed(material, spec, list(watched))
-        counts = [material.sample[column] for column in watched]
-        if material.golden is None:
-            sample = without_outliers(spec, sample, counts, settings, trainer)
-        spec, outputs = train_step2(spec, sample, counts, settings, trainer, advance)
-    elif material.conditions.table is not None:
-        numbers = np.setdiff1d(material.conditions.table.run, np.array(material.held_out, np.int64))
-        bad = (
-            np.zeros(len(numbers), bool)
-            if material.golden is None
-            else ~np.isin(numbers, material.golden.runs)
+    if update:
+        period = period.model_copy(
+            update={"luminosity": update.spec.luminosity, "neighbours": update.spec.neighbours}
         )
-        runs = RunFeatures(numbers, bad, (), np.empty((len(numbers), 0), np.float32))
+    outputs: dict[str, Output] = {}
+    table = material.conditions.table
+    if watched:
+        sample, bad, runs = observed(material, period, list(watched))
+        step2 = Step2(period, [material.sample[column] for column in watched], settings, trainer, advance)
+        if material.golden is None:
+            sample = step2.without_outliers(sample)
+        if update and len(np.unique(sample.run)) < settings.autoencoder.min_runs:
+            period, outputs = recentred(update.references[-1], sample, step2.counts, runs, table)
+        else:
+            period, outputs = step2.train(sample, bad)
+    elif table is not None:
+        numbers = np.setdiff1d(table.run, np.array(material.held_out, np.int64))
+        good = np.isin(numbers, numbers if material.golden is None else material.golden.runs)
+        runs = RunFeatures(numbers, ~good, (), np.empty((len(numbers), 0), np.float32), np.ones_like(numbers))
     else:
         raise InputError("the inputs hold neither per-lumisection histograms nor a table of runs.")
-    screen, step1 = train_step1(runs, material.conditions.table, settings)
-    spec = spec.model_copy(update={"screen": screen, "runs": tuple(runs.run.tolist())})
-    metadata = spec.metadata() | {"provenance": provenance(settings, settings.seed)}
-    return Certifier(Model(outputs | step1, metadata))
+    if "run_score" not in outputs:
+        screen, step1 = train_step1(runs, table, settings)
+        period, outputs = period.model_copy(update={"screen": screen}), outputs | step1
+
+    fields = {name: getattr(period, name) for name in Period.model_fields} | {
+        "runs": tuple(runs.run.tolist())
+    }
+    if update:
+        if (first := int(runs.run.min())) <= max(update.spec.runs):
+            raise InputError(
+                f"run {first} is not later than the model's run {max(update.spec.runs)}. A new period starts"
+                " at the first of the runs given, so give only the new ones."
+            )
+        earlier, outputs = after(update, outputs)
+        fields |= {"first_run": first, "earlier": earlier, "runs": update.spec.runs + fields["runs"]}
+    metadata = Spec.model_validate(fields).metadata() | {"provenance": provenance(settings, settings.seed)}
+    return Certifier(Model((verdict(period, outputs) if watched else {}) | outputs, metadata))
+
+
+def _watched_by(model: Certifier, material: Material) -> dict[int, Monitored]:
+    """By column of the material, the histograms of a model that is to get a new period, in its order."""
+    if model.of_format_1:
+        raise InputError("a model of format 1 has no periods. Train a new one, without --update.")
+    model.require(material.conditions)
+    found, watched = {model.column(item.name): at for at, item in enumerate(material.sample)}, {}
+    for column, histogram in enumerate(model.spec.histograms):
+        if column not in found or not len(item := material.sample[found[column]]):
+            raise InputError(
+                f"the new runs lack the model's {histogram.name!r}. Train a new model, without --update."
+            )
+        histogram.binning.require(item, "the model")
+        watched[found[column]] = histogram
+    return watched
 
 
 def _first_match(patterns: Patterns, name: str) -> str | None:
@@ -151,16 +175,13 @@ def _first_match(patterns: Patterns, name: str) -> str | None:
 
 def _watched(sample: Sequence[Histograms], settings: CertSettings) -> dict[int, Monitored]:
     """By column, the histograms that good data usually fills with counts."""
-    if sample and not any(map(len, sample)):
-        raise InputError(
-            "no lumisection of the inputs is good, so there is nothing to train on. Check --golden and --dcs."
-        )
     watched = {}
     for column, item in enumerate(sample):
-        entries = reduce(item, column)["entries"]
+        records = reduce(item, column)
+        entries, digests = records["entries"], records["digest"][records["entries"] > 0]
         if not len(entries) or (typical := float(np.median(entries))) < 1:
             log.warning(
-                "Leaving out %r: in most good lumisections it is empty or does not hold counts.", item.name
+                "Leaving out %r: in most good lumisections it is empty or has negative bins.", item.name
             )
             continue
         watched[column] = Monitored(
@@ -170,32 +191,11 @@ def _watched(sample: Sequence[Histograms], settings: CertSettings) -> dict[int, 
             group=_first_match(settings.groups, item.name) or split_name(item.name)[0],
             usual_entries=typical,
             min_entries=min(settings.min_entries, typical / 10),
+            varies=len(np.unique(digests)) > 0.999 * len(digests) and item.binning.size > 4,
+            counted=bool(np.mean((item.counts[::10] % 1 == 0).all(axis=1)) > 0.5),
         )
     if sample and not watched:
         raise InputError(
             "every histogram is empty in most good lumisections, so there is nothing to train on."
         )
     return watched
-
-
-def _observed(material: Material, spec: Spec, columns: list[int]) -> tuple[Sample, RunFeatures]:
-    chosen = np.unique(np.concatenate([item.keys for item in material.sample]))
-    conditions, rows, summed, bad, numbers = material.conditions, [], [], [], []
-    for whole in material.runs():
-        run, on = whole.columns(columns), conditions.powered(whole.number, whole.lumi)
-        if not on.any() or run.number in material.held_out:
-            continue
-        seen, keys = observe(run, spec, conditions), keys_of(run.number, run.lumi)
-        weight = (
-            conditions.luminosity.at(run.number, run.lumi)[0] if conditions.luminosity else np.ones(len(keys))
-        )
-        fields = keys, weight, run.entries, seen.unusable == 0, seen.features, seen.comparisons.swapaxes(0, 1)
-        sampled = positions(keys, chosen) >= 0
-        rows.append([field[sampled] for field in fields])
-        numbers.append(run.number)
-        summed.append(seen.summed)
-        bad.append(
-            material.golden is not None and material.golden.contains(run.number, run.lumi[on]).mean() < 0.5
-        )
-    sample = Sample(*map(np.concatenate, zip(*rows, strict=True)))
-    return sample, RunFeatures(np.array(numbers), np.array(bad), tuple(feature_names(spec)), np.array(summed))

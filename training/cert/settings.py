@@ -48,7 +48,7 @@ class AutoencoderSettings(Strict):
         default=0.9, gt=0, lt=1, description="the share of good data's variation that the code holds"
     )
     min_runs: int = Field(
-        default=8, ge=2, description="with fewer good runs, it keeps its linear starting point"
+        default=8, ge=2, description="with fewer good runs, it stays linear, and an update moves the old one"
     )
     loop: TrainingSettings = TrainingSettings(
         epochs=8, batch_size=256, learning_rate=1e-3, weight_decay=0, averaging=False, threads=1
@@ -60,6 +60,7 @@ class CertSettings(Strict):
 
     loss: float = Field(default=0.01, gt=0, le=0.5, description="the share of good data that may be flagged")
     score: Score = "signals"
+    known_faults: bool = Field(default=True, description="also learn from the bad data of the training runs")
     min_entries: float = Field(
         default=100, ge=1, description="or a tenth of a histogram's usual entries, if that is less"
     )

@@ -50,7 +50,7 @@ def test_run_writes_the_verdicts_and_names_stay_text(cli, model, data, tmp_path)
     assert len(listed) >= 110
     assert "<script>alert" not in (out / "report.html").read_text()
     assert {"scores-1.png", "map-11.png", "runs.png"} < {plot.name for plot in (out / "plots").iterdir()}
-    assert list((out / "plots").glob("histogram-11-2[01].png"))
+    assert list((out / "plots").glob("trend-11-2[01].png"))
 
 
 def test_file_forms_chunks_cores_and_spilling_change_nothing(cli, model, data, tmp_path, monkeypatch):

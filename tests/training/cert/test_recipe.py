@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from datacert import Conditions, Histograms, LumiSet, RunTable, Status
+from datacert import Axis, Binning, Conditions, Histograms, LumiSet, RunTable, Status
 from datacert.autoencoder import autoencoder, numbered_input
 from nn_core import InputError, ops
 from support.dqm import BINNING, changed, peak
@@ -156,3 +156,40 @@ def test_real_main_diagonal_beats_pca_on_the_same_split(reference_data):
     ours = roc_auc_score(bad, np.nan_to_num(table["score"], nan=1e9))
     assert ours > roc_auc_score(bad, simple) + 0.05
     assert np.mean(table["status"][~bad] != Status.GOOD) < 0.03
+
+
+def test_a_fault_that_recurs_in_training_is_learnt_where_good_data_alone_would_pass_it():
+    """Good runs have a low rate, a high mean or neither. Bad ones have both, a little."""
+    rng = np.random.default_rng(0)
+
+    def run(number, kind):
+        rate, mean = [(0.7, 0), (1, 0.1), (1, 0), (0.85, 0.05)][kind]
+        entries, centre = 300 * rate * rng.normal(1, 0.01), 5 + 4 * mean - 0.1 * np.sin(2.0 * number)
+        return peak(runs=[number], length=40, entries=entries, centre=centre, seed=number)
+
+    data, golden = (
+        [run(n, n % 4) for n in range(1, 25)],
+        LumiSet.whole_runs(n for n in range(1, 25) if n % 4 < 3),
+    )
+    linear = {"autoencoder": {"min_runs": 100}, "step1": {"classifier": "pca"}, "folds": 3}
+    taught, plain = (
+        train(data, golden, settings=CertSettings(known_faults=k, **linear)) for k in (True, False)
+    )
+    assert len(plain([run(31, 3)]).golden) > 30 and len(taught([run(31, 3)]).golden) < 10
+    assert len(taught([run(32 + kind, kind) for kind in range(3)]).golden) > 110
+
+
+def test_a_smooth_drift_that_training_never_saw_hides_no_weak_bin():
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 80)
+
+    def run(number):
+        density = np.exp(-x * x + 0.05 * np.polynomial.chebyshev.chebval(x, rng.normal(0, 1, 6)))
+        counts = rng.poisson(4e5 * density / density.sum(), (60, 80))
+        return Histograms("h", Binning(Axis(80, 0, 1)), np.full(60, number), np.arange(1, 61), counts)
+
+    certifier, new = train(map(run, range(1, 5)), LumiSet.whole_runs(range(1, 5))), run(9)
+    assert len(certifier([new]).golden) >= 55
+    assert (
+        len(certifier([changed(new, 9, range(1, 61), lambda c: c * np.where(x == x[40], 0.88, 1))]).golden)
+        == 0
+    )

@@ -1,0 +1,60 @@
+"""Learning from the bad lumisections of the training runs: extremely randomised trees on the features."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from datacert.conditions import Doubles
+from datacert.performance import auc
+from datacert.runs import eras
+from datacert.scores import apply
+from nn_core import ops
+from training.cert.limits import ENOUGH_RUNS
+from training.cert.sample import Sample
+from training.cert.settings import CertSettings
+
+TREES = 60
+LEAST_AUC = 0.6
+"""On held-out runs. Below it, faults do not recur, and the trees would only cost good data."""
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """The graph of the signal, and its values in held-out good data.
+
+    The signal is the share of bad data among a lumisection's like, squared as the pulls are.
+    """
+
+    node: ops.Node
+    held_out: Doubles
+
+
+def fit_known(moments: ops.Input, good: Sample, bad: Sample, settings: CertSettings) -> Known | None:
+    """`good` is complete. None if there are too few runs, or they teach nothing about others."""
+    enough = len(np.unique(bad.run)) >= settings.step1.min_runs and len(np.unique(good.run)) >= ENOUGH_RUNS
+    if not (enough and settings.known_faults):
+        return None
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    values = np.vstack([np.hstack([s.features, s.levels, s.features - s.levels]) for s in (good, bad)])
+    label = np.arange(len(values)) >= len(good.keys)
+    fold, share = eras(np.concatenate([good.run, bad.run]), settings.folds), np.zeros(len(values))
+    forest = ExtraTreesClassifier(TREES, min_samples_leaf=5, max_leaf_nodes=128, random_state=settings.seed)
+    for held in (fold == index for index in np.unique(fold)):
+        if 0 < label[~held].sum() < np.sum(~held):
+            share[held] = forest.fit(values[~held], label[~held]).predict_proba(values[held])[:, 1]
+    if not auc(share, label) >= LEAST_AUC:
+        return None
+    levels = ops.Input("levels", moments.columns)
+    x = ops.Concat((moments, levels, apply("subtract", moments, levels)))
+    trees = (_tree(member.tree_) for member in forest.fit(values, label).estimators_)
+    node = ops.Forest.of(x, trees)
+    return Known(apply("multiply", node, node), share[~label] ** 2)
+
+
+def _tree(tree: Any) -> ops.Tree:
+    """scikit-learn goes left at a value equal to the cut, and the core does not."""
+    leaf = tree.children_left < 0
+    value = np.where(leaf, tree.value[:, 0, 1] / TREES, np.nextafter(tree.threshold, np.inf))
+    return ops.Tree(np.maximum(tree.feature, 0), value, tree.children_left, tree.children_right)
