@@ -9,11 +9,11 @@ from nn_core.runtime.arrays import Data
 TOLERANCE = 1e-5
 
 
-def runtime_difference(model: Path, inputs: Data) -> float:
+def runtime_difference(model: Path, inputs: Data, tolerance: float = TOLERANCE) -> float:
     """The largest difference between the core and onnxruntime, relative for outputs above one.
 
     Raises `nn_core.Error` if it is above the tolerance, or if only one of them gives NaN.
     """
     runtime = nn_core.OnnxRuntime(model)
     sides = f"{model.name}: the core and onnxruntime"
-    return require_agreement(runtime.model(inputs), runtime(inputs), TOLERANCE, sides)
+    return require_agreement(runtime.model(inputs), runtime(inputs), tolerance, sides)
