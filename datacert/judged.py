@@ -23,6 +23,7 @@ CAUSES = {
     "stretch": Cause.SHAPE_JUMP,
     "balance": Cause.RATE_BALANCE,
     "persistent": Cause.LASTING_SHAPE,
+    "lasting_novelty": Cause.NOVELTY,
     "lasting_rate": Cause.LASTING_RATE,
     "lasting_shape": Cause.LASTING_SHAPE,
 }
@@ -56,7 +57,8 @@ class Judged:
 
     def blame(self, row: int, column: int) -> str:
         """The signal that speaks most clearly against a histogram."""
-        return SIGNALS[self.blamed(np.array([row]), np.array([column]))[0]]
+        signal = SIGNALS[self.blamed(np.array([row]), np.array([column]))[0]]
+        return "novelty" if CAUSES[signal] == Cause.NOVELTY else signal
 
     def blamed(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.intp]:
         """`blame` for many, as places in `SIGNALS`."""

@@ -16,7 +16,7 @@ from nn_core.jit import inline, kernel, piece
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.vector import at_least, at_most, first_lane, fma, if_less, splat, total
 
-RATE, MEAN_X, RMS_X, MEAN_Y, RMS_Y, MISFIT, SURPRISE = range(REGIONS, REGIONS + 7)
+RATE, MEAN_X, RMS_X, MEAN_Y, RMS_Y, MISFIT, NOVELTY, SURPRISE = range(REGIONS, REGIONS + 8)
 WIDTH = 2 * LANES
 
 STRETCH_REACH = 3
@@ -38,7 +38,7 @@ class Comparisons(NamedTuple):
     ----------
     rate_jump, shape_jump, region_jump : the rate, the mean and RMS, and the regions, against their level
     stretch : the shape of a stretch against the level
-    persistent : the level of `misfit`
+    persistent, lasting_novelty : the levels of `misfit` and of `novelty`
     rate_step, shape_step : the level soon after a lumisection against that soon before it
     lasting_rate, lasting_shape : how far such steps have taken it from the sound part of the run
     """
@@ -48,6 +48,7 @@ class Comparisons(NamedTuple):
     region_jump: Floats
     stretch: Floats
     persistent: Floats
+    lasting_novelty: Floats
     rate_step: Floats
     shape_step: Floats
     lasting_rate: Floats
@@ -60,12 +61,14 @@ class Series(NamedTuple):
     Attributes
     ----------
     misfit : how badly the autoencoder rebuilds a histogram, where 1 is the limit
+    novelty : how far its rate, mean and RMS lie from those of good data, likewise
     surprise : the worst of all comparisons with the training data, likewise
     """
 
     usable: NDArray[np.bool_]
     log_rate: Floats
     misfit: Floats
+    novelty: Floats
     surprise: Floats
 
 
@@ -158,6 +161,7 @@ def _compare(
                     series.log_rate[column, at],
                     series.misfit[column, at],
                 )
+                state[rows, NOVELTY] = series.novelty[column, at]
                 state[rows, SURPRISE], places[rows] = series.surprise[column, at], at
                 rows, entries = rows + 1, entries + table[column, at]["entries"]
         _medians(state, rows, reach, window, level)
@@ -169,8 +173,12 @@ def _compare(
             out.rate_jump[column, at] = abs(state[row, RATE] - level[row, RATE])
             out.shape_jump[column, at] = math.sqrt(_moment_pull(state, row, level, row, own))
             out.region_jump[column, at] = _region_pull(state, row, level, row, own)
-            out.stretch[column, at] = _shape_pull(stretch, row, level, row, min(own, typical))
+            whole = (min(row, STRETCH_REACH) + 1 + min(rows - 1 - row, STRETCH_REACH)) / (
+                2 * STRETCH_REACH + 1
+            )
+            out.stretch[column, at] = whole * _shape_pull(stretch, row, level, row, min(own, typical))
             out.persistent[column, at] = level[row, MISFIT]
+            out.lasting_novelty[column, at] = level[row, NOVELTY]
 
             before, after = max(row - (reach + 1) // 2, 0), min(row + (reach + 1) // 2, rows - 1)
             decay = DECAY * (lumi[places[after]] - lumi[places[before]])

@@ -123,7 +123,11 @@ class Reference:
         surprise = np.maximum.reduce([misfit, ratios["novelty"], ratios["balance"]])
         steps = np.hstack([self.limits["lasting_rate"], self.limits["lasting_shape"]])
         found = compare(
-            table, seen.run.lumi, Series(usable, seen.log_rate, misfit, surprise), steps, period.neighbours
+            table,
+            seen.run.lumi,
+            Series(usable, seen.log_rate, misfit, ratios["novelty"], surprise),
+            steps,
+            period.neighbours,
         )
         return ratios | {
             name: self._scaled(name, getattr(found, name)) for name in SIGNALS if name not in raw

@@ -16,7 +16,7 @@ Limit = Annotated[float, Field(gt=0)] | None
 
 BRIEF = ("shape", "local", "novelty", "rate_jump", "shape_jump", "region_jump", "stretch")
 """The signals that share the stated loss of good data, through the fuzzy AND and the threshold."""
-LASTING = ("balance", "persistent", "lasting_rate", "lasting_shape")
+LASTING = ("balance", "persistent", "lasting_novelty", "lasting_rate", "lasting_shape")
 """The signals that hold data back by themselves. Their limits lie beyond all ordinary good data."""
 SIGNALS = BRIEF + LASTING
 
@@ -36,6 +36,7 @@ class Limits(Strict):
     stretch: Limit = None
     balance: Limit = None
     persistent: Limit = None
+    lasting_novelty: Limit = None
     lasting_rate: Limit = None
     lasting_shape: Limit = None
 

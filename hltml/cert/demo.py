@@ -23,6 +23,9 @@ from hltml.report.sources import name_sources
 from samples.bundled import bundled
 from samples.dqm.lumi_json import read_lumi_json
 
+TOLERANCE = 1e-4
+"""A pull is a small difference of large counts, so it keeps fewer of float32's digits than a probability."""
+
 
 def demo(folder: Path) -> None:
     """Leave the verdicts, the ONNX file and a report in `folder`, having checked with onnxruntime."""
@@ -36,7 +39,7 @@ def demo(folder: Path) -> None:
         outcome.certify(certifier)
         verdicts = outcome.verdicts()
         worst = report.metrics["onnxruntime_difference"] = runtime_difference(
-            model, _first_run(certifier, inputs)
+            model, _first_run(certifier, inputs), TOLERANCE
         )
         report.text(
             f"The bundled model, {model.name}, judged {len(verdicts.lumisections):,} lumisections and wrote"

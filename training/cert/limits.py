@@ -122,17 +122,30 @@ def persistent_limit(misfit: Doubles, run: Integers) -> Doubles:
     return np.asarray(np.where(limit < 0.5, 1, np.clip(limit, LEAST_PERSISTENT, 1)))
 
 
+def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
+    """On the level of the novelty, which is 1 at the limit for a single lumisection.
+
+    Dead time and beam scans set that limit, and would hide a whole run that lies apart from the good ones.
+    """
+    numbers, starts, sizes = np.unique(run, return_index=True, return_counts=True)
+    if len(numbers) < ENOUGH_RUNS:
+        return np.ones(novelty.shape[1])
+    highest = np.array([np.quantile(part, 0.8, axis=0) for part in np.split(novelty, starts[1:])])
+    furthest = np.quantile(np.repeat(highest, sizes, axis=0), 0.99, axis=0)
+    return np.asarray(np.minimum(1.5 * furthest, 1))
+
+
 def with_margins(
     found: Mapping[str, Doubles], signals: Mapping[str, Floats], run: Integers
 ) -> dict[str, Doubles]:
     """Wider limits, if there are few runs, on what varies between runs. The next may well stray further."""
     if (runs := len(np.unique(run))) >= ENOUGH_RUNS:
         return {}
-    local, novelty = (run_medians(signals[name], run)[1].max(axis=0) for name in ("local", "novelty"))
+    local = run_medians(signals["local"], run)[1].max(axis=0)
     return {
         "shape": FEW_RUNS_MARGIN * found["shape"],
         "local": np.maximum(found["local"], FEW_RUNS_MARGIN * local),
-        "novelty": np.maximum(found["novelty"], (1 + FEW_RUNS_MARGIN / runs) * novelty),
+        "novelty": found["novelty"] * (1 + FEW_RUNS_MARGIN / runs),
     }
 
 

@@ -90,7 +90,11 @@ class Step2:
             update["known_limit"] = float(found.pop("known")[0]) * threshold
         if period.score == "signals":
             found |= limits.with_margins(found, signals, good.run)
-            misfit = np.maximum(ratios["shape"], ratios["local"]) / threshold
+            ratios = {
+                name: signals[name] / (found[name] * threshold) for name in ("shape", "local", "novelty")
+            }
+            misfit = np.maximum(ratios["shape"], ratios["local"])
+            found["lasting_novelty"] = limits.lasting_novelty_limit(ratios["novelty"], good.run)
             found |= limits.lasting_limits(signals, fitted.floors)
             found["persistent"] = limits.persistent_limit(misfit, good.run)
 
@@ -144,7 +148,9 @@ class Step2:
                 seed=settings.seed,
                 trainer=self.trainer,
             )
-            shapes = fit_shapes(histogram, x, counts, fold, train, period.score, bulk)
+            shapes = fit_shapes(
+                histogram, x, counts, fold, train, period.score, 0 < runs < limits.ENOUGH_RUNS, bulk
+            )
             signals["shape"][rows, column], signals["local"][rows, column] = shapes.held_out.T
             outputs[f"{name}_signals"] = Output(shapes.signals, ("shape", "local"))
             outputs[f"{name}_reconstruction"] = Output(shapes.rebuilt)

@@ -78,16 +78,16 @@ class _Update:
     ranges: Doubles
 
     def _excess(self, node: ops.Node, values: Floats, column: int, *signals: str) -> Doubles:
-        """The bulk of the new runs over the limit, for each of the node's signals."""
+        """The bulk of the new runs over the lasting limit, for each of the node's signals."""
         allowed = np.array([self.limits[name][column] for name in signals]) * self.period.threshold
+        allowed *= min(self.limits["lasting_novelty" if "novelty" in signals else "persistent"][column], 1)
         return np.asarray(np.quantile(evaluate(node, values), BULK, axis=0) / allowed)
 
     def move_shapes(self, column: int, counts: Floats) -> bool:
         """Return whether it was needed."""
 
         def excess() -> Doubles:
-            found = self._excess(self.outputs[f"h{column}_signals"].node, counts, column, "shape", "local")
-            return np.asarray(found / min(self.limits["persistent"][column], 1))
+            return self._excess(self.outputs[f"h{column}_signals"].node, counts, column, "shape", "local")
 
         if (excess() <= 1).all():
             return False

@@ -107,7 +107,7 @@ def observed(
         bad = on & ~good & (True if material.bad is None else material.bad.contains(run.number, run.lumi))
 
         nothing, unlimited = np.zeros_like(seen.log_rate), np.full((len(columns), 2), np.inf, np.float32)
-        series = Series((seen.unusable == 0) & good, seen.log_rate, nothing, nothing)
+        series = Series((seen.unusable == 0) & good, seen.log_rate, nothing, nothing, nothing)
         found = compare(run.table, run.lumi, series, unlimited, period.neighbours)
         complete, levels = ~seen.unusable.any(axis=0), np.full_like(seen.features, np.nan)
         levels[complete] = running_median(seen.features[complete], period.neighbours)

@@ -104,6 +104,7 @@ def fit_shapes(
     fold: Integers,
     train: Callable[[Floats], list[Layer]],
     score: Score,
+    few_runs: bool = False,
     bulk: bool = False,
 ) -> Shapes:
     """`train` gives the layers for some counts. With `bulk`, tolerances follow the median lumisection."""
@@ -141,7 +142,11 @@ def fit_shapes(
         )
 
     choice, local, best = None, plain, WORTH_A_FIT * sensitivity(None, plain)
-    if not bulk and np.average(plain.inflation, weights=filled) * plain.reach(1)[0] > COUNTING_ALONE:
+    smooth = [each for each in CHOICES if each[1] and sum(each) <= whole.inputs.shape[1] / 4]
+    if few_runs and smooth:
+        # They may well agree with one another, and the next run not. So it gets all the freedom there is.
+        local = tested(choice := max(smooth, key=sum))
+    elif not bulk and np.average(plain.inflation, weights=filled) * plain.reach(1)[0] > COUNTING_ALONE:
         for candidate in (each for each in CHOICES if sum(each) < whole.inputs.shape[1]):
             if (found := sensitivity(candidate, test := tested(candidate))) > best:
                 choice, local, best = candidate, test, found
