@@ -68,7 +68,7 @@ def against_labels(
             lost = np.geomspace(max(1e-4, 1 / good.sum()), 1, 200)
             series[name] = lost, Estimate(curve.efficiency_at(lost).value, np.zeros(len(lost)))
         figure = plots.curves(series, "Good lumisections lost", "Bad lumisections found")
-        figure.axes[0].set(xscale="log", ylim=(0, 1.25))
+        figure.x.scale, figure.y.limits = "log", (0, 1.25)
         report.figure("roc", figure, "Each point is a threshold on the score.")
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 
 from flavtag.events import Floats
 from flavtag.results import TAGS
@@ -105,7 +103,7 @@ def describe_identical_inputs(report: Report, found: Comparison) -> None:
     report.section(
         "Jet by jet", f"The {len(ours):,} jets of the first events that have a partner in the other sample."
     )
-    report.figure("a_against_b", _scatter(a.tags[ours], b.tags[theirs], "A", "B"))
+    _add_densities(report, "a_against_b", {"A": a.tags[ours], "B": b.tags[theirs]})
 
     tags, reference = np.concatenate([a.tags, b.tags]), np.concatenate([a.reference, b.reference])
     report.section(
@@ -127,37 +125,23 @@ def _add_overlays(report: Report, name: str, tags: Mapping[str, Floats]) -> None
             label: Histogram.of(np.minimum(values[:, column], 0.999), observable.edges)
             for label, values in tags.items()
         }
-        figure = shape_plot(shapes, observable)
-        _restyle(figure, [(0, "-"), (1, "--")])
-        report.figure(f"{name}_{tag}", figure)
-    (first, x), (second, y) = tags.items()
-    report.figure(f"{name}_2d", _scatter(x, y, first, second))
+        report.figure(f"{name}_{tag}", _in_pairs(shape_plot(shapes, observable)))
+    _add_densities(report, f"{name}_2d", tags)
 
 
-def _scatter(x: Floats, y: Floats, x_name: str, y_name: str) -> Figure:
-    """A 2D histogram for each tag."""
-    figure = Figure(figsize=(17.7, 5.2), layout="constrained")
-    for column, (tag, ax) in enumerate(zip(TAGS, figure.subplots(1, len(TAGS)), strict=True)):
-        counts, *edges = np.histogram2d(x[:, column], y[:, column], 50, [(0, 1), (0, 1)])
-        mesh = ax.pcolormesh(*edges, counts.T, norm=LogNorm(1, max(counts.max(), 10)))
-        label = OBSERVABLES[tag].label
-        ax.set(xlabel=f"{label}, {x_name}", ylabel=f"{label}, {y_name}")
-        figure.colorbar(mesh, label="Jets")
-    return figure
+def _add_densities(report: Report, name: str, tags: Mapping[str, Floats]) -> None:
+    """A 2D histogram for each tag, of one side against the other."""
+    edges = np.linspace(0, 1, 51)
+    for column, tag in enumerate(TAGS):
+        x, y = (values[:, column] for values in tags.values())
+        across, up = (f"{OBSERVABLES[tag].label}, {side}" for side in tags)
+        counts = np.histogram2d(x, y, (edges, edges))[0]
+        report.figure(f"{name}_{tag}", plots.density(counts, edges, across, up, "jets"))
 
 
-def _in_pairs(figure: Figure) -> Figure:
+def _in_pairs(figure: plots.Plot) -> plots.Plot:
     """Give each consecutive pair of curves one colour, with A solid and B dashed."""
-    _restyle(figure, [(index // 2, "--" if index % 2 else "-") for index in range(len(figure.axes[0].lines))])
+    for index, line in enumerate(figure.marks):
+        assert isinstance(line, plots.Line)
+        line.colour, line.dashes = plots.colour(index // 2), "--" if index % 2 else "-"
     return figure
-
-
-def _restyle(figure: Figure, styles: list[tuple[int, str]]) -> None:
-    ax = figure.axes[0]
-    legend = ax.get_legend()
-    assert legend is not None
-    for line, band, (colour, dashes) in zip(ax.lines, ax.collections, styles, strict=True):
-        line.set(color=plots.COLOURS[colour], linestyle=dashes)
-        band.set(color=plots.COLOURS[colour], alpha=0.15)
-    names = [text.get_text() for text in legend.get_texts()]
-    ax.legend(ax.lines, names, ncols=(len(names) + 1) // 2, loc="best", columnspacing=1.0, handlelength=1.6)

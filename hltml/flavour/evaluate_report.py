@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from flavtag.validation.performance import CLASSES, WORKING_POINTS, JetTally
 from flavtag.validation.stages import OBSERVABLES, Observable
@@ -66,20 +65,20 @@ def describe_inputs(report: Report, tally: JetTally) -> None:
             _add_shapes(report, tally, observable)
 
 
-def purity_plot(curves: Mapping[str, tuple[np.typing.ArrayLike, Estimate]], title: str = "") -> Figure:
+def purity_plot(curves: Mapping[str, tuple[np.typing.ArrayLike, Estimate]], title: str = "") -> plots.Plot:
     """Purity against efficiency, on the whole unit square."""
     figure = plots.curves(curves, "Efficiency", "Purity", title=title)
-    figure.axes[0].set(ylim=(0, 1.04))
+    figure.y.limits = 0, 1.04
     return figure
 
 
-def shape_plot(histograms: Mapping[str, Histogram], observable: Observable, title: str = "") -> Figure:
+def shape_plot(histograms: Mapping[str, Histogram], observable: Observable, title: str = "") -> plots.Plot:
     """Shapes on the axes that suit the observable."""
     steps = np.diff(observable.edges)
     even, counts = bool(np.allclose(steps, steps[0])), observable.edges[0] % 1 == 0.5
     figure = plots.shapes(histograms, observable.label, title=title, log=even and not counts)
     if not even:
-        figure.axes[0].set_xscale("log")
+        figure.x.scale = "log"
     return figure
 
 

@@ -1,10 +1,8 @@
 """The tables and plots that compare classifiers on the same objects. Each keeps its colour throughout."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 
 import numpy as np
-from matplotlib.ticker import NullFormatter
 
 from hltml.report import Report, plots
 from nn_core.stats.contest import Contest
@@ -59,28 +57,18 @@ def draw_rocs(
             ratio_to=reference if len(series) > 1 else None,
             ratios=ratios,
         )
-        ax = figure.axes[0]
-        for colour, name in zip(cycle(plots.COLOURS), contest.auc, strict=False):
-            for point, threshold in marks.get(name, {}).items():
+        for index, name in enumerate(contest.auc):
+            if points := marks.get(name):
                 roc = contest.roc(name)
-                place = np.searchsorted(roc.thresholds, threshold)
-                x, y = roc.efficiency[int(place)].value, roc.mistag[int(place)].inverse().value
-                if grid[0] <= x <= grid[-1] and np.isfinite(y):
-                    ax.plot(x, y, "o", color=colour, markeredgecolor="white", markersize=8)
-                    ax.annotate(
-                        plots.literal(point),
-                        (float(x), float(y)),
-                        (5, 6),
-                        textcoords="offset points",
-                        fontsize=11,
-                    )
+                places = np.searchsorted(roc.thresholds, list(points.values()))
+                x, y = roc.efficiency[places].value, roc.mistag[places].inverse().value
+                y = np.where((grid[0] <= x) & (x <= grid[-1]) & np.isfinite(y), y, np.nan)
+                figure.marks.append(plots.Points(x, y, plots.colour(index), notes=list(points)))
         if suffix:
-            ax.set_xscale("logit")
-            ax.set_xticks(_HIGH_TICKS, [f"{100 * tick:g}%" for tick in _HIGH_TICKS])
-            ax.xaxis.set_minor_formatter(NullFormatter())
-        ax.set_xlim(grid[0], grid[-1] if suffix else 1)
-        for lower in figure.axes[1:]:
-            lower.set_ylabel(plots.literal(f"Ratio to\n{shorten(reference, 14)}"), loc="center", fontsize=12)
+            figure.x.scale, figure.x.ticks = "logit", {tick: f"{100 * tick:g}%" for tick in _HIGH_TICKS}
+        figure.x.limits = grid[0], grid[-1] if suffix else 1
+        if figure.ratio:
+            figure.ratio.y.label = f"Ratio to\n{shorten(reference, 14)}"
         report.figure(f"roc {signal} {background}{suffix}", figure)
 
 

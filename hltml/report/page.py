@@ -109,20 +109,18 @@ class Report:
         spelled = [[blocks.spelled(cell) for cell in row] for row in cells]
         self._blocks.append(blocks.Table(list(header), spelled, numeric, caption))
 
-    def figure(self, name: str, figure: Figure, caption: str = "") -> None:
+    def figure(self, name: str, plot: plots.Plot | Figure, caption: str = "") -> None:
         """Add a plot, and save it as ``plots/NAME.png``. Any text will do as a name."""
         stem = _slug(name)
         if f"{PLOTS}/{stem}.png".casefold() in map(str.casefold, self._plots):
             stem = f"{stem}-{len(self._plots)}"
         picture, vector = io.BytesIO(), io.BytesIO()
-        if self._stamp:
-            plots.stamp(figure, *self._stamp)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             warnings.filterwarnings("ignore", "constrained_layout not applied")
+            figure = plot if isinstance(plot, Figure) else plot.figure(*self._stamp or ())
             figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 4})
             if self._stamp:
-                figure.set_layout_engine("none")  # it is laid out already
                 figure.savefig(vector, format="pdf", metadata={"CreationDate": None})
         self._plots.append(f"{PLOTS}/{stem}.png")
         target = self.path(self._plots[-1])

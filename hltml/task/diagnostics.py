@@ -77,16 +77,14 @@ def _distributions(study: Study, measured: Measured) -> dict[str, tuple[NDArray[
 
 
 def _losses(report: Report, name: str, card: TaskCard) -> None:
-    figure, ax = plots.axes()
-    entries = {}
+    figure = plots.Plot(plots.Axis("Epoch", scale="whole"), plots.Axis("Loss"), title=name)
     for history in card.losses:
-        for label, losses, style in zip(
-            ("training", "validation"), np.transpose(history), ("--", "-"), strict=True
-        ):
-            (entries[label],) = ax.plot(1 + np.arange(len(losses)), losses, style, color="0.2", marker=".")
-    ax.set(xlabel="Epoch", ylabel="Loss", title=plots.literal(name))
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    plots.legend(ax, entries)
+        epochs, (training, validation) = 1 + np.arange(len(history)), np.transpose(history)
+        figure.marks += [
+            plots.Line(epochs, training, "0.2", "training", "--"),
+            plots.Line(epochs, validation, "0.2", "validation"),
+            plots.Points(epochs, validation, "0.2", marker="."),
+        ]
     report.figure(f"loss {name}", figure)
 
 
@@ -125,11 +123,11 @@ def _calibration(report: Report, study: Study, name: str, colour: str) -> dict[s
     share = binned_efficiency(Histogram.of(score[study.signal], edges, weight[study.signal]), total)
     with np.errstate(invalid="ignore"):
         predicted = (Histogram.of(score, edges, weight * np.nan_to_num(score)).sumw / total.sumw)[1:-1]
-    figure, ax = plots.axes()
-    ax.plot([0, 1], [0, 1], ":", color="0.5")
-    ax.errorbar(predicted, share.value, share.reach, fmt="o", color=colour)
-    ax.set(xlim=(0, 1), ylim=(0, 1), title=plots.literal(name))
-    ax.set(xlabel=f"p({study.signal_name})", ylabel=f"Share of {study.signal_name}")
+    x, y = plots.Axis(f"p({study.signal_name})", (0, 1)), plots.Axis(f"Share of {study.signal_name}", (0, 1))
+    diagonal = plots.Line([0, 1], [0, 1], "0.5", dashes=":")
+    figure = plots.Plot(
+        x, y, [diagonal, plots.Points(predicted, share.value, colour, y_bars=share.bounds)], name
+    )
     report.figure(
         f"calibration {name}", figure, "Calibration, with the classes weighted as the task trains them."
     )
@@ -148,16 +146,21 @@ def _importance(report: Report, study: Study, name: str, colour: str) -> dict[st
         study.group[rows],
     )
     shown = dict(islice(falls.items(), _MOST_VARIABLES))
-    figure, ax = plots.axes(height=max(4.6, 1.4 + 0.24 * len(shown)))
     values, errors = (
         np.nan_to_num([getattr(fall, key) for fall in shown.values()]) for key in ("value", "error")
     )
-    ax.barh(range(len(shown)), values, xerr=errors, color=colour, ecolor="0.2")
-    ax.set_yticks(
-        range(len(shown)), [plots.literal(shorten(variable, 28)) for variable in shown], fontsize=11
+    rank, bars = np.arange(len(shown)), (values - errors, values + errors)
+    names = dict(enumerate(shorten(variable, 24) for variable in shown))
+    figure = plots.Plot(
+        plots.Axis("Fall in AUC when shuffled", (bars[0].min(initial=0), 1.05 * bars[1].max(initial=1e-3))),
+        plots.Axis(limits=(len(shown) - 0.4, -0.6), ticks={float(row): text for row, text in names.items()}),
+        [
+            plots.Boxes(np.outer(values, [0, 1]), np.add.outer(rank, [-0.4, 0.4]), colour),
+            plots.Points(values, rank, "0.2", marker=".", x_bars=bars),
+        ],
+        name,
+        height=max(4.6, 1.4 + 0.24 * len(shown)),
     )
-    ax.tick_params(axis="y", which="both", length=0)
-    ax.set(xlabel="Fall in AUC when shuffled", title=plots.literal(name), ylim=(len(shown) - 0.4, -0.6))
     report.figure(
         f"importance {name}",
         figure,

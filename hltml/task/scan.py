@@ -117,13 +117,13 @@ def _describe(report: Report, trials: Sequence[Trial], efficiency: float) -> Non
     rows = [(k, " ".join(t.settings), t.rejection, t.microseconds, t.model) for k, t in enumerate(trials)]
     report.table(("trial", "settings", label, "µs an object", "model"), rows)
     report.metrics |= {"efficiency": efficiency, "trials": trials}
-    figure, ax = plots.axes()
+    figure = plots.Plot(plots.Axis("Latency [µs]"), plots.Axis(label))
     for number, trial in enumerate(trials):
         if np.isfinite(value := float(trial.rejection.value)):
-            colour = plots.COLOURS[0] if trial.model else "0.6"
-            ax.errorbar(trial.microseconds, value, trial.rejection.error, fmt="o", color=colour)
-            ax.annotate(
-                str(number), (trial.microseconds, value), (5, 3), textcoords="offset points", fontsize=11
+            colour, (low, high) = plots.COLOURS[0] if trial.model else "0.6", trial.rejection.bounds
+            figure.marks.append(
+                plots.Points(
+                    [trial.microseconds], [value], colour, y_bars=([low], [high]), notes=[str(number)]
+                )
             )
-    ax.set(xlabel="Latency [µs]", ylabel=label)
     report.figure("rejection against latency", figure, "No other trial beats a blue one in both.")

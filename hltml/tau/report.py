@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
@@ -63,19 +62,19 @@ def summarise(
     )
 
 
-def rejection_curves(tally: Tally[Key], prongs: ProngClass, names: Mapping[Choice, str]) -> Figure:
+def rejection_curves(tally: Tally[Key], prongs: ProngClass, names: Mapping[Choice, str]) -> plots.Plot:
     """Rejection against efficiency, with the ratio to the BDT."""
     series = {}
     for choice, name in names.items():
         rejection = roc(tally, prongs, choice).rejection_at(_EFFICIENCIES)
-        known = rejection.error < _WORST_RELATIVE_ERROR * rejection.value
+        known = np.logical_or.accumulate(rejection.error < _WORST_RELATIVE_ERROR * rejection.value)
         series[name] = (_EFFICIENCIES, Estimate(np.where(known, rejection.value, np.nan), rejection.error))
     ratio_to = names["bdt"] if len(names) > 1 else None
     figure = plots.curves(
         series, "Tau efficiency", "Jet rejection", title=TITLES[prongs], log=True, ratio_to=ratio_to
     )
     # With few jets only the end of a curve is known, which should not fill the plot.
-    figure.axes[0].set_xlim(_EFFICIENCIES[0], _EFFICIENCIES[-1])
+    figure.x.limits = _EFFICIENCIES[0], _EFFICIENCIES[-1]
     return figure
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from matplotlib.figure import Figure
-
 from hltml.report import Report, plots
 from hltml.report.plots import Tex
 from hltml.tau.report import identifier_names
@@ -78,7 +76,7 @@ def _pt_label(study: Study) -> str:
 
 def _binned(
     curves: Mapping[str, Curve], xlabel: str, ylabel: str, title: str = "", logx: bool = False
-) -> Figure:
+) -> plots.Plot:
     edges = next(iter(curves.values())).edges
     values = {name: curve.values for name, curve in curves.items()}
     return plots.binned(values, edges, xlabel, ylabel, title=title, logx=logx)
@@ -115,7 +113,7 @@ def _recovery(report: Report, study: Study, settings: StudySettings) -> None:
             if axis in result.against:
                 curves = {title: result.against[axis][group] for group, title in _RECOVERED.items()}
                 figure = _binned(curves, xlabel, "Share recovered", _TRUE_TAUS[prongs], logx=axis == "pt")
-                figure.axes[0].set_ylim(bottom=0)
+                figure.y.limits = 0, None
                 report.figure(f"recovery_{prongs or 'all'}p_{axis}", figure)
 
 
@@ -137,7 +135,7 @@ def _energy_scale(report: Report, study: Study) -> None:
 def _plot_chain(report: Report, name: str, result: ChainResult, labels: Sequence[str], xlabel: str) -> None:
     pairs = list(zip(labels, result.variants, strict=True))
     turn_on = _binned({label: v.turn_on for label, v in pairs}, xlabel, "Efficiency", name)
-    turn_on.axes[0].set(ylim=(0, 1.35), yticks=[0, 0.2, 0.4, 0.6, 0.8, 1])
+    turn_on.y.limits, turn_on.y.ticks = (0, 1.35), {step / 5: f"{step / 5:.1f}" for step in range(6)}
     report.figure(f"{name}_turn_on", turn_on)
     if pileup := {label: v.against_pileup for label, v in pairs if v.against_pileup}:
         report.figure(f"{name}_pileup", _binned(pileup, _MU, "Efficiency", name))

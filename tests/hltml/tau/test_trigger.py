@@ -201,11 +201,11 @@ def test_the_rate_plot_passes_through_the_rate_and_names_who_decides(tmp_path, m
     monkeypatch.setattr(Report, "figure", lambda _, name, figure, *rest: figures.update({name: figure}))
     model, settings = without_network("1p", tmp_path), ["chains=[tau35_tau25]", *IN_HERTZ]
     study = trigger(SIGNAL, BACKGROUND, model, tmp_path / "out", energy_scale="none", overrides=settings)
-    (axes,) = figures["tau35_tau25_rate"].axes
-    for line, variant in zip(axes.lines, study.chains["tau35_tau25"].variants, strict=False):
-        assert np.interp(25, *line.get_data()) == pytest.approx(variant.rate.value)
+    rates = figures["tau35_tau25_rate"]
+    for line, variant in zip(rates.marks, study.chains["tau35_tau25"].variants, strict=False):
+        assert np.interp(25, line.x, line.y) == pytest.approx(variant.rate.value)
         assert variant.rate.error > 0.5 * variant.rate.value
-    assert axes.get_legend().texts[1].get_text() == "RNN (BDT for 1-prong), 1-3 tracks"
+    assert list(rates.legend)[1] == "RNN (BDT for 1-prong), 1-3 tracks"
     assert list(study.same_rejection) == ["0p", "mp"]
-    for bars in figures["tau35_tau25_turn_on"].axes[0].collections:
-        assert max(segment[:, 1].max() for segment in bars.get_segments()) <= 1 + 1e-12
+    for points in figures["tau35_tau25_turn_on"].marks:
+        assert np.nanmax(points.y_bars) <= 1 + 1e-12
