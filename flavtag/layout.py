@@ -1,5 +1,6 @@
 """Events as awkward records with the names of the jet ntuple: ``bField``, ``Jet_px``, ``Track_d0``, ..."""
 
+from functools import lru_cache
 from typing import Any
 
 import awkward as ak
@@ -8,47 +9,81 @@ from numpy.typing import NDArray
 
 from flavtag.events import HELIX, Events, Integers, Jets, Neutrals, Tracks, flavours
 from nn_core.errors import InputError
-from nn_core.ragged import offsets_of
+from nn_core.ragged import Nested, same_offsets
+from nn_core.runtime import records
+from nn_core.runtime.arrays import stack
 
 MOMENTUM = ("px", "py", "pz", "e")
 COVARIANCE = tuple(f"cov{element}" for element in range(15))
 BEAM_SPOT = ("x", "y", "sigmaX", "sigmaY")
 HITS = ("vertexHits", "forwardHits", "tpcHits")
+_MEMBERS = {
+    "Jet": (*MOMENTUM, "flavour"),
+    "Track": ("jet", "charge", "lepton", *HELIX, *COVARIANCE, *HITS),
+    "Neutral": ("jet", "hadron", *MOMENTUM[:3]),
+    "BeamSpot": BEAM_SPOT,
+    "PV": ("z",),
+}
+
+
+class _Fields:
+    """The ntuple's fields in an array, flat (``Jet_px``) or nested (``Jet.px``). Others are never loaded."""
+
+    def __init__(self, array: ak.Array, with_field: bool) -> None:
+        self._array, paths = array, _known(records.paths(array), with_field)
+        found = records.read(array, tuple(paths.values()))
+        self.found = {name: found[path].flat() for name, path in paths.items()}
+
+    def __getitem__(self, name: str) -> Nested:
+        if name not in self.found:
+            raise InputError(f"the events have no {name}; their fields are {self._array.fields}")
+        return self.found[name]
+
+    def of_events(self, name: str) -> NDArray[Any]:
+        """One value for each event; of a list, such as that of all vertices, the first."""
+        values = _filled(self[name].values, np.nan)
+        for offsets in reversed(self[name].offsets):
+            values = np.append(values, np.nan)[np.where(offsets[1:] > offsets[:-1], offsets[:-1], -1)]
+        return values
+
+
+@lru_cache(maxsize=64)
+def _known(paths: tuple[records.Path, ...], with_field: bool) -> dict[str, records.Path]:
+    names = {f"{name}_{member}" for name, members in _MEMBERS.items() for member in members}
+    names |= {"bField"} if with_field else set()
+    return {name: path for path in sorted(paths, key=len) if (name := "_".join(path)) in names}
+
+
+def _filled(values: NDArray[Any], masked: float) -> NDArray[Any]:
+    return np.where(values.mask, masked, values.data) if isinstance(values, np.ma.MaskedArray) else values
 
 
 class _Collection:
-    """The lists ``Jet_*`` or ``Jet.*`` of an array. Those not asked for are never loaded."""
+    """The lists ``Jet_*`` of some events."""
 
-    def __init__(self, array: ak.Array, name: str, counted_by: str) -> None:
-        self.name, nested = name, name in array.fields
-        self.array, self.prefix = (array[name], "") if nested else (array, f"{name}_")
-        self.counts = self._counts(self._lists(counted_by))
-        self.offsets: Integers = offsets_of(self.counts)
+    def __init__(self, fields: _Fields, name: str, counted_by: str) -> None:
+        self.fields, self.name = fields, name
+        self.offsets = self._lists(counted_by).offsets[0]
 
     def has(self, member: str) -> bool:
-        return self.prefix + member in self.array.fields
+        return f"{self.name}_{member}" in self.fields.found
 
-    def _lists(self, member: str) -> ak.Array:
-        if not self.has(member):
-            raise InputError(f"the events have no {self.name}_{member}; their fields are {self.array.fields}")
-        lists = self.array[self.prefix + member]
-        if lists.ndim != 2:
-            raise InputError(f"{self.name}_{member} should hold a list for each event, not {lists.type}")
+    def _lists(self, member: str) -> Nested:
+        lists = self.fields[name := f"{self.name}_{member}"]
+        if len(lists.offsets) != 1:
+            found = "lists of lists" if lists.offsets else "a number"
+            raise InputError(f"{name} should hold a list for each event, not {found}")
         return lists
-
-    @staticmethod
-    def _counts(lists: ak.Array) -> NDArray[Any]:
-        return np.asarray(ak.fill_none(ak.num(lists), 0))
 
     def values(self, member: str, masked: float) -> NDArray[Any]:
         lists = self._lists(member)
-        if not np.array_equal(self._counts(lists), self.counts):
+        if not same_offsets(lists.offsets[0], self.offsets):
             raise InputError(f"{self.name}_{member} differs in length from the other {self.name} lists")
-        flat = ak.to_numpy(ak.flatten(lists))
-        return np.where(flat.mask, masked, flat.data) if np.ma.isMaskedArray(flat) else np.asarray(flat)
+        return _filled(lists.values, masked)
 
     def floats(self, members: tuple[str, ...]) -> NDArray[Any]:
-        return np.stack([self.values(member, np.nan) for member in members], axis=1)
+        columns = [self.values(member, np.nan) for member in members]
+        return stack(columns, np.result_type(np.float32, *columns).type)
 
     def integers(self, member: str, missing: int) -> Integers:
         if not self.has(member):
@@ -67,11 +102,12 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
     field
         In tesla; takes the place of ``bField``.
     """
-    jets, tracks = _Collection(array, "Jet", "px"), _Collection(array, "Track", "d0")
-    if field is None and "bField" not in array.fields:
+    given = _Fields(array, with_field=field is None)
+    jets, tracks = _Collection(given, "Jet", "px"), _Collection(given, "Track", "d0")
+    if field is None and "bField" not in given.found:
         raise InputError("the events have no bField; give the magnetic field in tesla as `field`")
-    fields = _of_events(array, "bField") if field is None else np.full(len(array), field)
-    beam_spot = [_of_events(array, "BeamSpot", name) for name in BEAM_SPOT if _has(array, "BeamSpot", "x")]
+    fields = given.of_events("bField") if field is None else np.full(len(array), field)
+    beam_spot = [given.of_events(f"BeamSpot_{name}") for name in BEAM_SPOT if "BeamSpot_x" in given.found]
     has_hits = any(map(tracks.has, HITS))
     truth = flavours(jets.integers("flavour", 0)) if jets.has("flavour") else None
     return Events(
@@ -86,29 +122,16 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
             hits=np.stack([tracks.integers(name, -1) for name in HITS], axis=1) if has_hits else None,
             lepton=tracks.integers("lepton", -1) if tracks.has("lepton") else None,
         ),
-        _neutrals(array),
+        _neutrals(given),
         np.stack(beam_spot, axis=1) if beam_spot else None,
-        _of_events(array, "PV", "z") if _has(array, "PV", "z") else None,
+        given.of_events("PV_z") if "PV_z" in given.found else None,
     )
 
 
-def _has(array: ak.Array, name: str, member: str) -> bool:
-    return f"{name}_{member}" in array.fields or (name in array.fields and member in array[name].fields)
-
-
-def _of_events(array: ak.Array, *path: str) -> NDArray[Any]:
-    """One value for each event; of a list, such as that of all vertices, the first."""
-    name = "_".join(path)
-    if name not in array.fields and not _has(array, *path):
-        raise InputError(f"the events have no {name}; their fields are {array.fields}")
-    values = array[name] if name in array.fields else array[path]
-    return np.asarray(ak.fill_none(ak.firsts(values) if values.ndim > 1 else values, np.nan))
-
-
-def _neutrals(array: ak.Array) -> Neutrals | None:
-    if not any(name.partition("_")[0] == "Neutral" for name in array.fields):
+def _neutrals(given: _Fields) -> Neutrals | None:
+    if not any(name.startswith("Neutral_") for name in given.found):
         return None
-    lists = _Collection(array, "Neutral", "px")
+    lists = _Collection(given, "Neutral", "px")
     jet, hadron = lists.values("jet", -1).astype(np.int32), lists.integers("hadron", 0) != 0
     return Neutrals(lists.offsets, jet, lists.floats(MOMENTUM[:3]), hadron)
 

@@ -133,12 +133,11 @@ class Tagger:
         events * var * {btag, ctag, bctag, n_vertices, b_vertex_charge, c_vertex_charge, far_out}
             One record for each jet. A jet that cannot be tagged has NaN tags and no vertices.
         """
-        import awkward as ak
-
         from flavtag.layout import from_awkward
+        from nn_core.runtime.records import zipped
 
         flat = from_awkward(events, field)
-        return ak.unflatten(ak.Array(self.run(flat).columns()), np.diff(flat.jets.offsets))
+        return zipped(self.run(flat).columns(), [flat.jets.offsets])
 
     def run(self, events: Events) -> Tagged:
         """The tags of flat events, with every stage on the way to them."""

@@ -8,13 +8,58 @@ from numpy.typing import ArrayLike, NDArray
 
 from nn_core.errors import InputError
 
+Offsets = NDArray[np.int64]
+
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
     """Where each of some consecutive runs starts, and where the last one ends."""
     sizes = np.asarray(counts)
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    sizes.cumsum(out=offsets[1:])
     return offsets
+
+
+@dataclass(slots=True, eq=False)
+class Nested:
+    """Numbers inside any depth of lists.
+
+    Attributes
+    ----------
+    values : shape (n,), or (n, k) for lists of a fixed size. Missing ones are masked.
+    offsets : for each level of lists, the outermost first; all begin at 0
+    plain : False if a missing list was made an empty one, or if the numbers are letters
+    """
+
+    values: NDArray[Any]
+    offsets: tuple[Offsets, ...] = ()
+    plain: bool = True
+
+    @property
+    def ndim(self) -> int:
+        """That of the array that it came from."""
+        return self.values.ndim + len(self.offsets)
+
+    def flat(self) -> "Nested":
+        """With offsets for the lists of a fixed size too."""
+        if len(shape := self.values.shape) == 1:
+            return self
+        fixed = (np.arange(np.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape)))
+        return Nested(self.values.reshape(-1), (*self.offsets, *fixed), self.plain)
+
+    def regular(self) -> NDArray[Any]:
+        """As one array. Raises ValueError if the lists of a level differ in length."""
+        values = self.values
+        for offsets in reversed(self.offsets):
+            size = offsets[1] if len(offsets) > 1 else 0
+            if (offsets[1:] - offsets[:-1] != size).any():
+                raise ValueError("its lists differ in length")
+            values = values.reshape(len(offsets) - 1, size, *values.shape[1:]) if len(offsets) > 1 else values
+        return values
+
+
+def same_offsets(a: Offsets, b: Offsets) -> bool:
+    """`np.array_equal`, without its overhead."""
+    return a is b or a.tobytes() == b.tobytes()
 
 
 @dataclass(frozen=True, eq=False, init=False)

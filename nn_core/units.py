@@ -63,6 +63,10 @@ def expressed(unit: str, bases: Iterable[str]) -> str:
     return reduce(substituted, bases, unit)
 
 
+#: With fewer values outside the typical range, `unusual_median` is None unless all the values are.
+SIGNIFICANT_COUNT = 13
+
+
 def unusual_median(values: NDArray[Any], typical: tuple[float, float], unit: str) -> float | None:
     """The median size of the non-zero values if it is outside `typical` beyond reasonable doubt."""
     sample = values[:: max(1, values.size // _SAMPLE)].astype(np.float64)

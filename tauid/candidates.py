@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import lru_cache
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from nn_core import InputError, Ragged
 from nn_core.ops import Input
-from nn_core.ragged import offsets_of
+from nn_core.ragged import Nested, Offsets, offsets_of, same_offsets
 from nn_core.runtime.arrays import stack
 from nn_core.stats.values import wrapped
 from nn_core.units import factor
@@ -28,20 +29,6 @@ from tauid.layout import (
     name_of,
     unit_of,
 )
-
-Offsets = NDArray[np.int64]
-
-
-class Branch(Protocol):
-    """Numbers inside any depth of lists."""
-
-    @property
-    def values(self) -> NDArray[Any]:
-        """Shape (n,), or (n, k) for arrays of fixed size. Missing values are masked."""
-
-    @property
-    def offsets(self) -> tuple[Offsets, ...]:
-        """For each level of lists, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +72,14 @@ class Candidates:
         for group, name in INPUT_NAMES.items():
             if name not in nodes:
                 continue
-            offsets = self.offsets.get(group, np.zeros(len(self) + 1, np.int64))
-            absent = np.broadcast_to(np.float32(np.nan), len(self) if group == SCALARS else offsets[-1])
-            held = self.columns if group == SCALARS or group in self.offsets else {}
-            rows = stack([held.get(f"{group}.{column}", absent) for column in nodes[name].variables])
-            for place, column in enumerate(nodes[name].columns):
-                if column.unit != (ours := unit_of(f"{group}.{column.name}")):
-                    rows[:, place] /= factor(column.unit, ours) or 1
-            arrays[name] = rows if group == SCALARS else Ragged(rows, offsets)
+            (variables, scales), held = _layout(group, nodes[name]), self.columns
+            if (offsets := self.offsets.get(group)) is None and group != SCALARS:
+                offsets, held = np.zeros(len(self) + 1, np.int64), {}
+            absent = np.full(len(self) if offsets is None else offsets[-1], np.nan, np.float32)
+            rows = stack([held.get(variable, absent) for variable in variables])
+            for place, scale in scales:
+                rows[:, place] /= scale
+            arrays[name] = rows if offsets is None else Ragged(rows, offsets)
         return arrays
 
     def awkward(self) -> ak.Array:
@@ -109,7 +96,7 @@ class Candidates:
 
         That is a fault of whoever wrote them, and the BDT taking over would hide it.
         """
-        for group, offsets in self.offsets.items():
+        for group, offsets in self.offsets.items() if len(self) >= least else ():
             expected = len(self) if group == CLUSTERS else np.count_nonzero(self.columns[PRONGS] > 0)
             if expected < least:
                 continue
@@ -122,26 +109,37 @@ class Candidates:
                     raise InputError(f"{variable} is NaN for all {len(self)} candidates. {remedy}")
 
 
-def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> Candidates:
+@lru_cache(maxsize=32)
+def _layout(group: str, node: Input) -> tuple[list[str], list[tuple[int, float]]]:
+    """The variables of an input, and the place and the size of each unit that is not ours."""
+    variables = [f"{group}.{name}" for name in node.variables]
+    scales = (factor(column.unit, unit_of(v)) or 1 for column, v in zip(node.columns, variables, strict=True))
+    return variables, [(place, scale) for place, scale in enumerate(scales) if scale != 1]
+
+
+def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Nested]) -> Candidates:
     """Work out variables from the branches that hold their ingredients.
 
     The entries may be candidates or events. ``TauJets.pt`` tells which, so it must be among the branches.
     """
-    nesting = _levels(branches[PT])
+    nesting = branches[PT].flat().offsets
     flat: dict[str, NDArray[Any]] = {}
     offsets: dict[str, Offsets] = {}
+    firsts: dict[str, str] = {}
     for variable, branch in branches.items():
-        group, levels, values = group_of(variable), _levels(branch), branch.values.reshape(-1)
+        group, branch = group_of(variable), branch.flat()
+        levels, values = branch.offsets, branch.values
         shared = group == SCALARS and len(levels) < len(nesting)  # such as mu, once for the event
         if not shared and len(levels) != len(nesting) + (group != SCALARS):
             expected = "one number" if group == SCALARS else "a list of numbers"
             raise InputError(f"{variable} should hold {expected} for each value of {PT}, and does not.")
-        first = next(name for name in branches if group_of(name) == group)
-        if not all(map(np.array_equal, levels, nesting)):
+        first = firsts.setdefault(group, variable)
+        if nesting and not all(map(same_offsets, levels, nesting)):
             raise InputError(f"{variable} and {PT} differ in their number of candidates.")
-        if group != SCALARS and not np.array_equal(offsets.setdefault(group, levels[-1]), levels[-1]):
+        if group != SCALARS and not same_offsets(offsets.setdefault(group, levels[-1]), levels[-1]):
             raise InputError(f"{variable} and {first} differ in their number of {INPUT_NAMES[group]}.")
-        values = np.ma.filled(values, np.nan if values.dtype.kind == "f" else 0)
+        if type(values) is not np.ndarray:
+            values = np.ma.filled(values, np.nan if values.dtype.kind == "f" else 0)
         flat[variable] = values[_owners(nesting, len(levels))] if shared else values
 
     def ingredient(name: str, group: str) -> NDArray[Any]:
@@ -149,11 +147,15 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> C
 
     with np.errstate(all="ignore"):  # a broken value gives NaN, which costs that candidate alone
         columns = {
-            variable: recipe.combine(*(ingredient(name, group_of(variable)) for name in recipe.ingredients))
+            variable: flat[variable]
+            if variable in recipe.ingredients
+            else recipe.combine(*(ingredient(name, group_of(variable)) for name in recipe.ingredients))
             for variable, recipe in recipes.items()
         }
     columns |= {name: wrapped(values) for name, values in columns.items() if name_of(name) == "dPhi"}
     for group in offsets:
+        if (leading := branches[firsts[group]].values).ndim == 1 and type(leading) is np.ndarray:
+            continue
         members = [branch.values for name, branch in branches.items() if group_of(name) == group]
         if members[0].ndim > 1 and LEADING[group] in columns:  # arrays of fixed size end in padding
             present = columns[LEADING[group]] > 0
@@ -164,13 +166,6 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Branch]) -> C
         offsets[group] = offsets_of(present)[offsets[group]]
         columns |= {name: values[present] for name, values in columns.items() if group_of(name) == group}
     return Candidates(columns, offsets, nesting)
-
-
-def _levels(branch: Branch) -> tuple[Offsets, ...]:
-    """The offsets of each level of lists, those of fixed size included."""
-    shape = branch.values.shape
-    fixed = (np.arange(np.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape)))
-    return (*branch.offsets, *fixed)
 
 
 def _owners(nesting: tuple[Offsets, ...], level: int) -> NDArray[np.int64]:

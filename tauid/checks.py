@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nn_core import ops
 from nn_core.metrics import Histogram
-from nn_core.stats.values import ENOUGH_TO_JUDGE, Domain, require_possible, require_varied
+from nn_core.stats.values import ENOUGH_TO_JUDGE, Domain, require_possible, require_varied, suspects
 from tauid.candidates import Candidates
 from tauid.domains import DOMAINS, HITS, PRONGS_NEEDED, Sentinels, domain
 from tauid.layout import CLASSES, PILEUP, PRONGS, PT, SCALARS, Decider, ProngClass, group_of, name_of, unit_of
@@ -16,6 +17,7 @@ from tauid.layout import CLASSES, PILEUP, PRONGS, PT, SCALARS, Decider, ProngCla
 _REMEDY = "Mend the branch, or train a model without it (variables.without)."
 # A sample may well have one pile-up, or one number of prongs.
 _MAY_BE_CONSTANT = (PILEUP, PRONGS)
+_ABSENT = np.empty(0, np.float32)
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,17 @@ class Checks:
             if column.low != column.high and not free:
                 _require_varied(variable, values)
 
+    @cached_property
+    def _far_limits(self) -> NDArray[np.float64]:
+        return np.array([c.domain.far_limits(c.low, c.high) for c in self.columns.values()]).reshape(-1, 2).T
+
     def far_out(self, candidates: Candidates, decider: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Which scored candidates have a value far outside the training range."""
         marked = np.zeros(len(candidates), np.bool_)
-        for variable, column in self.columns.items():
-            values = candidates.columns.get(variable)
-            if values is None or not len(places := column.domain.far_out(values, column.low, column.high)):
+        variables, given = list(self.columns), [candidates.columns.get(v, _ABSENT) for v in self.columns]
+        for index in suspects(given, self._far_limits):
+            variable, column = variables[index], self.columns[variables[index]]
+            if not len(places := column.domain.far_out(given[index], column.low, column.high)):
                 continue
             if (offsets := candidates.offsets.get(group_of(variable))) is None:
                 marked[places[np.take(column.used, candidates.prong_class[places])]] = True

@@ -13,6 +13,7 @@ import nn_core
 from nn_core import InputError, LoadError, Model
 from nn_core.errors import naming_model
 from nn_core.formats.rescale import in_units
+from nn_core.runtime.records import zipped
 from nn_core.stats.values import ENOUGH_TO_JUDGE
 from tauid import working_points
 from tauid.candidates import Candidates
@@ -24,6 +25,7 @@ from tauid.layout import CLASSES, INPUT_NAMES, OUR_UNITS, ProngClass
 from tauid.records import from_awkward
 
 Scores = dict[str, NDArray[Any]]
+_DECISIONS = tuple(f"pass_{name}" for name in working_points.NAMES)
 
 
 @dataclass(frozen=True)
@@ -106,12 +108,10 @@ class Identifier:
         if isinstance(candidates, ak.Record):
             at = candidates.layout.at
             return self(ak.Array(candidates.layout.array[at : at + 1]))[0]
-        columns = from_awkward(ak.Array(candidates), self.variables, (), self.check_units)
+        array = candidates if isinstance(candidates, ak.Array) else ak.Array(candidates)
+        columns = from_awkward(array, self.variables, (), self.check_units)
         columns.require_constituents(ENOUGH_TO_JUDGE)
-        result = ak.zip(self.scores(columns))
-        for offsets in reversed(columns.nesting):
-            result = ak.unflatten(result, np.diff(offsets))
-        return result
+        return zipped(self.scores(columns), columns.nesting)
 
     def scores(self, candidates: Candidates) -> Scores:
         """Score flat columns. An input that is mostly impossible, or constant, is refused.
@@ -127,11 +127,11 @@ class Identifier:
             candidates = replace(candidates, columns=own, offsets={})
         self._checks.require_sound(candidates)
         results = self._graph(candidates.inputs(self._graph.inputs))
-        decider = results["identifier"][:, 0].astype(np.int32)
+        decider, passed = results["identifier"][:, 0].astype(np.int32), results["pass"].T.copy() > 0
         return {
             "score": results["score"][:, 0],
             "flat_score": results["flat_score"][:, 0],
             "identifier": decider,
-            **{f"pass_{name}": results["pass"][:, k] > 0 for k, name in enumerate(working_points.NAMES)},
+            **dict(zip(_DECISIONS, passed, strict=True)),
             "far_out": self._checks.far_out(candidates, decider),
         }

@@ -87,11 +87,13 @@ _RENAMINGS = {
 }
 
 
+@cache
 def group_of(variable: str) -> str:
     """Return ``TauTracks`` for ``TauTracks.d0``."""
     return variable.partition(".")[0]
 
 
+@cache
 def name_of(variable: str) -> str:
     """Return ``d0`` for ``TauTracks.d0``."""
     return variable.partition(".")[2]

@@ -1,11 +1,9 @@
 """Candidates from users' awkward arrays. These are never written to, and unused fields are not touched."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, reduce
-from operator import getitem
-from typing import Any
+from functools import cache, lru_cache
 
 import awkward as ak
 import numpy as np
@@ -13,16 +11,24 @@ from numpy.typing import NDArray
 
 from nn_core import InputError
 from nn_core.names import simplified
-from nn_core.units import unusual_median
+from nn_core.runtime import records
+from nn_core.stats.values import suspects
+from nn_core.units import SIGNIFICANT_COUNT, unusual_median
 from tauid import derived
-from tauid.candidates import Candidates, Offsets, assemble
+from tauid.candidates import Candidates, assemble
 from tauid.layout import EVENT, UNITS, spellings
+
+_FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int64)
 
 
 @dataclass(frozen=True)
-class _Branch:
-    values: NDArray[Any]
-    offsets: tuple[Offsets, ...]
+class _Plan:
+    """How to get some variables from arrays with certain fields, and the sizes of those that have a unit."""
+
+    recipes: Mapping[str, derived.Recipe]
+    paths: Mapping[str, records.Path]
+    with_units: tuple[str, ...]
+    typical: NDArray[np.float64]
 
 
 def from_awkward(
@@ -37,8 +43,32 @@ def from_awkward(
     variables, optional : those of `optional` that the array lacks are left out
     check_units : whether to refuse values that are plainly not in MeV and mm
     """
+    plan = _plan(records.paths(array), tuple(variables), tuple(optional))
+    found = records.read(array, tuple(plan.paths.values()))
+    branches = {name: found[path] for name, path in plan.paths.items()}
+    with np.errstate(over="ignore"):
+        for name, branch in branches.items():
+            if branch.values.dtype != (dtype := _INTEGER if name == EVENT else _FLOAT):
+                branch.values = branch.values.astype(dtype)
+    candidates = assemble(plan.recipes, branches)
+    if not check_units:
+        return replace(candidates, vouched=tuple(candidates.columns))
+    columns = [candidates.columns[variable] for variable in plan.with_units]
+    for index in suspects(columns, plan.typical, SIGNIFICANT_COUNT, sizes=True):
+        unit = UNITS[variable := plan.with_units[index]]
+        if median := unusual_median(columns[index], unit.typical, unit.name):
+            raise InputError(
+                f"{variable} has a median size of {median:.3g}, but in {unit.name} it should lie between "
+                f"{unit.typical[0]:g} and {unit.typical[1]:g}. Convert energies to MeV and lengths to mm or, "
+                "if they are so already, load the identifier with check_units=False."
+            )
+    return candidates
+
+
+@lru_cache(maxsize=64)
+def _plan(fields: tuple[records.Path, ...], variables: tuple[str, ...], optional: tuple[str, ...]) -> _Plan:
     paths = defaultdict(list)
-    for path in _leaves(array.layout.form):
+    for path in fields:
         paths[simplified("".join(path))].append(path)
 
     @cache
@@ -56,37 +86,6 @@ def from_awkward(
     needed = derived.ingredients(recipes.values())
     if missing := [variable for variable in needed if not find(variable)]:
         raise InputError(f"the candidates lack {', '.join(missing)}")
-    branches = {name: _branch(name, reduce(getitem, find(name), array.layout)) for name in needed}
-    candidates = assemble(recipes, branches)
-    for variable, values in candidates.columns.items() if check_units else ():
-        if (unit := UNITS.get(variable)) and (median := unusual_median(values, unit.typical, unit.name)):
-            raise InputError(
-                f"{variable} has a median size of {median:.3g}, but in {unit.name} it should lie between "
-                f"{unit.typical[0]:g} and {unit.typical[1]:g}. Convert energies to MeV and lengths to mm or, "
-                "if they are so already, load the identifier with check_units=False."
-            )
-    return candidates if check_units else replace(candidates, vouched=tuple(candidates.columns))
-
-
-def _leaves(form: ak.forms.Form, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    if form.is_record:
-        for name, content in zip(form.fields, form.contents, strict=True):
-            yield from _leaves(content, (*path, name))
-    elif hasattr(form, "content"):
-        yield from _leaves(form.content, path)
-    else:
-        yield path
-
-
-def _branch(variable: str, layout: ak.contents.Content) -> _Branch:
-    # On layouts, since a call of one of awkward's functions costs as much as scoring a hundred candidates.
-    offsets = []
-    while not layout.purelist_isregular:
-        if not layout.is_list:  # lists that were picked or masked
-            layout = ak.to_packed(ak.fill_none(layout, [], axis=0), highlevel=False)
-        layout = layout.to_ListOffsetArray64(True)
-        offsets.append(np.asarray(layout.offsets))
-        layout = layout.content[: offsets[-1][-1]]
-    with np.errstate(over="ignore"):
-        values = layout.to_backend_array().astype(np.int64 if variable == EVENT else np.float32, copy=False)
-    return _Branch(values, tuple(offsets))
+    with_units = tuple(variable for variable in recipes if variable in UNITS)
+    typical = np.array([UNITS[variable].typical for variable in with_units], float).reshape(-1, 2).T
+    return _Plan(recipes, {name: find(name) for name in needed}, with_units, typical)

@@ -54,7 +54,7 @@ class Plot:
             16 * rows + 14 + max((text_width(t, _TICK) for own, _ in ticks for t in own.values()), default=0)
         )
         scattered = any(isinstance(mark, Points) for mark in self.marks)
-        x, right = self.x.fitted([mark.x for mark in self.marks], 0.07 * scattered), width - 16
+        x, right = self.x.fitted([mark.x for mark in self.marks], 0.07 * scattered), width - 20
         x_ticks = x.ticks(int(right - left) // 45)
 
         for (plot, low, high), y, y_ticks in zip(panels, rulers, ticks, strict=True):

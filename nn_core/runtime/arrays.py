@@ -9,7 +9,7 @@ import numpy as np
 from nn_core.errors import InputError
 from nn_core.ops.inputs import Input
 from nn_core.ops.node import Array
-from nn_core.ragged import Ragged, offsets_of
+from nn_core.ragged import Nested, Ragged, offsets_of, same_offsets
 
 # An array, `Ragged`, awkward array or data frame, or a mapping of those by input or by variable name.
 Data = Any
@@ -17,6 +17,7 @@ Precision = type[np.float32] | type[np.float64]
 
 # Columns are interleaved this many values at a time, so that the rows being filled stay in cache.
 _STACKED_VALUES = 1 << 16
+_FEW_ROWS = 256
 
 
 def gather(inputs: Sequence[Input], data: Data, dtype: Precision) -> list[Array | Ragged]:
@@ -48,16 +49,40 @@ def gather_one(inputs: Sequence[Input], data: Data) -> list[Array | Ragged]:
 
 def _shares(inputs: Sequence[Input], data: Data) -> Iterator[Data]:
     """The part of ``data`` that belongs to each input."""
+    data = _unwrapped(inputs, data)
     names = names_in(data)
     if names is None and len(inputs) > 1:
         raise InputError(f"the model has several inputs: pass a mapping with {[i.name for i in inputs]}")
     for node in inputs:
         if names is not None and node.name in names and not _means_variable(node, data, names):
-            yield data[node.name]
+            yield _unwrapped([node], data[node.name])
         elif names is None or set(node.variables) & set(names):
             yield data
         else:
             raise InputError(f"found {_some(names)}, but neither {node.name!r} nor {_some(node.variables)}")
+
+
+def _unwrapped(inputs: Sequence[Input], data: Data) -> Data:
+    """An awkward array as `Nested` numbers, in a dict for each record. A field that is not needed is None."""
+    if (ak := sys.modules.get("awkward")) is None or not isinstance(data, ak.Array):
+        return data
+    from nn_core.runtime import records
+
+    needed, paths = {name for node in inputs for name in (node.name, *node.variables)}, records.paths(data)
+    try:
+        found = records.read(data, tuple(filter(needed.issuperset, paths)))
+    except (TypeError, ValueError):  # The slower way finds the words for it.
+        return data
+    if not all(leaf.plain for leaf in found.values()):
+        return data
+    root: dict[str, Data] = {}
+    for path in paths:
+        *above, name = "", *path
+        record = root
+        for parent in above:
+            record = record.setdefault(parent, {})
+        record[name] = found.get(path)
+    return root.get("", data)
 
 
 def _means_variable(node: Input, data: Data, names: list[Any]) -> bool:
@@ -93,12 +118,16 @@ def _columns(node: Input, data: Data) -> list[Data] | None:
         raise InputError(f"input {node.name!r} lacks {_some(missing)}; found {_some(names)}")
     if len(set(node.variables)) < node.width:
         raise InputError(f"the variables of {node.name!r} share names: pass an array with columns in order")
-    return [data[name] for name in node.variables]
+    return [_unwrapped((), data[name]) for name in node.variables]
 
 
 def _numbers(node: Input, data: Data, dtype: Precision) -> Array:
     """A NumPy array, with NaN for what is missing."""
     try:
+        if type(data) is Nested:
+            data = data.regular()
+        if type(data) is np.ndarray and data.dtype == dtype:
+            return data
         if _is_awkward(data):
             data = data.to_numpy(allow_missing=True)
         with np.errstate(over="ignore"):
@@ -132,6 +161,8 @@ def _stack(node: Input, columns: list[Array]) -> Array:
 
 def stack(columns: Sequence[Array], dtype: Precision = np.float32) -> Array:
     """Columns of one length, side by side: shape (n, F)."""
+    if len(columns[0]) <= _FEW_ROWS:
+        return np.array(columns, dtype).T.copy()
     rows = np.empty((len(columns[0]), len(columns)), dtype)
     block = max(_STACKED_VALUES // len(columns), 1024)
     for start in range(0, len(rows), block):
@@ -145,25 +176,30 @@ def _sequences(node: Input, data: Data, dtype: Precision) -> Ragged:
         values = _rows(node, data.values, dtype)
         return data if values is data.values else Ragged(values, data.offsets)
     if (columns := _columns(node, data)) is None:
-        steps, counts = _flatten(node, data)
-        return Ragged(_rows(node, steps, dtype), offsets_of(counts))
+        steps, offsets = _flatten(node, data)
+        return Ragged(_rows(node, steps, dtype), offsets)
     flat = [_flatten(node, column) for column in columns]
-    for name, (_, counts) in zip(node.variables, flat, strict=True):
-        if not np.array_equal(counts, flat[0][1]):
+    for name, (_, offsets) in zip(node.variables, flat, strict=True):
+        if not same_offsets(offsets, flat[0][1]):
             raise InputError(f"in {node.name!r}, {name!r} and {node.variables[0]!r} differ in their lengths")
-    return Ragged(_stack(node, [_numbers(node, steps, dtype) for steps, _ in flat]), offsets_of(flat[0][1]))
+    return Ragged(_stack(node, [_numbers(node, steps, dtype) for steps, _ in flat]), flat[0][1])
 
 
 def _flatten(node: Input, data: Data) -> tuple[Data, Array]:
-    """All steps, and how many each object has. A missing list becomes one missing step."""
-    if isinstance(data, np.ndarray) and data.ndim > 2:
-        return data.reshape(-1, *data.shape[2:]), np.full(len(data), data.shape[1])
+    """All steps, and where each object's start. A missing list becomes one missing step."""
+    if type(data) is Nested and data.offsets:
+        return Nested(data.values, data.offsets[1:]), data.offsets[0]
+    if type(data) is Nested:
+        data = data.values
+    if isinstance(data, np.ndarray) and data.ndim > 1:
+        steps = data.reshape(len(data) * data.shape[1], *data.shape[2:])
+        return steps, np.arange(len(data) + 1) * data.shape[1]
     import awkward as ak
 
     try:
         lists = data if _is_awkward(data) else ak.from_iter(data)
         if len(lists) == 0:
-            return [], np.zeros(0, int)
+            return [], np.zeros(1, np.int64)
         counts = ak.num(lists, axis=1).to_numpy(allow_missing=True)
         steps = ak.flatten(lists, axis=1)
     except (TypeError, ValueError, IndexError):
@@ -171,7 +207,7 @@ def _flatten(node: Input, data: Data) -> tuple[Data, Array]:
             f"input {node.name!r} is a sequence: pass a Ragged, or a list for each object"
         ) from None
     if not np.ma.is_masked(counts):
-        return steps, np.asarray(counts)
+        return steps, offsets_of(counts)
     sizes = counts.filled(1)
     present = ~np.repeat(counts.mask, sizes)
-    return steps[ak.mask(np.cumsum(present) - 1, present)], sizes
+    return steps[ak.mask(np.cumsum(present) - 1, present)], offsets_of(sizes)

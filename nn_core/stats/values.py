@@ -3,6 +3,7 @@
 `nn_core.stats.requirements` puts the first of these into a graph.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ SENTINELS = (-99.0, -999.0, -1111.0, -9999.0, -11111.0, -99999.0)
 POSITIVE_SENTINELS = (999.0, 9999.0, 99999.0)
 #: So many objects are not all broken, or all alike, by chance.
 ENOUGH_TO_JUDGE = 100
-_LARGEST, _SAMPLE = 1e30, 2048
+_LARGEST, _SAMPLE, _FEW_VALUES = 1e30, 2048, 20_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,22 @@ class Domain:
         return places[self.measured(values[places])] if len(places) else places
 
 
+def suspects(columns: Sequence[Values], limits: Values, least: int = 1, sizes: bool = False) -> Sequence[int]:
+    """Which columns deserve a closer look: `least` of their values, or all, may be outside their `limits`.
+
+    Short columns are screened together, since a NumPy call for each would cost more than the network.
+    `limits` has shape (2, columns), and with `sizes` they are those of the absolute values.
+    """
+    lengths = np.array([*map(len, columns)], np.intp)
+    if not 0 < lengths.sum() <= _FEW_VALUES:
+        return range(len(columns))
+    values, (low, high) = np.concatenate(columns), limits.repeat(lengths, axis=1)
+    values = np.abs(values) if sizes else values
+    owners = np.arange(len(columns)).repeat(lengths)
+    outside = np.bincount(owners[~((values >= low) & (values <= high))], minlength=len(columns))
+    return list((outside >= np.maximum(np.minimum(lengths, least), 1)).nonzero()[0].tolist())
+
+
 def require_possible(
     name: str, values: Values, domain: Domain, remedy: str, least: int = ENOUGH_TO_JUDGE
 ) -> None:
@@ -116,8 +133,10 @@ def wrapped(angles: Values) -> Values:
     """Angles of up to a turn either way, from -π to π. Larger values, such as sentinels, stay as they are."""
     turn = np.float32(2 * np.pi)
     size = np.abs(angles)
+    if not np.count_nonzero(size > turn / 2):
+        return angles
     beyond = (size > turn / 2) & (size <= turn)
-    return np.where(beyond, angles - np.copysign(turn, angles), angles) if beyond.any() else angles
+    return np.where(beyond, angles - np.copysign(turn, angles), angles)
 
 
 def _among(values: Values, few: tuple[float, ...]) -> Mask:

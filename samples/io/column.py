@@ -1,27 +1,13 @@
 """One branch's values over a range of entries, as flat arrays."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import awkward as ak
 import numpy as np
-from numpy.typing import NDArray
+
+from nn_core.ragged import Nested
 
 
-@dataclass(frozen=True)
-class Column:
-    """Numbers, or lists of numbers, or lists of those.
-
-    Parameters
-    ----------
-    values
-        All the numbers, shape (n,), or (n, k) for a branch of fixed-size arrays. Do not write to them.
-    offsets
-        For each level of lists, outermost first, where each list starts; all begin at 0.
-    """
-
-    values: NDArray[Any]
-    offsets: tuple[NDArray[np.int64], ...] = ()
+class Column(Nested):
+    """A branch's numbers, or lists of numbers, or lists of those. Do not write to them."""
 
     @property
     def depth(self) -> int:
