@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -174,16 +174,20 @@ class CsvTable:
         """The length of the longest line, and whether the last has a line end."""
         longest, ended = 0, True
         with self._open() as file:
-            while line := file.readline(MAX_LINE + 1):
+            for line in self._lines(file):
                 longest, ended = max(longest, len(line)), line[-1] in "\r\n"
-                if longest > MAX_LINE:
-                    raise InputError(f"{self.path}: has a line longer than the limit of {MAX_LINE >> 20} MB.")
         return longest, ended
+
+    def _lines(self, file: TextIO) -> Iterator[str]:
+        while line := file.readline(MAX_LINE + 1):
+            if len(line) > MAX_LINE:
+                raise InputError(f"{self.path}: has a line longer than the limit of {MAX_LINE >> 20} MB.")
+            yield line
 
     def _find_header(self, required: Mapping[str, Sequence[str]]) -> tuple[int, str, list[str]]:
         """The number of lines above the header, its separator and its cells."""
         with self._open() as file:
-            top = [file.readline(MAX_LINE)[: 1 << 20].rstrip() for _ in range(MAX_LINES_ABOVE_HEADER + 1)]
+            top = [line[: 1 << 20].rstrip() for line in islice(self._lines(file), MAX_LINES_ABOVE_HEADER + 1)]
         # Spaces are tried last of all, since a title may well hold the columns' names as words.
         tries = [(n, mark) for n, line in enumerate(top) for mark in sorted(",;\t|", key=line.count)[::-1]]
         best: tuple[dict[str, int], list[str]] = ({}, [])
