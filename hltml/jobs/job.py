@@ -39,6 +39,7 @@ Result = TypeVar("Result")
 Scores = TypeVar("Scores", bound=Mapping[str, NDArray[Any]])
 log = logging.getLogger(__name__)
 _FAULTS_SHOWN = 20
+_BASKET_ROWS = 10_000
 _FEW_FILES = 4  # not worth starting workers for
 
 
@@ -149,7 +150,9 @@ class Job:
         assert self._output is not None
         position = {source: index for index, source in enumerate(dict.fromkeys(c.source for c in chunks))}
         names, ids = [f"{s.path}:{s.tree}" for s in position], [s.file_id for s in position]
-        with write_tree(self._output, tree, inputs=names, file_ids=ids, overwrite=overwrite) as out:
+        with write_tree(
+            self._output, tree, inputs=names, file_ids=ids, overwrite=overwrite, least_rows=_BASKET_ROWS
+        ) as out:
             for chunk, table in zip(chunks, self.map(task, chunks, "scoring"), strict=True):
                 rows, file = len(next(iter(table.values()))), position[chunk.source]
                 out.append(

@@ -1,7 +1,7 @@
 """Decode a TTree branch of plain numbers straight from its baskets into flat arrays.
 
-uproot finds the branch, its type and its baskets. Going on from there by ourselves avoids the objects
-that it builds for each basket and the byte mask with which it strips ``std::vector`` headers, and
+Once the branch, its type and its baskets are found, going on by ourselves avoids the objects that
+uproot builds for each basket and the byte mask with which it strips ``std::vector`` headers, and
 inflates with libdeflate, which also never writes more than a block declares.
 """
 
@@ -11,7 +11,6 @@ import queue
 import struct
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import cramjam
 import deflate
@@ -26,6 +25,7 @@ from nn_core.errors import Error, InputError
 from nn_core.ragged import offsets_of
 from samples.io.column import Column
 from samples.io.sources import aligned
+from samples.io.tree_record import BasketTable, Layout
 from samples.io.unpacking import Bytes, unpack_lists, unpack_nested
 
 MAX_BYTES = 1 << 30
@@ -43,18 +43,15 @@ class Baskets:
 
     def __init__(
         self,
-        branch: uproot.TBranch,
-        dtype: np.dtype[Any],
-        depth: int,
-        header: int,
+        file: uproot.ReadOnlyFile,
+        table: BasketTable,
+        layout: Layout,
+        branch: uproot.TBranch | None = None,
         packed: TruncatedNumerical | None = None,
     ) -> None:
-        self._packed = packed
-        self._branch = branch
-        self._dtype = dtype
-        self._depth = depth
-        self._header = header
-        self._starts = np.asarray(branch.entry_offsets)
+        self._file, self._table, self._starts = file, table, table.starts
+        self._dtype, self._depth, self._header = layout.dtype, layout.depth, layout.header
+        self._branch, self._packed = branch, packed
         # The next chunk usually starts inside the basket in which this one ends.
         self._unfinished: dict[int, Basket] = {}
 
@@ -75,10 +72,14 @@ class Baskets:
                 dtype, depth, header = inner.values, 2, _VECTOR_HEADER
         if branch.embedded_baskets:
             return None
+        seeks, sizes = branch.member("fBasketSeek"), branch.member("fBasketBytes")
+        table = BasketTable(branch.name, np.asarray(branch.entry_offsets), seeks, sizes)
         if depth and isinstance(kind, TruncatedNumerical):  # Float16_t or Double32_t
-            size = kind.itemsize * math.prod(kind.to_dims)
-            return cls(branch, np.dtype((np.uint8, (size,))), depth, header, kind)
-        return None if dtype is None or dtype.base.kind not in "biuf" else cls(branch, dtype, depth, header)
+            packed = np.dtype((np.uint8, (kind.itemsize * math.prod(kind.to_dims),)))
+            return cls(branch.file, table, Layout(packed, depth, header), branch, kind)
+        if dtype is None or dtype.base.kind not in "biuf":
+            return None
+        return cls(branch.file, table, Layout(dtype, depth, header), branch)
 
     def read(self, start: int, stop: int) -> Column:
         """The entries from `start` up to `stop`, in the machine's byte order."""
@@ -123,18 +124,18 @@ class Baskets:
     @cached_property
     def _counter(self) -> "Baskets | None":
         """With ROOT's kGenerateOffsetMap, only the branch of counts says where the entries start."""
-        counts = self._branch.count_branch
+        counts = None if self._branch is None else self._branch.count_branch
         return None if counts is None else Baskets.of(aligned(counts))
 
     def _baskets(self, numbers: range, stop: int) -> Iterator[Basket]:
         kept, self._unfinished = self._unfinished, {}
-        seeks, sizes = self._branch.member("fBasketSeek"), self._branch.member("fBasketBytes")
+        seeks, sizes = self._table.seeks, self._table.sizes
         ranges = [(int(seeks[n]), int(seeks[n]) + int(sizes[n])) for n in numbers if n not in kept]
-        chunks = self._branch.file.source.chunks(ranges, queue.SimpleQueue()) if ranges else []
+        chunks = self._file.source.chunks(ranges, queue.SimpleQueue()) if ranges else []
         records = [memoryview(chunk.raw_data) for chunk in chunks]
         if sum(_KEY.unpack_from(record)[2] for record in records) > MAX_BYTES:
             raise InputError(
-                f"{self._branch.file.file_path}: one chunk of {self._branch.name} would decompress to more"
+                f"{self._file.file_path}: one chunk of {self._table.name} would decompress to more"
                 f" than the limit of {MAX_BYTES >> 30} GB. Write the file with smaller baskets."
             )
         unread = iter(records)

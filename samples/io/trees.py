@@ -4,7 +4,6 @@ Only plain columns are asked of uproot, by identity. On an RNTuple it ignores cu
 misspelt names without a word.
 """
 
-import struct
 import weakref
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -21,10 +20,9 @@ from samples.io.baskets import MAX_BYTES, Baskets
 from samples.io.column import Column
 from samples.io.friends import stored_friends
 from samples.io.sources import INPUTS_TREE, aligned, is_url, open_directory, reading, stamp
+from samples.io.tree_record import TreeRecord
 
 _KINDS = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
-_VERSION = struct.Struct(">IH")
-_SIZES = struct.Struct(">q56xI32xq")  # fEntries, fNClusterRange, fAutoFlush
 _HEADER_BYTES = 100  # hold the file's UUID and length
 MAX_ENTRIES = 10**10
 
@@ -62,14 +60,19 @@ class RootTree:
             self._header = bytes(directory.file.chunk(0, _HEADER_BYTES).raw_data[:_HEADER_BYTES])
             key = directory.key(self.name)
             self._is_ttree = key.fClassName != "ROOT::RNTuple"
-            record = key.get_uncompressed_chunk_cursor() if key.fClassName == "TTree" else None
-            self.entries, step = (record and _sizes(*record)) or (int(self._tree.num_entries), 0)
+            self._record = record = _record(key) if key.fClassName == "TTree" else None
+            entries, step = (record.entries, record.flushed) if record else (None, 0)
+            self.entries = int(self._tree.num_entries) if entries is None else entries
+            if not 0 <= self.entries <= MAX_ENTRIES:
+                raise ValueError(
+                    f"its tree claims {self.entries:,} entries, and the limit is {MAX_ENTRIES:,}"
+                )
             self.clusters: Sequence[int] = range(0, self.entries, step) if step else ()
             if not self._is_ttree:
                 self.clusters = tuple(int(each.num_first_entry) for each in self._tree.cluster_summaries)
                 _refuse_huge_clusters(path, self._tree)
         # Class names in the record tell what would otherwise take a parse of all the branches.
-        classes = record[0].raw_data.tobytes() if record else b""
+        classes = record.data if record else b""
         self._has_index = b"TTreeIndex" in classes
         self._friends: dict[str, RootTree] = {}
         self._borrowed: dict[str, tuple[RootTree, str]] = {}
@@ -124,9 +127,13 @@ class RootTree:
             return branches
 
     @cached_property
+    def _keys(self) -> list[str]:
+        return list((self._record and self._record.branches) or self._branches)
+
+    @cached_property
     def _by_spelling(self) -> dict[str, list[str]]:
         keys = defaultdict(list)
-        for key in self._branches:
+        for key in self._keys:
             for spelling in {simplified(key), simplified(_own_name(key))}:
                 keys[spelling].append(key)
         return keys
@@ -134,7 +141,7 @@ class RootTree:
     @property
     def names(self) -> list[str]:
         """Every branch, as ROOT shows it."""
-        return [*map(_own_name, self._branches), *(n for f in self._friends.values() for n in f.names)]
+        return [*map(_own_name, self._keys), *(n for f in self._friends.values() for n in f.names)]
 
     def find(self, name: str) -> str | None:
         """The key of the branch with this name, whatever its letter case and separators."""
@@ -170,7 +177,10 @@ class RootTree:
             return friend.column(key, start, stop)
         with reading(self.path, f"entries {start} to {stop} of {key}"):
             if self._is_ttree and key not in self._baskets:
-                self._baskets[key] = Baskets.of(aligned(self._branches[key]))
+                if plain := self._record and self._record.plain(key):
+                    self._baskets[key] = Baskets(self._directory.file, *plain)
+                else:
+                    self._baskets[key] = Baskets.of(aligned(self._branches[key]))
             if baskets := self._baskets.get(key):
                 return baskets.read(start, stop)
         if self._is_ttree or start == stop:
@@ -213,20 +223,8 @@ class RootTree:
             return array
 
 
-def _sizes(chunk: uproot.source.chunk.Chunk, cursor: uproot.Cursor) -> tuple[int, int] | None:
-    """A TTree's entries, and those between ROOT's flushes of all its baskets (0 if there is no such number).
-
-    They are at the start of its record. Parsing the branches too would take ten times as long, for each
-    of thousands of files, before any work could start.
-    """
-    if cursor.fields(chunk, _VERSION, {})[1] not in (19, 20):
-        return None
-    for _base in ("TNamed", "TAttLine", "TAttFill", "TAttMarker"):
-        cursor.skip_over(chunk, {})
-    entries, ranges, auto_flush = cursor.fields(chunk, _SIZES, {})
-    if not 0 <= entries <= MAX_ENTRIES:
-        raise ValueError(f"its tree claims {entries:,} entries, and the limit is {MAX_ENTRIES:,}")
-    return entries, 0 if ranges else max(auto_flush, 0)
+def _record(key: uproot.reading.ReadOnlyKey) -> TreeRecord:
+    return TreeRecord(key.get_uncompressed_chunk_cursor()[0].raw_data.tobytes(), key.fKeylen)
 
 
 def _refuse_huge_clusters(path: str, ntuple: uproot.behaviors.RNTuple.RNTuple) -> None:

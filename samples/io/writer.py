@@ -88,10 +88,11 @@ def _type_of(array: NDArray[Any] | ak.Array) -> object:
 class TreeWriter:
     """Takes tables of the same columns, one after another."""
 
-    def __init__(self, path: Path, backend: _Backend) -> None:
-        self._path, self._backend = path, backend
+    def __init__(self, path: Path, backend: _Backend, least_rows: int) -> None:
+        self._path, self._backend, self._least_rows = path, backend, least_rows
         self._columns: list[str] | None = None
-        self.entries = 0
+        self._waiting: list[Columns] = []
+        self.entries = self._written = 0
 
     def append(self, table: Columns) -> None:
         """Add entries: arrays of one length, by name. A jagged record shares one counter branch."""
@@ -101,8 +102,17 @@ class TreeWriter:
                 f"{self._path}: only some of the inputs give {', '.join(sorted(odd))}, so they cannot"
                 " share one output. Run the two kinds of file separately."
             )
-        self._backend.append({name: table[name] for name in self._columns})
+        self._waiting.append({name: table[name] for name in self._columns})
         self.entries += len(table[self._columns[0]])
+        if self.entries - self._written >= self._least_rows or not self._written:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write the tables that are waiting, as one."""
+        if waiting := self._waiting:
+            self._waiting, self._written = [], self.entries
+            joined = {name: [table[name] for table in waiting] for name in waiting[0]}
+            self._backend.append({n: np.concatenate(p) if p[1:] else p[0] for n, p in joined.items()})
 
 
 @contextmanager
@@ -115,6 +125,7 @@ def write_tree(
     inputs: Sequence[str] = (),
     file_ids: Sequence[int] = (),
     overwrite: bool = False,
+    least_rows: int = 0,
 ) -> Iterator[TreeWriter]:
     """Write a table in pieces.
 
@@ -131,6 +142,8 @@ def write_tree(
         A number for each input that no other file has. A ROOT file also lists both in `INPUTS_TREE`.
     overwrite
         Replace even a file that is not an earlier output with this `tree`.
+    least_rows
+        Smaller tables are joined, since tiny baskets are slow to write and to read.
     """
     final = Path(path)
     suffix = final.suffix.lower()
@@ -145,7 +158,8 @@ def write_tree(
             else _Parquet(temporary, json.dumps(about))
         )
         try:
-            yield TreeWriter(final, backend)
+            yield (writer := TreeWriter(final, backend, least_rows))
+            writer.flush()
         finally:
             backend.close()
 
