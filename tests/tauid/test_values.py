@@ -123,6 +123,18 @@ def test_angles_from_0_to_two_pi_are_wrapped():
     np.testing.assert_allclose(scored(BRANCHES | turned)["score"], scored(BRANCHES)["score"], atol=1e-4)
 
 
+def test_the_deployed_file_gives_no_network_an_angle_beyond_pi():
+    inputs = from_awkward(nested(BRANCHES), demo().variables).inputs(demo().model.inputs)
+    clean, tracks = deployed()(inputs), inputs["tracks"]
+    angles = tracks.values[:, demo().model.inputs["tracks"].variables.index("dPhi")]
+    angles %= np.float32(2 * np.pi)
+    found, by_bdt = deployed()(inputs), scored(BRANCHES, replace(demo(), identifier="bdt"))
+    fallen = found["identifier"][:, 0] == BDT
+    assert 0.3 < fallen.mean() < 1
+    np.testing.assert_allclose(found["score"][~fallen], clean["score"][~fallen], atol=1e-6)
+    np.testing.assert_allclose(found["score"][fallen, 0], by_bdt["score"][fallen], atol=1e-5)
+
+
 def test_the_rule_changes_no_score_of_a_clean_candidate():
     inputs = from_awkward(nested(BRANCHES), format_1().variables).inputs(format_1().model.inputs)
     stored, found = format_1().model(inputs), scored(BRANCHES, format_1())
