@@ -63,6 +63,15 @@ def expressed(unit: str, bases: Iterable[str]) -> str:
     return reduce(substituted, bases, unit)
 
 
+def plausible_sizes(values: NDArray[Any]) -> tuple[float, float] | None:
+    """From a training sample, a range for `unusual_median` that lets any corner of it and much more pass."""
+    sizes = np.unique(np.abs(values[np.isfinite(values) & (values != 0)]))
+    if len(sizes) <= 100:
+        return None
+    low, high = np.quantile(sizes, [0.01, 0.99])
+    return float(low) / 5, float(high) * 10
+
+
 #: With fewer values outside the typical range, `unusual_median` is None unless all the values are.
 SIGNIFICANT_COUNT = 13
 

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hltml.model.files import load
-from nn_core import InputError, Model, Ragged
+from nn_core import InputError, Model, Ragged, ops
 from nn_core.agreement import rows_of
 from nn_core.errors import naming_model
 from nn_core.metadata import Metadata
 from nn_core.onnx.foreign import ForeignModel
-from nn_core.stats.values import Domain, require_varied
+from nn_core.stats.values import Domain, require_varied, wrapped
+from nn_core.units import unusual_median
 from samples.io.sources import FileSpec, naming
 from samples.objects.foreign import with_named_inputs
 from samples.objects.inputs import Inputs, Sources
@@ -61,16 +62,30 @@ class Scorer:
         return self.sources.texts(self.model.inputs.values())
 
     def inputs(self, objects: Objects, rows: NDArray[np.intp] | None = None) -> Inputs:
-        """What the model takes for some of the objects, or all. Refuses a branch that nobody filled."""
+        """What the model takes for some of the objects, or all, with angles wrapped as in training."""
         inputs = self.sources.read(objects, self.model.inputs.values(), self.masks)
+        vouched = {rule.field for rule in objects.chunk.source.branches.rules if rule.unit is not None}
         with naming(objects.chunk.source.path):
-            for name, column in inputs.items():
-                for variable, values in zip(
-                    self.model.inputs[name].variables, rows_of(column).T, strict=True
-                ):
-                    if self.card and variable in self.card.continuous:
-                        require_varied(variable, values, "Was the branch filled?")
+            for name, column in inputs.items() if self.card else ():
+                for variable, values in zip(self.model.inputs[name].columns, rows_of(column).T, strict=True):
+                    if variable.name not in vouched:
+                        self._require_sound(variable.name, values)
+                    _wrap(variable, values)
         return inputs if rows is None else {name: column[rows] for name, column in inputs.items()}
+
+    def _require_sound(self, variable: str, values: NDArray[Any]) -> None:
+        """Refuse a branch that nobody filled, or that is in other units than in training."""
+        assert self.card is not None
+        vouch = f"If it is right, give --branches the line \"{variable}: {{unit: ''}}\"."
+        if variable in self.card.continuous:
+            require_varied(variable, values, f"Was the branch filled? {vouch}")
+        sizes = self.card.sizes.get(variable)
+        if sizes and (median := unusual_median(values[Domain().measured(values)], sizes, "")):
+            raise InputError(
+                f"{variable} has a median size of {median:.3g}, but in the units of training it should lie"
+                f" between {sizes[0]:.2g} and {sizes[1]:.2g}. `hltml score` converts it with"
+                f' --set "variables={{{variable}: FACTOR * {variable}}}". {vouch}'
+            )
 
     def far_out(self, inputs: Inputs) -> NDArray[np.bool_]:
         """The objects that have a value far outside the range which training saw."""
@@ -100,6 +115,20 @@ class Scorer:
                     ak.unflatten(column, result.counts) if isinstance(result, Ragged) else column
                 )
         return columns
+
+
+def _wrap(variable: ops.Variable, values: NDArray[Any]) -> None:
+    """Azimuths run from -π to π in some ntuples and from 0 to 2π in others."""
+    if (
+        not re.search(r"phi0?$", variable.name, re.IGNORECASE)
+        or variable.low is None
+        or variable.high is None
+    ):
+        return
+    if -3.1416 <= variable.low < 0 < variable.high <= 3.1416:
+        values[:] = wrapped(values)
+    elif 0 <= variable.low < 0.1 and 6.2 < variable.high <= 6.2832:
+        values[(values < 0) & (values >= -3.1416)] += 2 * np.pi
 
 
 def _own_command(model: Model) -> str | None:

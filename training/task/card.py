@@ -1,5 +1,7 @@
 """What a model of ``hltml train`` says about itself in its metadata."""
 
+from pydantic import Field
+
 from nn_core.metadata import Metadata
 from nn_core.settings import Strict
 from samples.objects.inputs import Sources
@@ -23,6 +25,7 @@ class TaskCard(Metadata):
     ----------
     features : by input
     continuous : the variables that hardly ever repeated a value, so that a constant one must be unfilled
+    sizes : for each variable with many values, the range beyond which their median size means another unit
     thresholds : on the probability of `signal`, by working point
     event : the event number's expression, if the task gave one
     losses : for each fold, or the one network, the training and the validation loss of each epoch
@@ -34,6 +37,7 @@ class TaskCard(Metadata):
     sources: Sources
     features: dict[str, tuple[Feature, ...]]
     continuous: tuple[str, ...]
+    sizes: dict[str, tuple[float, float]] = Field(default_factory=dict)
     signal: str | None
     thresholds: dict[str, float]
     event: str | None

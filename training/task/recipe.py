@@ -13,6 +13,7 @@ from nn_core.metrics import Roc
 from nn_core.ops.arithmetic import Where
 from nn_core.stats.requirements import Requirement, met
 from nn_core.stats.values import Domain
+from nn_core.units import plausible_sizes
 from training.examples import thinned
 from training.provenance import provenance
 from training.splits import Part
@@ -85,6 +86,7 @@ class Recipe:
             ),
             features=self._features,
             continuous=self._continuous(),
+            sizes=self._sizes(),
             signal=task.labels[task.signal_number] if task.labels else None,
             thresholds=thresholds,
             event=task.event,
@@ -176,6 +178,14 @@ class Recipe:
             )
             thresholds[name] = min(float(cut), 2.0)
         return thresholds
+
+    def _sizes(self) -> dict[str, tuple[float, float]]:
+        return {
+            variable: sizes
+            for name, column in self._typical.items()
+            for variable, values in zip(self.sample.inputs[name].variables, rows_of(column).T, strict=True)
+            if (sizes := plausible_sizes(values))
+        }
 
     def _continuous(self) -> tuple[str, ...]:
         found = []

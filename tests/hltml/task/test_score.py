@@ -5,7 +5,10 @@ import uproot
 
 import hltml
 import nn_core
+from hltml.task.scorer import Scorer
 from nn_core import InputError, Model, Output, ops
+from samples.io.reader import find_chunks
+from samples.objects.reader import Objects
 from support.ntuples import branches, nano, toy
 from support.taus import SIGNAL, replaced, write
 
@@ -58,6 +61,30 @@ def test_a_bad_value_costs_its_object_alone(folder, tmp_path, value, fate):
 def test_an_unfilled_branch_is_refused(folder, tmp_path):
     with pytest.raises(InputError, match=r"zero\.root.*Tau_eta is -?0 in"):
         scored(folder, tmp_path, nano(tmp_path / "zero.root", change={"Tau_eta": 0 * TAUS.eta}, seed=1))
+
+
+@pytest.mark.parametrize(("name", "factor"), [("TauProd_pt", 1000), ("Tau_pt", 1e-3), ("Tau_eta", 100)])
+def test_a_branch_in_other_units_is_refused_until_it_is_converted_or_vouched_for(
+    folder, tmp_path, name, factor
+):
+    other = nano(tmp_path / "other.root", change={name: factor * branches(seed=1)[name]}, seed=1)
+    with pytest.raises(InputError, match=rf"other\.root: {name} has a median size"):
+        scored(folder, tmp_path, other)
+    _, converted = scored(folder, tmp_path, other, overrides=[f"variables={{{name}: {name} / {factor}}}"])
+    np.testing.assert_allclose(
+        converted.p_tau, scored(folder, tmp_path, folder / "fresh.root")[1].p_tau, 1e-3
+    )
+    (tmp_path / "map.yaml").write_text(f"{name}: {{unit: ''}}")
+    assert scored(folder, tmp_path, other, branches=tmp_path / "map.yaml")[0].objects == len(converted)
+
+
+def test_azimuths_are_wrapped_as_in_training(folder, tmp_path):
+    turned = {name: branches(seed=1)[name] % np.float32(2 * np.pi) for name in ("Tau_phi", "TauProd_phi")}
+    (chunk,) = find_chunks(nano(tmp_path / "turned.root", change=turned, seed=1), ["Events"])
+    scorer = Scorer.load(folder / "model.onnx")
+    (name, node), inputs = next(iter(scorer.model.inputs.items())), scorer.inputs(Objects(chunk, "Tau"))
+    found = inputs[name][:, node.variables.index("Tau_phi")]
+    np.testing.assert_allclose(found, ak.flatten(TAUS.phi), atol=1e-6)
 
 
 def test_any_model_is_scored_given_an_expression_for_each_variable(folder, tmp_path):
