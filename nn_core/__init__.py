@@ -2,6 +2,7 @@
 
 from nn_core.errors import Error, InputError, LoadError
 from nn_core.formats import load, save
+from nn_core.onnx import embedded as embedded  # an operation that model files name
 from nn_core.onnx.runtime import OnnxRuntime
 from nn_core.ragged import Ragged
 from nn_core.runtime.graph import Output

@@ -25,9 +25,10 @@ def normalised(x: ops.Node) -> ops.Node:
     return ops.LayerNorm(x, np.ones(x.width, np.float32), np.zeros(x.width, np.float32))
 
 
-def transformer_block(x: ops.Node, heads: int) -> ops.Node:
+def transformer_block(x: ops.Node, heads: int, bias: ops.Node | None = None) -> ops.Node:
     """Self-attention and a feed-forward layer, each a residual branch that starts with a layer norm."""
-    attended = ops.Attention(ops.Dense.blank(normalised(x), 3 * x.width), heads)
+    projected = ops.Dense.blank(normalised(x), 3 * x.width)
+    attended = ops.PairAttention(projected, heads, bias) if bias else ops.Attention(projected, heads)
     x = ops.Arithmetic("add", x, ops.Dense.blank(attended, x.width))
     return ops.Arithmetic("add", x, ops.Dense.blank(hidden(normalised(x), [2 * x.width]), x.width))
 

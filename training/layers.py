@@ -8,12 +8,14 @@ from torch.nn import functional
 
 from nn_core import Error, ops
 from training.activations import activate
+from training.module import TorchModule
 from training.packing import Packing
 from training.recurrence import recur
 
 _ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div,
     "maximum": torch.maximum, "minimum": torch.minimum,
+    "greater": torch.gt, "greater_equal": torch.ge, "equal": torch.eq,
 }  # fmt: skip
 
 
@@ -34,7 +36,13 @@ def apply(
         case ops.Repeat():
             return packings[node.sequence_input].repeat(x[0])
         case ops.Attention():
-            return _attend(node, x[0], packings[node.sequence_input])
+            return _attend(node, packings[node.sequence_input], *x)
+        case ops.Pairs():
+            return _pairs(node, x[0], packings[node.x.sequence_input])
+        case ops.Padded(length=int(length)) if not node.fill.any():
+            return packings[node.x.sequence_input].padded(x[0], length)
+        case TorchModule():
+            return node.forward(x, own)
         case ops.LayerNorm():
             return functional.layer_norm(x[0], (node.width,), own["gain"], own["bias"], node.epsilon)
         case ops.Softmax():
@@ -49,8 +57,10 @@ def apply(
             return x[0] / x[0].sum(1, keepdim=True)
         case ops.SquaredDistance():
             return (x[0] - x[1]).square().sum(1, keepdim=True)
-        case ops.Arithmetic() if node.operator in _ARITHMETIC:
-            return _ARITHMETIC[node.operator](x[0], x[1])
+        case ops.Arithmetic() if not node.compares or node.axes:
+            return _ARITHMETIC[node.operator](x[0], x[1]).to(x[0].dtype)
+        case ops.Where() if node.axes:
+            return torch.where(x[0] != 0, x[1], x[2])
         case ops.Transform():
             return _transform(node, x[0])
     name = node.operator if isinstance(node, ops.Arithmetic) else type(node).__name__
@@ -98,17 +108,31 @@ def dropped(x: Tensor, share: float) -> Tensor:
     return x * torch.ge(draws, lost - 2**15).view(torch.uint8).to(x.dtype).mul_(1 / (1 - lost / 2**16))
 
 
-def _attend(node: ops.Attention, x: Tensor, packing: Packing) -> Tensor:
+def _pairs(node: ops.Pairs, x: Tensor, packing: Packing) -> Tensor:
+    """The rows of each bucket's squares, one bucket after another."""
+    squares = (
+        rows.unsqueeze(1 if node.other else 2).expand(-1, rows.shape[1], rows.shape[1], -1)
+        for rows in packing.buckets.filled(x)
+    )
+    return torch.cat([x[:0], *(square.reshape(-1, node.width) for square in squares)])
+
+
+def _attend(node: ops.Attention, packing: Packing, x: Tensor, bias: Tensor | None = None) -> Tensor:
     if not len(x):
         return x[:, : node.width]
     buckets = packing.buckets
-    sizes = [mask.numel() for mask in buckets.masks]
-    padded = x.new_zeros(sum(sizes), x.shape[1]).index_copy_(0, buckets.slots, x)
+    masks = [mask[:, None, None, :] for mask in buckets.masks]
+    if bias is not None:
+        squares = bias.split([mask.numel() * mask.shape[1] for mask in buckets.masks])
+        masks = [
+            square.view(len(mask), mask.shape[3], -1, node.heads).movedim(3, 1).masked_fill(~mask, -torch.inf)
+            for square, mask in zip(squares, masks, strict=True)
+        ]
     results = []
-    for rows, mask in zip(torch.split(padded, sizes), buckets.masks, strict=True):
+    for rows, mask in zip(buckets.filled(x), masks, strict=True):
         queries, keys, values = (
-            part.transpose(1, 2) for part in rows.view(*mask.shape, 3, node.heads, -1).unbind(2)
+            part.transpose(1, 2) for part in rows.unflatten(2, (3, node.heads, -1)).unbind(2)
         )
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask[:, None, None, :])
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
         results.append(mixed.transpose(1, 2).reshape(-1, node.width))
     return torch.cat(results).index_select(0, buckets.slots)

@@ -36,7 +36,8 @@ class Network(torch.nn.Module):
         self._graph, self._dropout = graph, dropout
         self._body: dict[Node, tuple[Node, ...]] = {}
         for node in ordered([graph]):
-            if parameters(node) or any(source in self._body for source in node.sources):
+            # Pairs and padding are made for each batch: a whole sample of them would fill the memory.
+            if parameters(node) or node.axes or any(source in self._body for source in node.sources):
                 self._body[node] = node.sources
         if not self._body or graph.steps:
             raise Error("a graph to train needs weights, and must give one row for each object")

@@ -23,6 +23,12 @@ class Buckets:
     masks: tuple[Tensor, ...]
     """One a bucket, of shape (sequences, longest): true where a slot is used."""
 
+    def filled(self, x: Tensor) -> list[Tensor]:
+        """Packed rows in the buckets, each of shape (sequences, longest, F)."""
+        sizes = [mask.numel() for mask in self.masks]
+        parts = x.new_zeros(sum(sizes), x.shape[1]).index_copy_(0, self.slots, x).split(sizes)
+        return [part.view(*mask.shape, -1) for part, mask in zip(parts, self.masks, strict=True)]
+
 
 class Packing:
     """Time-major order: the first steps of all sequences, then the second steps, and so on.
@@ -53,6 +59,11 @@ class Packing:
     def repeat(self, x: Tensor) -> Tensor:
         """Copy each object's vector, shape (n, F), onto each of its rows."""
         return x.index_select(0, self._owner)
+
+    def padded(self, x: Tensor, length: int) -> Tensor:
+        """From (rows, F) to (n, length, F), with zeros. No sequence may be longer."""
+        zeros = x.new_zeros(len(self.lengths), length, x.shape[1])
+        return zeros.index_put((self._owner, self._tensor(self.step)), x)
 
     def sum(self, x: Tensor) -> Tensor:
         """Reduce (rows, F) to (n, F). Here and in the other reductions an empty sequence gives zeros."""

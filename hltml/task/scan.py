@@ -14,7 +14,7 @@ from hltml.jobs.epochs import epoch_meter
 from hltml.report import Report, plots
 from hltml.report.sources import name_sources
 from hltml.settings import load_settings
-from hltml.task.train import read_sample, start_of
+from hltml.task.train import read_sample, start_of, task_to_train
 from nn_core import InputError, Model, Ragged
 from nn_core.metrics import Estimate
 from samples.io.sources import FileSpec
@@ -75,7 +75,7 @@ def scan(
         for number in range(trials):
             trial = study.ask()
             chosen = [f"{key}={_suggested(trial, key, values)}" for key, values in settings.scan.items()]
-            own, name = load_settings(Task, task, [*(overrides or ()), *chosen]), f"trial_{number}.onnx"
+            own, name = task_to_train(task, [*(overrides or ()), *chosen]), f"trial_{number}.onnx"
             log.info("Trial %d: %s", number, " ".join(chosen))
             trainer = Trainer(own.training, report.path(name), epoch_meter)
             recipe = Recipe(replace(sample, task=own), trainer, start)

@@ -14,7 +14,7 @@ from nn_core.errors import naming_model
 from samples.io.sources import FileSpec, protect_inputs, writing
 from samples.objects.inputs import branch_map
 from training.task.card import TaskCard
-from training.task.features import compiled
+from training.task.features import compiled, compiled_pairs
 from training.task.recipe import Recipe
 from training.task.sample import Preparation, TaskSample, cached
 from training.task.settings import Task
@@ -42,7 +42,7 @@ def train(
     branches : a YAML file that renames branches
     jobs, scheduler : where the files are read: on local cores, or on a Dask scheduler
     """
-    settings, target = load_settings(Task, task, overrides), Path(output)
+    settings, target = task_to_train(task, overrides), Path(output)
     protect_inputs(
         target, filter(None, (task, branches, settings.start_from and located(task, settings.start_from)[0]))
     )
@@ -58,6 +58,16 @@ def train(
         return trainer.save(recipe.train(), recipe.check)
 
 
+def task_to_train(file: FileSpec, overrides: Sequence[str] | None) -> Task:
+    """With the Python file of any module found, as its other files are."""
+    task = load_settings(Task, file, overrides)
+    if not task.network.module:
+        return task
+    path, _, name = task.network.module.rpartition(":")
+    network = task.network.model_copy(update={"module": f"{located(file, path)[0]}:{name}"})
+    return task.model_copy(update={"network": network})
+
+
 @contextmanager
 def read_sample(
     job: Job, task_file: FileSpec, task: Task, branches: FileSpec | None, output: Path
@@ -68,6 +78,7 @@ def read_sample(
     protect_inputs(output, files)
     preparation = Preparation.of(task, items[0].chunk)
     compiled(preparation.inputs, task.feature_texts)  # refuses a bad feature before the files are read
+    compiled_pairs(preparation.inputs, task.pair_texts)
     with (
         writing(output),
         cached(preparation, job.map(preparation, items, "reading"), output.parent) as sample,
@@ -81,7 +92,11 @@ def start_of(task_file: FileSpec, task: Task) -> Model | None:
         return None
     model = nn_core.load(path := located(task_file, task.start_from)[0])
     with naming_model(path):
-        features = TaskCard.of(model).features
-    if {name: tuple(f.text for f in own) for name, own in features.items()} != task.feature_texts:
+        card = TaskCard.of(model)
+    texts = [
+        {name: tuple(f.text for f in own) for name, own in each.items()}
+        for each in (card.features, card.pairs)
+    ]
+    if texts != [task.feature_texts, task.pair_texts]:
         raise InputError(f"{path} has other features than the task, so training cannot start from it.")
     return model

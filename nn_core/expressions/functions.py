@@ -13,6 +13,9 @@ PRIMITIVES = {
 REDUCTIONS = ("sum", "mean", "max", "min", "count")
 """From the steps of a sequence to its object."""
 
+OTHER = "other"
+"""In a feature of a pair of steps, the value for the second."""
+
 DEFINITIONS = {
     ("negative", "x"): "-1 * x",
     ("true", "x"): "abs(x) > 0",
@@ -52,6 +55,6 @@ SYNONYMS = {
 
 SIGNATURES = {
     *PRIMITIVES.items(),
-    *((name, 1) for name in REDUCTIONS),
+    *((name, 1) for name in (*REDUCTIONS, OTHER)),
     *((name, len(parameters)) for name, *parameters in DEFINITIONS),
 }

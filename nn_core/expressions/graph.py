@@ -5,7 +5,8 @@ from itertools import groupby
 
 from nn_core import ops
 from nn_core.errors import InputError
-from nn_core.expressions.meaning import interpret
+from nn_core.expressions.functions import OTHER
+from nn_core.expressions.meaning import ONLY_IN_PAIRS, interpret
 from nn_core.expressions.syntax import Call, Name, parse
 from nn_core.ops.arithmetic import Where
 
@@ -59,6 +60,8 @@ class Compiler:
         return self._made[key]
 
     def _make(self, function: str, arguments: tuple[_Value, ...]) -> ops.Node:
+        if function == OTHER:
+            raise InputError(ONLY_IN_PAIRS)
         axes = {node.steps for node in arguments if isinstance(node, ops.Node) and node.steps}
         if len(axes) > 1:
             raise InputError("it mixes the variables of two sequences.")
@@ -66,13 +69,7 @@ class Compiler:
         nodes = [self._along(value, steps) for value in arguments]
         if Call(function, (0.0,) * len(nodes)).reduces:
             return self._reduced(function, nodes[0])
-        if function == "choose":
-            return Where(*nodes)
-        return (
-            ops.Arithmetic(function, *nodes)
-            if nodes[1:]
-            else ops.Activate(nodes[0], ops.Activation(function))
-        )
+        return _applied(function, nodes)
 
     def _reduced(self, function: str, x: ops.Node) -> ops.Node:
         if x.steps is None:
@@ -86,3 +83,41 @@ class Compiler:
         if steps is None or node.steps:
             return node
         return self._made.setdefault((node, steps), ops.Repeat(node, steps))
+
+
+class PairCompiler(Compiler):
+    """For features of each pair of one sequence's steps, in which ``other(x)`` is x of the second step."""
+
+    def __init__(self, inputs: Iterable[ops.Input], steps: ops.Input) -> None:
+        super().__init__(inputs)
+        self._steps = steps
+
+    def pairs(self, texts: Iterable[str]) -> ops.Node:
+        """A column for each expression."""
+        return ops.Concat(tuple(self._paired(self._column(text, self._steps)) for text in texts))
+
+    def _make(self, function: str, arguments: tuple[_Value, ...]) -> ops.Node:
+        paired = any(isinstance(node, ops.Node) and node.axes for node in arguments)
+        if paired and (function == OTHER or Call(function, (0.0,) * len(arguments)).reduces):
+            raise InputError(f"{function}() cannot take a value that belongs to a pair.")
+        if function == OTHER:
+            return self._paired(arguments[0], other=True)
+        if paired:
+            return _applied(function, list(map(self._paired, arguments)))
+        return super()._make(function, arguments)
+
+    def _along(self, value: _Value, steps: ops.Node | None) -> ops.Node:
+        return value if isinstance(value, ops.Node) and value.axes else super()._along(value, steps)
+
+    def _paired(self, value: _Value, other: bool = False) -> ops.Node:
+        if (node := self._along(value, self._steps)).axes:
+            return node
+        if node.steps is not self._steps:
+            raise InputError("it mixes the variables of two sequences.")
+        return self._made.setdefault((node, OTHER, other), ops.Pairs(node, other))
+
+
+def _applied(function: str, nodes: list[ops.Node]) -> ops.Node:
+    if function == "choose":
+        return Where(*nodes)
+    return ops.Arithmetic(function, *nodes) if nodes[1:] else ops.Activate(nodes[0], ops.Activation(function))

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from nn_core.errors import InputError
-from nn_core.expressions.functions import DEFINITIONS
+from nn_core.expressions.functions import DEFINITIONS, OTHER
 from nn_core.expressions.syntax import Call, Expression, Name, parse
 
 Value = TypeVar("Value")
@@ -15,6 +15,7 @@ Value = TypeVar("Value")
 _DEFINED = {(name, len(parameters)): (parameters, text) for (name, *parameters), text in DEFINITIONS.items()}
 _IN_NUMPY = {"atan": "arctan", "choose": "where"}
 _LARGEST_EXACT_POWER = 16
+ONLY_IN_PAIRS = "other() is for a constituent's variables, in a sequence's list of pairs."
 
 
 class Primitive(Protocol[Value]):
@@ -71,6 +72,8 @@ def evaluate(text: str, columns: Callable[[Name], Any] | Mapping[str, Any]) -> A
 
 
 def _on_arrays(function: str, *arguments: Any) -> Any:
+    if function == OTHER:
+        raise InputError(ONLY_IN_PAIRS)
     if Call(function, arguments).reduces:
         raise InputError(
             f"{function}() of one argument is for a sequence's variables, in the list of features."

@@ -13,6 +13,7 @@ from nn_core.ops.indexing import Gather, Nearest, Positions, Scatter, TopK
 from nn_core.ops.inputs import Input, TensorInput, TensorType, Variable
 from nn_core.ops.node import Node, ordered
 from nn_core.ops.padding import Padded, Unpadded
+from nn_core.ops.pairs import PairAttention, Pairs
 from nn_core.ops.products import Attend, DotProducts, WeightedSum
 from nn_core.ops.pulls import WindowPulls
 from nn_core.ops.recurrent import Recurrent
@@ -31,6 +32,7 @@ __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
     "Attention", "CheckIntegers", "CheckSizes", "Column", "Concat", "Constant", "Dense", "DotProducts",
     "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Padded",
+    "PairAttention", "Pairs",
     "Pool", "Positions", "RMSNorm", "Range", "Rearrange", "Recurrent", "RecurrentAlong", "Reduce",
     "ReduceColumns", "Repeat", "Reshape", "Route", "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong",
     "Spread", "SquaredDistance", "Sum", "Table", "TensorInput", "TensorType", "Tiled", "TopK", "Transform",

@@ -55,12 +55,16 @@ class Attention(Node):
         )
         queries, keys, values = scope.several(3, "Split", op("Transpose", x, perm=[0, 2, 1, 3]), axis=1)
         logits = op("MatMul", queries, op("Transpose", keys, perm=[0, 1, 3, 2]))
-        logits = op("Mul", logits, scope.floats(self.scale))
+        logits = self.shifted(scope, op("Mul", logits, scope.floats(self.scale)), operands)
         if scope.pads:
             present = op("Reshape", scope.mask(self), ints([0, 1, 1, -1]))
             logits = op("Where", present, logits, scope.floats(-1e30))
         mixed = op("MatMul", op("Softmax", logits, axis=-1), values)
         return op("Reshape", op("Transpose", mixed, perm=[0, 2, 1, 3]), ints([0, 0, self.width]))
+
+    def shifted(self, scope: Scope, logits: str, operands: list[str]) -> str:
+        """What the softmax takes in ONNX, from logits of shape (objects, heads, queries, keys)."""
+        return logits
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)

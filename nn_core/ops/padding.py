@@ -1,6 +1,7 @@
 """Between the steps of a sequence and an axis, which is how foreign models take and give them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,26 @@ class Padded(Node):
         for rows, steps in zip(result, batch.split(self.x, operands[0]), strict=True):
             rows[: len(steps)] = steps[: len(rows)]
         return result.reshape(-1, self.width)
+
+    def onnx(self, scope: Any, operands: list[str]) -> str:
+        if self.counted:
+            return super().onnx(scope, operands)
+        op, ints = scope.op, scope.ints
+        x = op(
+            "Slice",
+            op("Pad", operands[0], ints([0, 0, 0, 0, self.length, 0])),
+            ints([0]),
+            ints([self.length]),
+            ints([1]),
+        )
+        return str(
+            op(
+                "Where",
+                scope.first_steps(scope.lengths(self.x), ints([self.length])),
+                x,
+                scope.parameter(self, "fill"),
+            )
+        )
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out, layout = stage.slot(self), stage.layout(self.x)

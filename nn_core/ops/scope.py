@@ -94,7 +94,7 @@ class Scope:
 
     def last_axis(self, node: Node) -> int:
         """That of a node's columns. onnxruntime reduces an empty tensor wrongly along -1."""
-        return 2 if node.steps else 1
+        return 2 if node.steps or node.axes else 1
 
     def clip(self, x: str, low: float, high: float) -> str:
         return self.op("Clip", x, self.floats(low), self.floats(high))

@@ -62,6 +62,12 @@ def branches(layout="index", events=900, seed=0):
     return columns | {"Links_tauIdx": owner, "Links_tauProdIdx": ak.local_index(owner)[:, ::-1]}
 
 
+def raw(taus):
+    """What a user of the model file passes: the branches, by name."""
+    products = {f"TauProd_{name}": taus.products[name] for name in taus.products.fields}
+    return {"Tau": {f"Tau_{name}": taus[name] for name in ("pt", "eta", "phi")}, "products": products}
+
+
 def nano(path, layout="index", change=None, **options):
     return write(path, branches(layout, **options) | (change or {}), "Events", rntuple=layout == "nested")
 

@@ -24,6 +24,7 @@ class TaskCard(Metadata):
     Attributes
     ----------
     features : by input
+    pairs : by sequence, the features of its pairs
     continuous : the variables that hardly ever repeated a value, so that a constant one must be unfilled
     sizes : for each variable with many values, the range beyond which their median size means another unit
     thresholds : on the probability of `signal`, by working point
@@ -36,6 +37,7 @@ class TaskCard(Metadata):
     network: str
     sources: Sources
     features: dict[str, tuple[Feature, ...]]
+    pairs: dict[str, tuple[Feature, ...]] = Field(default={})
     continuous: tuple[str, ...]
     sizes: dict[str, tuple[float, float]] = Field(default_factory=dict)
     signal: str | None

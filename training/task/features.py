@@ -9,14 +9,17 @@ from numpy.typing import NDArray
 
 from nn_core import InputError, Model, ops
 from nn_core.agreement import rows_of
-from nn_core.expressions.graph import Compiler
+from nn_core.expressions.graph import Compiler, PairCompiler
+from nn_core.ops.evaluation import Evaluation
 from nn_core.stats.values import Domain
 from samples.objects.inputs import Inputs
+from training.examples import thinned
 from training.task.card import Feature
 
 log = logging.getLogger(__name__)
 
 _MOST_UNDEFINED = 0.05
+_OBJECTS_FOR_PAIRS = 200
 
 
 def compiled(inputs: Mapping[str, ops.Input], texts: Mapping[str, Sequence[str]]) -> dict[str, ops.Node]:
@@ -43,6 +46,33 @@ def measured(
                 )
         features[name] = tuple(map(feature_of, texts[name], rows_of(result).T))
     return features
+
+
+def compiled_pairs(
+    inputs: Mapping[str, ops.Input], texts: Mapping[str, Sequence[str]]
+) -> dict[str, ops.Node]:
+    """By sequence, a column for each feature of its pairs."""
+    return {name: PairCompiler(inputs.values(), inputs[name]).pairs(own) for name, own in texts.items()}
+
+
+def measured_pairs(
+    inputs: Mapping[str, ops.Input], texts: Mapping[str, Sequence[str]], sample: Inputs
+) -> dict[str, tuple[Feature, ...]]:
+    """Fit their scaling. A few objects have pairs enough."""
+    features, everyone = {}, Evaluation({inputs[name]: column for name, column in sample.items()})
+    for name, node in compiled_pairs(inputs, texts).items():
+        rows = thinned(np.flatnonzero(everyone.lengths(inputs[name]) > 1), _OBJECTS_FOR_PAIRS)
+        with np.errstate(all="ignore"):
+            squares = [everyone.subset(row).value(node) for row in rows[:, None]]
+        values = np.vstack([np.empty((0, node.width)), *squares]).astype(np.float32)
+        features[name] = tuple(map(feature_of, texts[name], values.T))
+    return features
+
+
+def scaled_pairs(x: ops.Node, steps: ops.Input, features: Sequence[Feature]) -> ops.Node:
+    """As `scaled`. What is undefined, as log(deltaR) is between a constituent and itself, becomes 0."""
+    x, zero = scaled(x, features), ops.Pairs(ops.Repeat(ops.Constant.of(0), steps))
+    return ops.Where(ops.Arithmetic("equal", ops.Arithmetic("subtract", x, x), zero), x, zero)
 
 
 def feature_of(text: str, values: NDArray[np.float32], warn: bool = True) -> Feature:

@@ -17,6 +17,7 @@ from training.initial import initialised, parameters
 from training.task.card import PROBABILITIES, TARGETS
 from training.task.networks import flattened, joined, trunk
 from training.task.sample import TaskSample
+from training.task.settings import Task
 from training.trainer import Trainer
 
 if TYPE_CHECKING:
@@ -35,6 +36,8 @@ class Learnt:
     head: ops.Node
     constituents: dict[str, ops.Node] = field(default_factory=dict)
     losses: tuple[tuple[float, float], ...] = ()
+    in_torch: ops.Node | None = None
+    """The head as it was trained."""
 
 
 def in_blocks(node: ops.Node, sample: TaskSample, rows: Rows) -> NDArray[np.float32]:
@@ -78,18 +81,29 @@ def _off_the_data(forest: ops.Forest, values: NDArray[np.float32]) -> ops.Node:
     return replace(forest, value=cuts)
 
 
+def blank_network(
+    task: Task, features: Mapping[str, ops.Node], pairs: Mapping[str, ops.Node]
+) -> tuple[ops.Node, dict[str, ops.Node]]:
+    """The untrained head and, by sequence, the state of each constituent."""
+    outputs = len(task.labels) + len(task.targets)
+    if task.network.module:
+        from training.module import TorchModule
+
+        return TorchModule.of(task.network.module, features, outputs, task.training.seed), {}
+    last, states = trunk(task.kind, features, task.network, pairs)
+    return ops.Dense.blank(last, outputs), states
+
+
 def learn_network(
     sample: TaskSample,
-    features: Mapping[str, ops.Node],
+    network: tuple[ops.Node, Mapping[str, ops.Node]],
     parts: tuple[Rows, Rows],
     targets: NDArray[np.float32],
     fit: tuple[Trainer, str],
     start: Model | None,
 ) -> Learnt:
     """`targets` are scaled, and NaN where an object has none. `fit` names the trainer and the checkpoint."""
-    task, (trainer, name) = sample.task, fit
-    last, states = trunk(task.kind, features, task.network)
-    head: ops.Node = ops.Dense.blank(last, len(task.labels) + len(task.targets))
+    task, (trainer, name), (head, states) = sample.task, fit, network
     constituents = {
         sequence: ops.Softmax(
             ops.Dense.blank(hidden(states[sequence], [task.network.width]), len(own.classes))
@@ -133,7 +147,9 @@ def learn_network(
     }
     final = rewritten([head, *constituents.values()], weights)
     history = tuple((epoch.train_loss, epoch.validation_loss) for epoch in fitted.history)
-    return Learnt(final[head], {sequence: final[node] for sequence, node in constituents.items()}, history)
+    head = final[head]
+    deployed = head.imported() if hasattr(head, "imported") else head
+    return Learnt(deployed, {sequence: final[node] for sequence, node in constituents.items()}, history, head)
 
 
 def _counterparts(graph: ops.Node, same_shape: ops.Node) -> dict[ops.Node, ops.Node]:

@@ -1,14 +1,20 @@
 """The networks of a task, as graphs whose weights are still to be trained."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from nn_core import ops
 from nn_core.layers import affine, hidden, lstm, normalised, transformer_block
 from training.task.settings import Architecture
 
+_PAIR_LAYERS = (16, 16)
+
 
 def trunk(
-    kind: str, features: Mapping[str, ops.Node], architecture: Architecture
+    kind: str,
+    features: Mapping[str, ops.Node],
+    architecture: Architecture,
+    pairs: Mapping[str, ops.Node] | None = None,
 ) -> tuple[ops.Node, dict[str, ops.Node]]:
     """The last hidden layer for the object and, by sequence, the state of each constituent."""
     own = [x for x in features.values() if not x.steps]
@@ -19,7 +25,8 @@ def trunk(
     for name, x in sequences.items():
         # As in GN2, each constituent also sees its object.
         x = joined([x, *(ops.Repeat(each, x) for each in own)])
-        states[name], summary = _ENCODERS[kind](x, architecture)
+        encode = partial(_transformer, pairs=pairs[name]) if pairs and name in pairs else _ENCODERS[kind]
+        states[name], summary = encode(x, architecture)
         summaries += [summary, _count(x, logarithm=True)]
     return hidden(joined([*own, *summaries]), architecture.head), states
 
@@ -59,10 +66,14 @@ def _recurrent(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.N
     return state, ops.Pool(state, "last")
 
 
-def _transformer(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
+def _transformer(
+    x: ops.Node, architecture: Architecture, pairs: ops.Node | None = None
+) -> tuple[ops.Node, ops.Node]:
+    # As in the Particle Transformer, all blocks share what the pairs add to the logits.
+    bias = pairs and ops.Dense.blank(hidden(pairs, _PAIR_LAYERS), architecture.heads)
     state: ops.Node = ops.Dense.blank(hidden(x, [architecture.width]), architecture.width)
     for _ in range(architecture.depth):
-        state = transformer_block(state, architecture.heads)
+        state = transformer_block(state, architecture.heads, bias)
     state = normalised(state)
     # Attention pooling. The logit is bounded, so it cannot overflow, and the 1 serves an empty sequence.
     odds = ops.Activate(affine(ops.Dense.blank(state, 1, ops.TANH), 3), ops.Activation("exp"))
@@ -70,4 +81,8 @@ def _transformer(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops
     return state, ops.Arithmetic("divide", total, affine(ops.Pool(odds, "sum"), offset=1))
 
 
-_ENCODERS = {"deepset": _deep_set, "rnn": _recurrent, "transformer": _transformer}
+_ENCODERS: dict[str, Callable[[ops.Node, Architecture], tuple[ops.Node, ops.Node]]] = {
+    "deepset": _deep_set,
+    "rnn": _recurrent,
+    "transformer": _transformer,
+}

@@ -18,8 +18,16 @@ from training.examples import thinned
 from training.provenance import provenance
 from training.splits import Part
 from training.task.card import PASS, PROBABILITIES, TARGETS, Feature, TaskCard
-from training.task.features import compiled, feature_of, measured, scaled
-from training.task.learners import Learnt, Rows, in_blocks, learn_forests, learn_network
+from training.task.features import (
+    compiled,
+    compiled_pairs,
+    feature_of,
+    measured,
+    measured_pairs,
+    scaled,
+    scaled_pairs,
+)
+from training.task.learners import Learnt, Rows, blank_network, in_blocks, learn_forests, learn_network
 from training.task.sample import TaskSample
 from training.trainer import Trainer
 
@@ -27,7 +35,11 @@ log = logging.getLogger(__name__)
 
 _ROWS_FOR_SCALING, _ROWS_FOR_CHECKING = 50_000, 1000
 # The paths of one machine have no place in a model that is handed on.
-_PATHS = {"files": True, "start_from": True, "compare": True, "scan": True, "classes": {"__all__": {"files"}}}
+_PATHS = {
+    **dict.fromkeys(("files", "start_from", "compare", "scan"), True),
+    "classes": {"__all__": {"files"}},
+    "network": {"module"},
+}
 
 
 @dataclass
@@ -44,8 +56,9 @@ class Recipe:
         self._all = np.arange(len(self.sample.classes))
         self._typical = self.sample.take(thinned(self._all, _ROWS_FOR_SCALING))
         self._features = measured(self.sample.inputs, task.feature_texts, self._typical)
+        self._pairs = measured_pairs(self.sample.inputs, task.pair_texts, self._typical)
         if self.start:
-            self._features = TaskCard.of(self.start).features
+            self._features, self._pairs = (card := TaskCard.of(self.start)).features, card.pairs
         self._nodes = compiled(self.sample.inputs, task.feature_texts)
         self._targets = list(map(feature_of, task.targets, self.sample.targets.T))
 
@@ -85,6 +98,7 @@ class Recipe:
                 update={"sequences": {n: s for n, s in task.sources.sequences.items() if n in sample.inputs}}
             ),
             features=self._features,
+            pairs=self._pairs,
             continuous=self._continuous(),
             sizes=self._sizes(),
             signal=task.labels[task.signal_number] if task.labels else None,
@@ -105,11 +119,11 @@ class Recipe:
         worst = require_agreement(
             saved(inputs), self._model(inputs), 0, "the saved model and the trained one"
         )
-        for head in (each.head for each in self._learnt if each.losses):
+        for head, in_torch in ((each.head, each.in_torch) for each in self._learnt if each.in_torch):
             from training.network import check_against_torch
 
             found = Model({"head": head}, inputs=tuple(self.sample.inputs.values()))(inputs)["head"]
-            worst = max(worst, check_against_torch(found, head, inputs))
+            worst = max(worst, check_against_torch(found, in_torch, inputs))
         return worst
 
     @cached_property
@@ -143,10 +157,15 @@ class Recipe:
         if self._task.kind == "bdt":
             return learn_forests(sample, self._nodes, (train, validation))
         features = {key: scaled(node, self._features[key]) for key, node in self._nodes.items()}
+        pairs = {
+            key: scaled_pairs(node, sample.inputs[key], self._pairs[key])
+            for key, node in compiled_pairs(sample.inputs, self._task.pair_texts).items()
+        }
+        network = blank_network(self._task, features, pairs)
         centres, widths = ([getattr(target, key) for target in self._targets] for key in ("centre", "width"))
         targets = ((sample.targets - centres) / np.where(widths, widths, 1)).astype(np.float32)
         targets[~Domain().measured(sample.targets)] = np.nan
-        return learn_network(sample, features, (train, validation), targets, (self.trainer, name), self.start)
+        return learn_network(sample, network, (train, validation), targets, (self.trainer, name), self.start)
 
     def _outputs(self, head: ops.Node) -> dict[str, Output]:
         task, outputs = self._task, {}

@@ -116,7 +116,7 @@ def _variables(task: Task, objects: Objects) -> dict[str, list[str]]:
     for name, sequence in task.sequences.items():
         for found in (
             found
-            for text in filter(None, (*sequence.features, sequence.sort_by))
+            for text in filter(None, (*sequence.features, *sequence.pairs, sequence.sort_by))
             for found in names(parse(text))
         ):
             variables[name if steps[name].holds(found) else task.input_name].append(str(found))

@@ -23,8 +23,13 @@ def _short_for(key: str) -> BeforeValidator:
 class Sequence(Constituents):
     """The constituents of an object, such as its tracks."""
 
-    features: Texts = ()
-    sort_by: Branch | None = Field(default=None, description="falling")
+    features: Texts = Field(default=(), description="expressions for each constituent")
+    pairs: Texts = Field(
+        default=(), description="for a transformer, expressions for each pair, with `other()`"
+    )
+    sort_by: Branch | None = Field(
+        default=None, description="the branch by which they are put in falling order"
+    )
     limit: int | None = Field(default=None, ge=1, le=10_000, description="the most that are used")
     classes: dict[Label, Text] = Field(default={}, description="of each constituent, to learn as well")
     loss_weight: float = Field(default=0.5, gt=0, description="of those classes")
@@ -33,7 +38,12 @@ class Sequence(Constituents):
 class Architecture(Strict):
     """The network. Without a kind: a deep set if there are sequences, and otherwise an MLP."""
 
-    kind: Literal["mlp", "deepset", "rnn", "transformer", "bdt"] | None = None
+    kind: Literal["mlp", "deepset", "rnn", "transformer", "bdt"] | None = Field(
+        default=None, description="by default a deep set or, without sequences, an MLP"
+    )
+    module: str | None = Field(
+        default=None, pattern=r"^.+:\w+$", description="`FILE.py:CLASS`, a torch module to train in its place"
+    )
     width: Width = Field(default=64, description="of a constituent's state")
     depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the constituents")
     heads: int = Field(default=4, ge=1, description="of attention")
@@ -142,19 +152,27 @@ class Task(Strict):
             if name == self.input_name:
                 raise ValueError(f"the sequence {name} needs another name than the objects")
             if len(sequence.classes) == 1 or (
-                sequence.classes and (self.kind in ("mlp", "bdt") or self.folds)
+                sequence.classes and (self.kind in ("mlp", "bdt", "module") or self.folds)
             ):
                 raise ValueError(
                     f"the classes of {name} must be two or more, and need a sequence network without folds"
                 )
+            if sequence.pairs and not (self.kind == "transformer" and sequence.features):
+                raise ValueError(f"the pairs of {name} need its features, and network.kind: transformer")
+            if (sequence.pairs or self.network.module) and sequence.features and not sequence.limit:
+                raise ValueError(f"the sequence {name} needs a limit, for pairs and for a module of your own")
+        if self.network.module and self.start_from:
+            raise ValueError("a module of your own loads any earlier weights itself; leave out start_from")
         if self.kind == "bdt" and (self.targets or self.start_from):
             raise ValueError("a BDT has no regression targets, and does not start from another model")
-        if self.kind not in ("mlp", "bdt") and not any(s.features for s in self.sequences.values()):
+        if self.kind not in ("mlp", "bdt", "module") and not any(s.features for s in self.sequences.values()):
             raise ValueError(f"a {self.kind} needs a sequence with features; without one, use mlp or bdt")
         return self
 
     @property
     def kind(self) -> str:
+        if self.network.module:
+            return "module"
         return self.network.kind or ("deepset" if any(s.features for s in self.sequences.values()) else "mlp")
 
     @property
@@ -169,6 +187,10 @@ class Task(Strict):
             name: own.features for name, own in self.sequences.items()
         }
         return {name: texts for name, texts in groups.items() if texts}
+
+    @property
+    def pair_texts(self) -> dict[str, tuple[str, ...]]:
+        return {name: own.pairs for name, own in self.sequences.items() if own.pairs}
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -234,7 +256,15 @@ class Task(Strict):
         ]
         texts += [text for sample in samples for text in (sample.where, sample.weight)]
         for own in self.sequences.values():
-            texts += [*own.features, *own.classes.values(), own.index, own.link, own.where, own.sort_by]
+            texts += [
+                *own.features,
+                *own.pairs,
+                *own.classes.values(),
+                own.index,
+                own.link,
+                own.where,
+                own.sort_by,
+            ]
         return [
             text
             for text in (*texts, *(self.reweight.variables if self.reweight else ()))

@@ -13,17 +13,11 @@ from sklearn.metrics import roc_auc_score
 import hltml
 import nn_core
 from nn_core import InputError
-from support.ntuples import branches, nano, task, toy
+from support.ntuples import branches, nano, raw, task, toy
 
 FRESH = ak.flatten(toy(900, 1))
 TAU = ak.to_numpy(FRESH.genPartFlav == 5)
 SMALL = {"width": 8, "depth": 1, "heads": 2, "head": [16]}
-
-
-def raw(taus):
-    """What a user of the model file passes: the branches, by name."""
-    products = {f"TauProd_{name}": taus.products[name] for name in taus.products.fields}
-    return {"Tau": {f"Tau_{name}": taus[name] for name in ("pt", "eta", "phi")}, "products": products}
 
 
 def trained(folder, tmp_path, **changes):
