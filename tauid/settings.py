@@ -36,14 +36,25 @@ _BDT: dict[ProngClass, Names] = {
 class Variables(Strict):
     """The inputs, by their names in ATLAS's ntuples. A name that ATLAS does not use is only standardised."""
 
-    preset: Literal["atlas", "atlas2018", "delphes"] = "atlas"
-    without: Names = Field(default=(), description="to leave out everywhere, besides what the preset does")
-    tracks: Names = ("pt", "ptJetSeed", "d0", "z0sinThetaTJVA", "dEta", "dPhi", *_HITS)
-    clusters: Names = ("et", "ptJetSeed", "dEta", "dPhi", *_MOMENTS)
+    preset: Literal["atlas", "atlas2018", "delphes"] = Field(
+        default="atlas",
+        description="`atlas2018` lacks `ChPiEMEOverCaloEME`; `delphes` lacks hit counts and moments",
+    )
+    without: Names = Field(
+        default=(), description="names to leave out everywhere; `mu` turns off flattening in pile-up"
+    )
+    tracks: Names = Field(
+        default=("pt", "ptJetSeed", "d0", "z0sinThetaTJVA", "dEta", "dPhi", *_HITS),
+        description="of each track; any branch may be named",
+    )
+    clusters: Names = Field(
+        default=("et", "ptJetSeed", "dEta", "dPhi", *_MOMENTS),
+        description="of each cluster; empty for files without clusters",
+    )
     scalars: dict[ProngClass, Names] = Field(default={}, description="to replace a network's list")
     bdt: dict[Literal["1p", "mp"], Names] = Field(default={}, description="to replace a forest's list")
-    max_tracks: int = Field(default=10, ge=1, le=1000)
-    max_clusters: int = Field(default=6, ge=1, le=1000)
+    max_tracks: int = Field(default=10, ge=1, le=1000, description="the hardest are used")
+    max_clusters: int = Field(default=6, ge=1, le=1000, description="the hardest are used")
 
     def _kept(self, names: Names) -> Names:
         return tuple(name for name in names if name not in (*self.without, *_LEFT_OUT[self.preset]))
@@ -94,18 +105,21 @@ class Architecture(Strict):
     """The layers of the networks. For ``rnn`` the defaults are ATLAS's sizes, and setting one chooses it."""
 
     kind: Literal["pooled", "rnn", "deepset", "none"] = Field(
-        default="pooled", description="none: only the BDT"
+        default="pooled",
+        description="`rnn` is ATLAS's design, `deepset` that with sums for LSTMs; `none` trains only the BDT",
     )
     width: int = Field(
         default=64, ge=1, le=4096, description="of the pooled network's layers on constituents"
     )
     cell: Literal["tanh", "atlas"] = Field(default="atlas", description="atlas is ReLU with hard sigmoids")
     shared: Widths = Field(default=(32, 32), description="dense layers on each track or cluster")
-    track_lstm: SomeWidths = (32, 32)
-    cluster_lstm: SomeWidths = (24, 24)
+    track_lstm: SomeWidths = Field(default=(32, 32), description="widths of the LSTMs on tracks")
+    cluster_lstm: SomeWidths = Field(default=(24, 24), description="widths of the LSTMs on clusters")
     summed: SomeWidths = Field(default=(48,), description="the deep set's dense layers in place of the LSTMs")
-    scalar: Widths = (128, 128, 16)
-    head: Widths = (64, 32)
+    scalar: Widths = Field(
+        default=(128, 128, 16), description="dense layers on the high-level variables, in `rnn` and `deepset`"
+    )
+    head: Widths = Field(default=(64, 32), description="dense layers before the output")
 
     @model_validator(mode="before")
     @classmethod
@@ -124,8 +138,12 @@ class Architecture(Strict):
 class WorkingPoints(Strict):
     """Signal efficiencies: very loose, loose, medium and tight."""
 
-    preset: Literal["trigger", "offline"] = "trigger"
-    efficiencies: dict[ProngClass, Efficiencies] = Field(default={}, description="to replace a class's")
+    preset: Literal["trigger", "offline"] = Field(
+        default="trigger", description="the efficiencies of ATLAS's trigger, or of its offline identification"
+    )
+    efficiencies: dict[ProngClass, Efficiencies] = Field(
+        default={}, description="four fractions, loosest first, to replace a class's"
+    )
 
     def of(self, prongs: ProngClass) -> Efficiencies:
         """The four efficiencies of a class."""

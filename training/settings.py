@@ -12,25 +12,31 @@ class TrainingSettings(Strict):
     """Settings of `training.loop.fit`, which runs AdamW with a short warm-up and a cosine decay."""
 
     epochs: int = Field(default=40, ge=1, description="the learning rate reaches zero after this many")
-    batch_size: int = Field(default=256, ge=1)
+    batch_size: int = Field(default=256, ge=1, description="examples in a step, of all processes together")
     learning_rate: float = Field(default=3e-3, gt=0, description="at the peak of the schedule")
     weight_decay: float = Field(default=0.01, ge=0, description="decoupled; biases and gains are exempt")
     dropout: float = Field(default=0.0, ge=0, lt=1, description="after hidden activations and attention")
     patience: int = Field(default=10, ge=1, description="stop after this many epochs without a better one")
     averaging: bool = Field(default=True, description="validate and keep a moving average of the weights")
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    device: str = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    seed: int = Field(
+        default=0, ge=0, lt=2**63, description="of the first weights, the order of examples and the dropout"
+    )
+    device: str = Field(
+        default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="`cpu`, `cuda` or `cuda:N`"
+    )
     threads: int | None = Field(default=None, ge=1, description="CPU threads; by default up to 4")
 
 
 class Boosting(Strict):
     """Settings of `training.boosting.boost`. Where there is a list, the validation sample chooses from it."""
 
-    depths: tuple[Annotated[int, Field(ge=1, le=14)], ...] = Field(default=(6, 4, 8), min_length=1)
+    depths: tuple[Annotated[int, Field(ge=1, le=14)], ...] = Field(
+        default=(6, 4, 8), min_length=1, description="of the trees; the validation loss chooses among them"
+    )
     leaf_weights: tuple[Annotated[float, Field(ge=0)], ...] = Field(
         default=(10, 2, 50), min_length=1, description="XGBoost's min_child_weight, for weights of mean 1"
     )
-    learning_rate: float = Field(default=0.07, gt=0, le=1)
+    learning_rate: float = Field(default=0.07, gt=0, le=1, description="XGBoost's eta")
     subsample: float = Field(default=0.7, gt=0, le=1, description="the fraction of rows that a tree sees")
     trees: int = Field(default=1000, ge=1, description="at most")
     patience: int = Field(default=20, ge=1, description="stop after this many trees without a better loss")

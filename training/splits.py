@@ -27,7 +27,7 @@ class Split(Strict):
 
     validation: float = Field(default=0.2, gt=0, lt=1, description="for stopping, tuning and cuts")
     test: float = Field(default=0.15, ge=0, lt=1, description="never looked at in training")
-    seed: int = Field(default=0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63, description="of the hash that assigns each event its part")
 
     @model_validator(mode="after")
     def _leaves_events_to_train_on(self) -> Self:

@@ -22,15 +22,22 @@ class SequenceSource(Constituents):
     """Of one sequence input. Its `variables` come before those of the `Sources`."""
 
     sort_by: Text | None = Field(default=None, description="for a model that does not sort; falling")
-    variables: dict[str, Text] = Field(default_factory=dict)
+    variables: dict[str, Text] = Field(
+        default_factory=dict, description="by variable of this input, its expression"
+    )
 
 
 class Sources(Strict):
     """Where the objects are, and an expression for each variable that is not called as its branch is."""
 
-    objects: str | None = Field(default=None, description="the collection; None if an entry is one object")
+    objects: str | None = Field(
+        default=None, description="the collection; left out if an entry is one object"
+    )
     sequences: dict[str, SequenceSource] = Field(default_factory=dict)
-    variables: dict[str, Text] = Field(default_factory=dict)
+    variables: dict[str, Text] = Field(
+        default_factory=dict,
+        description="by variable of the model, its expression; by default the branch of its name",
+    )
     columns: dict[str, Texts] = Field(
         default_factory=dict, description="for each tensor of a foreign model that names no variables"
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from nn_core.expressions.syntax import Name
 from nn_core.settings import Strict
@@ -29,9 +29,9 @@ _ENTRIES_TO_VARY = 1000
 class Selected(Strict):
     """Some objects of some files. What is left out here is the task's."""
 
-    files: Files = ()
-    where: Text | None = None
-    weight: Text | None = None
+    files: Files = Field(default=(), description="in place of the task's")
+    where: Text | None = Field(default=None, description="a selection, added to the task's")
+    weight: Text | None = Field(default=None, description="an expression, in place of the task's")
 
 
 @dataclass(frozen=True)

@@ -30,9 +30,15 @@ class Sequence(Constituents):
     sort_by: Branch | None = Field(
         default=None, description="the branch by which they are put in falling order"
     )
-    limit: int | None = Field(default=None, ge=1, le=10_000, description="the most that are used")
-    classes: dict[Label, Text] = Field(default={}, description="of each constituent, to learn as well")
-    loss_weight: float = Field(default=0.5, gt=0, description="of those classes")
+    limit: int | None = Field(
+        default=None, ge=1, le=10_000, description="the most constituents that are used"
+    )
+    classes: dict[Label, Text] = Field(
+        default={}, description="by name, conditions: the network also learns each constituent's class"
+    )
+    loss_weight: float = Field(
+        default=0.5, gt=0, description="of the constituents' loss, against 1 for the object's"
+    )
 
 
 class Architecture(Strict):
@@ -59,15 +65,23 @@ class Architecture(Strict):
 class Reweight(Strict):
     """Give every class the distribution of one, in one or two variables."""
 
-    variables: Texts = Field(min_length=1, max_length=2)
-    to: Label | None = Field(default=None, description="by default, the signal")
+    variables: Texts = Field(
+        min_length=1,
+        max_length=2,
+        description="one or two expressions, in which the classes get one distribution",
+    )
+    to: Label | None = Field(
+        default=None, description="the class whose distribution that is; by default the signal"
+    )
 
 
 class WorkingPoint(Strict):
     """A cut on the signal's probability."""
 
-    efficiency: Share | None = None
-    mistag: Share | None = Field(default=None, description="of all other classes together")
+    efficiency: Share | None = Field(default=None, description="of the signal; `NAME: 0.7` is short for it")
+    mistag: Share | None = Field(
+        default=None, description="of all other classes together, in place of `efficiency`"
+    )
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:
@@ -79,16 +93,16 @@ class WorkingPoint(Strict):
 class Folds(Strict):
     """Several networks in one model, each scoring the events that it did not see."""
 
-    count: int = Field(ge=2, le=20)
+    count: int = Field(ge=2, le=20, description="networks in the model; `folds: 5` is short for it")
     by: Text | None = Field(default=None, description="modulo count, the fold; by default, the event number")
 
 
 class Span(Strict):
     """The range of a setting in a scan; of whole numbers if both ends are."""
 
-    low: int | float
-    high: int | float
-    log: bool = False
+    low: int | float = Field(description="of the setting `NAME`, which may instead have a list of values")
+    high: int | float = Field(description="whole numbers are tried if both ends are whole")
+    log: bool = Field(default=False, description="draw from a logarithmic scale")
 
     @model_validator(mode="after")
     def _rises(self) -> Self:
@@ -109,17 +123,26 @@ Scanned = Annotated[str, Field(pattern=r"^(network|training|bdt)\.\w+$")]
 class Task(Strict):
     """What ``hltml train`` learns and ``hltml evaluate`` measures."""
 
-    objects: str | None = Field(default=None, description="the collection; None if an entry is one object")
-    features: Texts = ()
+    objects: str | None = Field(
+        default=None, description="the collection to classify; left out if an entry is one object"
+    )
+    features: Texts = Field(default=(), description="expressions for each object")
     sequences: dict[Label, Sequence] = Field(default={})
     classes: dict[Label, Selected] = Field(default={}, max_length=1000)
-    targets: dict[Label, Text] = Field(default={}, description="to regress")
+    targets: dict[Label, Text] = Field(default={}, description="by name, expressions to regress")
 
     files: Files = Field(default=(), description="of each class that names none")
     where: Text | None = Field(default=None, description="applies to all classes")
-    weight: Text | None = Field(default=None, description="by default genWeight, if the file has it")
-    event: Text | None = Field(default=None, description="the event number, if it has no usual name")
-    signal: Label | None = Field(default=None, description="by default, the first class")
+    weight: Text | None = Field(
+        default=None, description="by default `genWeight`, if the file has it; may be negative"
+    )
+    event: Text | None = Field(
+        default=None,
+        description="the event number; by default `event`, `eventNumber`, `mcEventNumber` or the entry",
+    )
+    signal: Label | None = Field(
+        default=None, description="the class that working points and reports are about; by default the first"
+    )
     balance: bool = Field(default=True, description="give all classes the same total weight")
     reweight: Annotated[Reweight | None, _short_for("variables")] = None
     working_points: dict[Label, Annotated[WorkingPoint, _short_for("efficiency")]] = Field(default={})
@@ -129,12 +152,18 @@ class Task(Strict):
     bdt: Boosting = Boosting()
     split: Split = Split()
     folds: Annotated[Folds | None, _short_for("count")] = None
-    start_from: str | None = Field(default=None, description="a model with the same features and network")
+    start_from: str | None = Field(
+        default=None,
+        description="a model with the same features and network, whose weights training starts from",
+    )
     scan: dict[Scanned, Span | Annotated[list[JsonValue], Field(min_length=1)]] = _USUAL_SCAN
 
     spectators: Texts = Field(default=(), description="the report shows efficiencies against these")
-    compare: Annotated[Selected | None, _short_for("files")] = Field(default=None, description="such as data")
-    label: str = Field(default="", max_length=100, description="on each plot, such as 'CMS Simulation'")
+    compare: Annotated[Selected | None, _short_for("files")] = Field(
+        default=None,
+        description="another sample, such as data, whose distributions the report shows beside the task's",
+    )
+    label: str = Field(default="", max_length=100, description="on each plot, such as `CMS Simulation`")
     inputs: Sources | None = Field(default=None, description="for a model from elsewhere that is evaluated")
 
     @model_validator(mode="after")

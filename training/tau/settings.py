@@ -17,16 +17,26 @@ class TauSettings(Strict):
 
     variables: Variables = Variables()
     network: Architecture = Architecture()
-    training: TrainingSettings = TrainingSettings()
+    training: TrainingSettings = Field(
+        default=TrainingSettings(),
+        description="the defaults depend on `network.kind` and on the size of the sample",
+    )
     bdt: Boosting = Boosting()
     working_points: WorkingPoints = WorkingPoints()
     selection: Selection = Selection()
     split: Split = Split()
     reweight: Direction = Field(default="background", description="the sample that takes the other's pT")
     weight_power: float | None = Field(
-        default=None, ge=0, le=1, description="learn with event weights to this power, their signs kept"
+        default=None,
+        ge=0,
+        le=1,
+        description="learn with event weights to this power, signs kept; by default 0 for `pooled`, else 1",
     )
-    least_for_network: int = Field(default=200, ge=1, description="training candidates, of either kind")
+    least_for_network: int = Field(
+        default=200,
+        ge=1,
+        description="training candidates that a class needs, of signal and of background each",
+    )
 
     def powers(self) -> tuple[float, float]:
         """Those of the weights for the BDT and for the network. A few heavy jets make a network overfit."""
