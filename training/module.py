@@ -77,6 +77,8 @@ class TorchModule(ops.Node):
     @cached_property
     def _module(self) -> "_ByName":
         widths = {name: x.width for name, x in zip(self.names, self.tensors, strict=True)}
+        # That shortcut, which attention takes in validation, gives other values for padding than the export.
+        torch.backends.mha.set_fastpath_enabled(False)
         with self._blaming("could not be made"), torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
             made = runpy.run_path(self.file)[self.name]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from hltml.report import Report, plots
+from nn_core.metrics import Estimate, Interval
 from nn_core.stats.contest import Contest
 
 _EFFICIENCIES = np.linspace(0.2, 1, 161)[:-1]
@@ -47,8 +48,8 @@ def draw_rocs(
     """Rejection against efficiency, and again for the highest. `marks` has each classifier's thresholds."""
     signal, background = sides
     for suffix, grid in (("", _EFFICIENCIES), (" high", _HIGH)):
-        series = {name: (grid, contest.roc(name).rejection_at(grid)) for name in contest.auc}
-        ratios = {name: contest.gain(name, reference, grid) for name in contest.auc}
+        series = {name: (grid, _resolved(contest.roc(name).rejection_at(grid))) for name in contest.auc}
+        ratios = {name: _resolved(contest.gain(name, reference, grid)) for name in contest.auc}
         figure = plots.curves(
             series,
             f"{signal} efficiency",
@@ -70,6 +71,12 @@ def draw_rocs(
         if figure.ratio:
             figure.ratio.y.label = f"Ratio to\n{shorten(reference, 14)}"
         report.figure(f"roc {signal} {background}{suffix}", figure)
+
+
+def _resolved(estimate: Estimate) -> Estimate:
+    """NaN where it rests on one or two background objects, whose error band would fill the plot."""
+    known = estimate.error < 0.6 * estimate.value
+    return Interval(*(np.where(known, x, np.nan) for x in (estimate.value, estimate.error, *estimate.bounds)))
 
 
 def shorten(text: str, most: int) -> str:

@@ -145,6 +145,8 @@ def _importance(report: Report, study: Study, name: str, colour: str) -> dict[st
         study.weight[rows],
         study.group[rows],
     )
+    if scorer.card and scorer.card.folds > 1:  # Shuffled, the fold sends events to a network that saw them.
+        falls = {key: fall for key, fall in falls.items() if not key.endswith(f" % {scorer.card.folds}")}
     shown = dict(islice(falls.items(), _MOST_VARIABLES))
     values, errors = (
         np.nan_to_num([getattr(fall, key) for fall in shown.values()]) for key in ("value", "error")

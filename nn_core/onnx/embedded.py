@@ -32,7 +32,11 @@ class Embedded(Composite):
 
     @classmethod
     def of(cls, file: bytes, tensors: dict[str, Node]) -> Embedded:
-        return cls(base64.b64encode(file).decode(), tuple(tensors), tuple(tensors.values()))
+        """Any of the tensors that the file does not take are left out."""
+        from onnx import ModelProto
+
+        names = tuple(info.name for info in ModelProto.FromString(file).graph.input)
+        return cls(base64.b64encode(file).decode(), names, tuple(tensors[name] for name in names))
 
     @property
     def _proto(self) -> ModelProto:

@@ -195,7 +195,9 @@ class Recipe:
                 if point.efficiency
                 else roc.thresholds[roc.mistag.value <= (point.mistag or 0)][0]
             )
-            thresholds[name] = min(float(cut), 2.0)
+            # Half-way to the next lower score, so that no runtime's rounding decides on these objects.
+            below = roc.thresholds[(roc.thresholds < cut) & (roc.thresholds >= 0)]
+            thresholds[name] = min(float(cut + below.max() if len(below) else 2 * cut) / 2, 2.0)
         return thresholds
 
     def _sizes(self) -> dict[str, tuple[float, float]]:

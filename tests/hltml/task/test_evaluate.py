@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import hltml
 from hltml.report import Report
 from nn_core import InputError
-from support.ntuples import branches, nano, toy
+from support.ntuples import branches, nano, task, toy
 from support.taus import write
 from training.splits import Part, Split
 
@@ -73,6 +73,14 @@ def test_another_sample_is_compared_and_plots_come_as_pdf_too(folder, tmp_path):
         "score Tau_old": pytest.approx(0, abs=1e-9),
     }
     assert (tmp_path / "out" / "plots" / "roc-tau-rest.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_fold_is_not_among_the_variables_whose_importance_is_shown(folder, tmp_path, undrawn):
+    file = task(tmp_path / "t.yaml", files=str(folder / "nano.root"), network="bdt", folds=2)
+    hltml.train(file, tmp_path / "m.onnx")
+    metrics = hltml.evaluate(file, tmp_path / "m.onnx", tmp_path / "out")
+    assert sum(metrics["objects"].values()) == ak.count(toy().pt)
+    assert all(name.startswith("Tau") for name in metrics["models"]["m"]["importance"])
 
 
 def test_nothing_to_evaluate_is_refused(folder, tmp_path):

@@ -40,7 +40,7 @@ def test_what_only_pairs_show_is_learnt_and_deployed(folder, tmp_path, folds):
     products = {"features": ["log(TauProd_pt / Tau_pt)"], "pairs": [APART]}
     training = {"epochs": 1 if folds else 25, "batch_size": 64, "learning_rate": 0.02, "threads": 1}
     model = trained(folder, tmp_path, classes=classes, products=products, folds=folds, training=training)
-    assert hltml.model_check(tmp_path / "m.onnx", folder / "fresh.root").agree
+    assert hltml.model_check(tmp_path / "m.onnx", folder / "fresh.root", objects=50).agree
     if not folds:
         alike = FRESH[ak.num(FRESH.products) == 3]
         assert roc_auc_score(alike.genPartFlav == 5, model(raw(alike))["probabilities"][:, 0]) > 0.85

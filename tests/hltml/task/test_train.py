@@ -13,10 +13,12 @@ from sklearn.metrics import roc_auc_score
 import hltml
 import nn_core
 from nn_core import InputError
+from samples.bundled import bundled
 from support.ntuples import branches, nano, raw, task, toy
 
 FRESH = ak.flatten(toy(900, 1))
 TAU = ak.to_numpy(FRESH.genPartFlav == 5)
+EXAMPLES = Path(__file__).parents[3] / "examples"
 SMALL = {"width": 8, "depth": 1, "heads": 2, "head": [16]}
 
 
@@ -71,6 +73,18 @@ def test_targets_and_the_classes_of_constituents_are_learnt_too(folder, tmp_path
     hard = ak.flatten(ak.sort(FRESH.products.pt, ascending=False)[:, :5] > FRESH.pt / 2)
     assert roc_auc_score(hard, found["products_probabilities"].values[:, 0]) > 0.95
     assert hltml.model_check(tmp_path / "m.onnx").agree
+
+
+def test_reweighting_takes_away_what_the_spectrum_tells(folder, tmp_path):
+    """Taus are harder than jets. With one spectrum, their pT says nothing."""
+    classes = {"tau": {"where": "Tau_genPartFlav == 5"}, "jet": {"where": "Tau_genPartFlav == 0"}}
+    only_pt = {"features": ["log(Tau_pt)"], "sequences": {}, "classes": classes, "network": {"head": []}}
+    only_pt["training"] = {"epochs": 20, "batch_size": 128, "learning_rate": 0.1, "threads": 1}
+    slopes = [
+        np.diff(trained(folder, tmp_path, **only_pt, reweight=by)([[25], [90]])["probabilities"][:, 0])[0]
+        for by in (None, "Tau_pt")
+    ]
+    assert slopes[0] > 0.2 > 2 * abs(slopes[1])
 
 
 def test_entries_alone_regress_without_classes(tmp_path):
@@ -138,14 +152,33 @@ def test_a_task_that_cannot_work_is_refused_and_leaves_nothing(folder, tmp_path,
     assert [path.name for path in tmp_path.iterdir()] == ["t.yaml"]
 
 
-def test_the_examples_train(folder, tmp_path):
-    examples = Path(__file__).parents[3] / "examples"
-    assert hltml.train(examples / "jet_flavour.yaml", tmp_path / "a.onnx", overrides=["training.epochs=1"])
+def test_the_flavour_example_passes_the_model_check_as_onnx_and_as_a_library(cli, tmp_path):
+    model, library = tmp_path / "m.onnx", tmp_path / "lib"
+    trained = hltml.train(EXAMPLES / "jet_flavour.yaml", model, overrides=["training.epochs=1"])
+    assert trained.outputs["probabilities"].labels == ("b", "c", "light")
+    assert any(isinstance(node, nn_core.ops.Attention) for node in trained.nodes)
+    assert cli("model", "compile", model, "-o", library, "--name", "jets").code == 0
+    options = "--objects", "200", "--library", next(library.glob("libjets.[sd]*"))
+    assert cli("model", "check", model, bundled("jets_sgv.root"), *options).code == 0
+
+
+def test_the_b_tagger_of_the_examples_learns_from_real_nanoaod(reference_data, tmp_path):
+    file, files = EXAMPLES / "nanoaod_btag.yaml", [f"files={reference_data / 'cms/nano_tt_v15.root'}"]
+    hltml.train(file, tmp_path / "m.onnx", overrides=files)
+    metrics = hltml.evaluate(
+        file, tmp_path / "m.onnx", tmp_path / "out", scores="Jet_btagPNetB", overrides=files
+    )
+    found = metrics["against"]["light"]
+    assert found["Jet_btagPNetB"]["auc"].value > found["m"]["auc"].value > 0.75
+    assert abs(metrics["targets"]["response"]["m"]["bias"].value) < 0.05
+
+
+def test_the_tau_example_trains(folder, tmp_path):
     same = toy().old
     nano(
         tmp_path / "nano.root", change={f"Tau_{name}": same for name in ("chargedIso", "neutralIso", "mass")}
     )
-    shutil.copy(examples / "nanoaod_taus.yaml", tmp_path)
+    shutil.copy(EXAMPLES / "nanoaod_taus.yaml", tmp_path)
     model = hltml.train(
         tmp_path / "nanoaod_taus.yaml",
         tmp_path / "b.onnx",
