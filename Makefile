@@ -7,15 +7,19 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --quiet --co
 # Recent releases of onnxruntime report usage to their maker.
 export ORT_DISABLE_TELEMETRY = 1
 
-.PHONY: demo test lint lowest bench
+.PHONY: demo test pytest lint lowest bench
 
 # All three systems on the bundled samples, with the base install only.
 demo: $(VENV)/.base
 	$(BIN)/hltml demo -o demo
 
+# The linters run beside the tests, since alone they would leave all cores but one idle.
+test: $(VENV)/.extras
+	$(MAKE) --jobs 2 lint pytest
+
 WORKERS ?= auto --maxprocesses 4
-test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n $(WORKERS) --dist loadfile
+pytest: $(VENV)/.extras
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder -n $(WORKERS)
 
 lint: $(VENV)/.extras
 	$(BIN)/ruff check .
@@ -23,7 +27,15 @@ lint: $(VENV)/.extras
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: settings
+# The manual as a site. A broken link is an error.
+.PHONY: docs settings
+docs: $(VENV)/.base
+	$(INSTALL) --editable '.[docs]'
+	rm -rf build/pages && mkdir -p build/pages
+	cp -r README.md CHANGELOG.md LICENSE docs examples benchmarks build/pages
+	$(BIN)/mkdocs build
+	@echo "Open build/site/index.html"
+
 settings: $(VENV)/.extras
 	$(BIN)/python tools/settings_page.py
 
@@ -62,7 +74,7 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.extras: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing hltml with all its extras into $(VENV)"
-	$(INSTALL) --editable '.[train,sim,scan,dask,test]'
+	$(INSTALL) --no-compile --editable '.[train,sim,scan,dask,test]'
 	@touch $@ $(VENV)/.base
 
 # The model files outside this package. Neither check is part of `make test`.
