@@ -18,6 +18,7 @@ TOPICS = (
     "certification",
     "training",
     "task",
+    "small_jobs",
     "scaling",
     "startup",
 )
