@@ -149,7 +149,9 @@ def _against_training(seen: Observation, row: int, column: int) -> str:
     assert found is not None
     value, low, high = found.values[row], found.low, found.high
     name = "rate" if found.quantity.startswith("Entries") else found.quantity.replace("Mean", "mean")
-    side = "low" if value < (low + high) / 2 else "high"
+    if low <= value <= high:
+        return f"{name} {_rounded(value)}: good data never had this rate, mean and RMS together"
+    side = "low" if value < low else "high"
     return f"{name} {side}: {_rounded(value)}, where training had {_rounded(low)} to {_rounded(high)}"
 
 

@@ -173,20 +173,20 @@ def _compare(
             out.rate_jump[column, at] = abs(state[row, RATE] - level[row, RATE])
             out.shape_jump[column, at] = math.sqrt(_moment_pull(state, row, level, row, own))
             out.region_jump[column, at] = _region_pull(state, row, level, row, own)
-            whole = (min(row, STRETCH_REACH) + 1 + min(rows - 1 - row, STRETCH_REACH)) / (
-                2 * STRETCH_REACH + 1
-            )
-            out.stretch[column, at] = whole * _shape_pull(stretch, row, level, row, min(own, typical))
+            # Across gaps in the lumisections, a shape has had longer to drift.
+            before, after = max(row - reach, 0), min(row + reach, rows - 1)
+            gaps = max((lumi[places[after]] - lumi[places[before]]) / (2 * reach), 1.0)
+            # At the ends of a run a stretch is shorter, and so its median is noisier.
+            length = min(row, STRETCH_REACH) + 1 + min(rows - 1 - row, STRETCH_REACH)
+            weight = length / (2 * STRETCH_REACH + 1) / gaps
+            out.stretch[column, at] = weight * _shape_pull(stretch, row, level, row, min(own, typical))
+            out.shape_step[column, at] = _shape_pull(level, after, level, before, typical) / (gaps * gaps)
             out.persistent[column, at] = level[row, MISFIT]
             out.lasting_novelty[column, at] = level[row, NOVELTY]
 
             before, after = max(row - (reach + 1) // 2, 0), min(row + (reach + 1) // 2, rows - 1)
             decay = DECAY * (lumi[places[after]] - lumi[places[before]])
             out.rate_step[column, at] = max(abs(level[after, RATE] - level[before, RATE]) - decay, 0.0)
-            # Across gaps in the lumisections, a shape has had longer to drift.
-            before, after = max(row - reach, 0), min(row + reach, rows - 1)
-            gaps = max((lumi[places[after]] - lumi[places[before]]) / (2 * reach), 1.0)
-            out.shape_step[column, at] = _shape_pull(level, after, level, before, typical) / (gaps * gaps)
             steps_in_rate |= out.rate_step[column, at] > SUDDEN * step_limits[column, 0]
             steps_in_shape |= out.shape_step[column, at] > step_limits[column, 1]
         _spare_edges(out.stretch[column], out.region_jump[column], places, rows)

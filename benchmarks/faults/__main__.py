@@ -2,8 +2,8 @@
 
     python -m benchmarks.faults DATA [SEED]
 
-DATA is the folder of examples/certification_2017.py. Every score is cut where it loses `LOSS` of the clean
-held-out lumisections. For each histogram and kind, a peer is given the best of its variants in hindsight.
+Every score is cut where it loses `LOSS` of the clean held-out lumisections. For each histogram and kind,
+a peer is given the best of its variants in hindsight.
 """
 
 import sys
@@ -16,18 +16,34 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.faults.hosts import HOSTS, Host
+from benchmarks.faults import real
 from benchmarks.faults.peers import PEERS
 from benchmarks.faults.planting import DURATIONS, KINDS, span
 from datacert import Histograms, LumiSet
+from datacert.runs import Integers, eras
 from training.cert.recipe import train
 from training.cert.settings import CertSettings
 
 LOSS = 0.02
+SMALL = 1000
+"""In bins."""
 TRIALS = 8
 """Of each kind, strength and duration, over the folds of a histogram. A large map gets 2."""
 ROWS = 4
-"""Of a long fault, on which the share found is measured."""
+"""Of a long fault, on which the share found is measured. A large map gets 1."""
+Host = tuple[Histograms, Integers]
+"""The good lumisections that faults are planted in, and the fold in which each is held out, or -1."""
+
+
+def hosts(data: Path) -> Iterator[tuple[str, Host]]:
+    charge, diagonal = (
+        found[golden.contains(found.run, found.lumi)]
+        for found, golden in (real.pixel_charge(data), real.main_diagonal(data))
+    )
+    yield "pixel charge", (charge, eras(charge.run, 4))
+    yield "MainDiagonal", (diagonal, eras(diagonal.run, 20) % 5)
+    disk = real.pixel_disk(data, runs=12, length=40)
+    yield "pixel disk", (disk, np.where(disk.run > 8, 0, -1))
 
 
 class Methods:
@@ -49,30 +65,30 @@ class Methods:
 def _faults(runs: list[Histograms], trials: int, rng: np.random.Generator) -> Iterator[tuple]:
     lengths = np.array([len(run) for run in runs])
     for (name, kind), duration, _ in product(KINDS.items(), DURATIONS, range(trials)):
-        for strength in kind.strengths:
+        for rank, strength in enumerate(kind.strengths, 1):
             run = runs[rng.choice(len(runs), p=lengths / lengths.sum())]
             faulty, counts = span(duration, len(run), rng), run.counts.copy()
             whole = counts[faulty].astype(np.int64).reshape(-1, *run.binning.shape)
             counts[faulty] = kind.plant(whole, strength, rng).reshape(len(whole), -1)
-            rows = rng.permutation(np.arange(len(run))[faulty])[:ROWS]
-            yield name, duration, replace(run, counts=counts), rows
+            rows = rng.permutation(np.arange(len(run))[faulty])[: ROWS if run.binning.size <= SMALL else 1]
+            yield (name, duration, rank), replace(run, counts=counts), rows
 
 
 def measure(host: Host, seed: int, settings: CertSettings) -> pd.DataFrame:
     """A row for each planted fault, with the share of its lumisections that each variant flags."""
     (good, fold), rng = host, np.random.default_rng(seed)
     folds, clean, planted = np.unique(fold[fold >= 0]), [], []
-    trials = max((TRIALS if good.binning.size <= 1000 else 2) // len(folds), 2)
+    trials = max((TRIALS if good.binning.size <= SMALL else 2) // len(folds), 2)
     for index in folds:
         methods = Methods(good[fold != index], settings)
         runs = [good[good.run == run] for run in np.unique(good.run[fold == index])]
         clean += [pd.DataFrame(methods(run, np.arange(len(run)))) for run in runs]
-        planted += [
-            (kind, duration, methods(*fault)) for kind, duration, *fault in _faults(runs, trials, rng)
-        ]
+        planted += [(fault, methods(run, rows)) for fault, run, rows in _faults(runs, trials, rng)]
     cuts = pd.concat(clean).quantile(1 - LOSS)
-    found = [{key: np.mean(scores[key] > cut) for key, cut in cuts.items()} for _, _, scores in planted]
-    faults = pd.MultiIndex.from_tuples([fault[:2] for fault in planted], names=["kind", "duration"])
+    found = [{key: np.mean(scores[key] > cut) for key, cut in cuts.items()} for _, scores in planted]
+    faults = pd.MultiIndex.from_tuples(
+        [fault for fault, _ in planted], names=["kind", "duration", "strength"]
+    )
     return pd.DataFrame(found, faults, cuts.index)
 
 
@@ -93,17 +109,21 @@ def report(found: pd.DataFrame) -> None:
         mean, error = hosts.mean().mean(), np.sqrt((hosts.sem() ** 2).sum()) / hosts.ngroups
         return pd.Series({name: f"{100 * mean[name]:.0f} ± {100 * error[name]:.1f}" for name in rows})
 
-    for level in ("kind", "duration", "histogram"):
+    for level in ("kind", "duration", "strength", "histogram"):
         print(pd.DataFrame({key: summary(rows) for key, rows in found.groupby(level, sort=False)}).T, "\n")
     shapes = found.drop("rate loss", level="kind")
-    print(pd.DataFrame({"all": summary(found), "all but rate loss": summary(shapes)}).T)
+    parts = {
+        "all": found,
+        "all but rate loss": shapes,
+        "those that any finds": found[found.max(axis=1) >= 0.5],
+    }
+    print(pd.DataFrame({name: summary(rows) for name, rows in parts.items()}).T)
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Maximum number of iterations")
     data, seed = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1
     results = {
-        name: best_variants(measure(host(data), seed, CertSettings(loss=LOSS)))
-        for name, host in HOSTS.items()
+        name: best_variants(measure(host, seed, CertSettings(loss=LOSS))) for name, host in hosts(data)
     }
     report(pd.concat(results, names=["histogram"]))

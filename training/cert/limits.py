@@ -1,30 +1,45 @@
 """The limit of each signal, from its values in held-out good data. These have shape (n, h)."""
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from datacert.runs import Integers
 from datacert.spec import LASTING_RATE, Period
 from nn_core.metrics import weighted_quantile
-from training.cert.rates import run_medians
 
 TAIL = 5
 """The fewest lumisections beyond a quantile that is read off the sample. Further out, it is extrapolated."""
 ENOUGH_RUNS = 8
 """To say how well an autoencoder rebuilds the worst of good runs."""
-FEW_RUNS_MARGIN = 3
+MANY_RUNS = 30
+MOST_MARGIN = 3
 LEAST_PERSISTENT = 0.7
+LEAST_LASTING_NOVELTY = 0.5
 OUTLIER = 4.0
 """Times a signal's 80th percentile: five standard deviations, for Gaussian noise."""
 WORTH = {
-    "shape": 1, "local": 3, "novelty": 1, "rate_jump": 2, "shape_jump": 1, "region_jump": 1, "stretch": 0.5,
+    "shape": 2, "local": 3, "novelty": 1, "rate_jump": 2, "shape_jump": 1, "region_jump": 1, "stretch": 0.5,
     "known": 1,
 }  # fmt: skip
 """Of tightening each limit by the same factor. The local test sees most kinds of fault, however long."""
 SQUARED = ("local", "region_jump", "stretch")
+
+
+def margin(runs: int) -> float:
+    """On what varies between runs. The fewer training has seen, the further the next may stray from them."""
+    return float(np.clip(MANY_RUNS / runs, 1, MOST_MARGIN))
+
+
+def run_medians(values: NDArray[np.floating], run: Integers) -> tuple[Integers, Floats]:
+    """The runs, and the median of each column in each. The rows are in the order of their runs."""
+    numbers, starts = np.unique(run, return_index=True)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The median of nothing.
+        return numbers, np.array([np.nanmedian(part, axis=0) for part in np.split(values, starts[1:])])
 
 
 def floors(period: Period, noise: Doubles) -> dict[str, Doubles]:
@@ -117,7 +132,7 @@ def persistent_limit(misfit: Doubles, run: Integers) -> Doubles:
         np.quantile(medians[np.searchsorted(numbers, run)], 0.99, axis=0),
         np.quantile(misfit, 0.9, axis=0),
     )
-    limit = 1.3 * np.maximum(*levels)
+    limit = 1.3 * margin(len(numbers)) * np.maximum(*levels)
     # A limit far above the bulk was set by drift, not by counting, and drift does not average out.
     return np.asarray(np.where(limit < 0.5, 1, np.clip(limit, LEAST_PERSISTENT, 1)))
 
@@ -132,20 +147,20 @@ def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
         return np.ones(novelty.shape[1])
     highest = np.array([np.quantile(part, 0.8, axis=0) for part in np.split(novelty, starts[1:])])
     furthest = np.quantile(np.repeat(highest, sizes, axis=0), 0.99, axis=0)
-    return np.asarray(np.minimum(1.5 * furthest, 1))
+    return np.asarray(np.clip(1.6 * margin(len(numbers)) * furthest, LEAST_LASTING_NOVELTY, 1))
 
 
 def with_margins(
     found: Mapping[str, Doubles], signals: Mapping[str, Floats], run: Integers
 ) -> dict[str, Doubles]:
-    """Wider limits, if there are few runs, on what varies between runs. The next may well stray further."""
-    if (runs := len(np.unique(run))) >= ENOUGH_RUNS:
+    """Wider limits, if there are few runs, on what varies between runs."""
+    if (wider := margin(runs := len(np.unique(run)))) == 1:
         return {}
     local = run_medians(signals["local"], run)[1].max(axis=0)
     return {
-        "shape": FEW_RUNS_MARGIN * found["shape"],
-        "local": np.maximum(found["local"], FEW_RUNS_MARGIN * local),
-        "novelty": found["novelty"] * (1 + FEW_RUNS_MARGIN / runs),
+        "shape": wider * found["shape"],
+        "local": np.maximum(found["local"], wider * local),
+        "novelty": found["novelty"] * (1 + wider / runs),
     }
 
 

@@ -1,15 +1,13 @@
 """The usual rates: their dependence on pile-up, and the patterns in which good runs had them."""
 
-import warnings
-
 import numpy as np
-from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from datacert.rates import beyond_counting, imbalance, pileup_term, relative_rates
 from datacert.runs import Integers
 from datacert.spec import Pattern, Period
+from training.cert.limits import run_medians
 from training.cert.sample import Sample
 
 SAME_PATTERN = 0.05
@@ -37,13 +35,6 @@ def _parabola(x: Floats, y: Floats, start: float) -> tuple[float, float, float]:
         fit = np.linalg.solve(normal, terms.T @ (weight * y))
         weight = 1 / np.maximum(np.abs(y - terms @ fit), 0.01)
     return start + float(fit[0]), float(fit[1]), float(fit[2])
-
-
-def run_medians(values: NDArray[np.floating], run: Integers) -> tuple[Integers, Floats]:
-    """The runs, and the median of each column in each. The rows are in the order of their runs."""
-    numbers, starts = np.unique(run, return_index=True)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The median of nothing.
-        return numbers, np.array([np.nanmedian(part, axis=0) for part in np.split(values, starts[1:])])
 
 
 def fit_patterns(period: Period, sample: Sample) -> tuple[tuple[Pattern, ...], Floats]:

@@ -13,6 +13,7 @@ from datacert.runs import Integers, eras
 from datacert.spec import Screen
 from nn_core import InputError, Output, ops
 from training.cert.components import described, evaluate, pca
+from training.cert.limits import margin
 from training.cert.settings import CertSettings
 
 log = logging.getLogger(__name__)
@@ -84,9 +85,8 @@ def _thresholds(scores: Doubles, lumisections: Integers, settings: CertSettings)
     scores = np.minimum(scores[known], 1e30)
     bulk, tail = np.quantile(scores * np.minimum(lumisections[known] / usual, 1), [0.9, 0.99])
     threshold = float(np.quantile(scores, 1 - settings.step1.grey_share))
-    return Screen(
-        method="pca", threshold=threshold, wrong=max(PLAINLY_WRONG * bulk, 2 * tail, 1.0), lumisections=usual
-    )
+    wrong = margin(len(scores)) * max(PLAINLY_WRONG * bulk, 2 * tail, 1.0)
+    return Screen(method="pca", threshold=threshold, wrong=wrong, lumisections=usual)
 
 
 def _unsupervised(

@@ -48,7 +48,7 @@ class AutoencoderSettings(Strict):
         default=0.9, gt=0, lt=1, description="the share of good data's variation that the code holds"
     )
     min_runs: int = Field(
-        default=8, ge=2, description="with fewer good runs, it stays linear, and an update moves the old one"
+        default=20, ge=2, description="with fewer good runs, it stays linear, and an update moves the old one"
     )
     loop: TrainingSettings = TrainingSettings(
         epochs=8, batch_size=256, learning_rate=1e-3, weight_decay=0, averaging=False, threads=1
