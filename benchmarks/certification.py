@@ -59,13 +59,13 @@ def write_year(folder: Path, lumisections: int) -> int:
     """A model, and files in which a few simulated runs recur under new numbers. Return the lumisections."""
     settings = SimulationSettings(histograms=HISTOGRAMS, lumisections=500)
     runs = [simulate_run(index, settings, seed=1) for index in range(6)]
+    short = settings.model_copy(update={"lumisections": 40, "faults": 0})
+    good = [simulate_run(index, short, seed=1) for index in range(6, 22)]
     golden = LumiSet()
-    for run in runs:
+    for run in good:
         golden |= LumiSet.of_lumisections(run.number, run.lumi[run.good])
-    training = (item for run in runs[:3] for item in run.histograms)
-    nn_core.save(
-        train(training, golden, settings=CertSettings(sample=500, folds=2)).model, folder / "model.onnx"
-    )
+    trained = train((item for run in good for item in run.histograms), golden, settings=CertSettings(folds=3))
+    nn_core.save(trained.model, folder / "model.onnx")
 
     plan: list[tuple[Histograms, ...]] = []
     recurring, total = cycle(runs), 0

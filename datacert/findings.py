@@ -13,6 +13,7 @@ from datacert.runs import region_edges
 from datacert.verdicts import Cause
 from nn_core import ops
 
+NOVEL = ("novelty", "lasting_novelty")
 NEAREST = 20
 """Good lumisections, with which a change within a run is measured."""
 
@@ -37,7 +38,7 @@ def finding(
         # Both sides of the change are held back, so its size is given, from the start of the run to its end.
         row, rows, record = usable[-2], usable[:NEAREST], seen.run.table[column, usable[-2]]
         since = " at the end of the run against its start"
-    if signal == "novelty" or not len(rows):
+    if signal in NOVEL or not len(rows):
         return _against_training(seen, row, column)
     if signal in ("rate_jump", "lasting_rate"):
         ratio = np.exp(seen.log_rate[column, row] - np.median(seen.log_rate[column, rows]))
@@ -95,10 +96,10 @@ class Trend:
 
 def trend(seen: Observation, row: int, column: int, signal: str) -> Trend | None:
     """For the signals that show in one number rather than in the bins."""
-    if signal not in ("novelty", "rate_jump", "lasting_rate", "balance"):
+    if signal not in (*NOVEL, "rate_jump", "lasting_rate", "balance"):
         return None
     own, histogram = feature_slices(seen.period)[column], seen.period.histograms[column]
-    worst = _furthest(seen, row, own) if signal == "novelty" else 0
+    worst = _furthest(seen, row, own) if signal in NOVEL else 0
     values = np.append(seen.features[:, own.start + worst], seen.period.ranges[own.start + worst][::2])
     if worst == 0:
         per = " / luminosity" if seen.period.luminosity and histogram.counted else ""

@@ -23,11 +23,20 @@ CAUSES = {
     "stretch": Cause.SHAPE_JUMP,
     "balance": Cause.RATE_BALANCE,
     "persistent": Cause.LASTING_SHAPE,
-    "lasting_novelty": Cause.NOVELTY,
+    "lasting_novelty": Cause.LASTING_NOVELTY,
     "lasting_rate": Cause.LASTING_RATE,
     "lasting_shape": Cause.LASTING_SHAPE,
 }
-NAMED_FIRST = ("lasting_rate", "persistent", "local", "shape", "rate_jump", "balance", "lasting_shape")
+NAMED_FIRST = (
+    "lasting_rate",
+    "persistent",
+    "local",
+    "shape",
+    "rate_jump",
+    "balance",
+    "lasting_shape",
+    "lasting_novelty",
+)
 """Of the signals that a histogram fails, the one that tells a shifter most gives the reason."""
 _PRECEDENCE = np.array(
     [[HIGHEST * (2 + NAMED_FIRST[::-1].index(s)) if s in NAMED_FIRST else 0] for s in SIGNALS]
@@ -57,8 +66,7 @@ class Judged:
 
     def blame(self, row: int, column: int) -> str:
         """The signal that speaks most clearly against a histogram."""
-        signal = SIGNALS[self.blamed(np.array([row]), np.array([column]))[0]]
-        return "novelty" if CAUSES[signal] == Cause.NOVELTY else signal
+        return SIGNALS[self.blamed(np.array([row]), np.array([column]))[0]]
 
     def blamed(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.intp]:
         """`blame` for many, as places in `SIGNALS`."""

@@ -81,6 +81,19 @@ def compare(
     return found
 
 
+def share_around(flagged: NDArray[np.bool_], reach: int) -> NDArray[np.float64]:
+    """The share that is flagged among the `reach` rows before each row or those after it, whichever is less.
+
+    A side that an end of the run cuts to under half does not count, and in a shorter run the share is 0.
+    """
+    rows, total = np.arange(len(flagged)), np.concatenate([[0], np.cumsum(flagged)])
+    starts = np.array([np.maximum(rows - reach, 0), rows + 1])
+    stops = np.array([rows, np.minimum(rows + 1 + reach, len(rows))])
+    shares = (total[stops] - total[starts]) / np.maximum(stops - starts, 1)
+    least = np.where(2 * (stops - starts) >= reach, shares, np.inf).min(axis=0)
+    return np.where(np.isfinite(least), least, 0.0)
+
+
 def running_median(values: Floats, reach: int) -> Floats:
     """Down each column of finite values, the median of a row and the `reach` nearest on either side."""
     padded = np.zeros((len(values), values.shape[1] + -values.shape[1] % LANES), np.float32)

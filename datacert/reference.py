@@ -13,16 +13,20 @@ from datacert.findings import locate
 from datacert.histograms import Histograms
 from datacert.judged import CAUSES, Judged
 from datacert.kernels import Floats
-from datacert.neighbours import Series, compare, running_median
+from datacert.neighbours import Series, compare, running_median, share_around
 from datacert.rates import beyond_counting, imbalance, patterns_for, relative_rates
 from datacert.runs import Records, Run, reduce
 from datacert.scores import HIGHEST, flag_scores
 from datacert.spec import BRIEF, LASTING, SIGNALS, Period
-from datacert.verdicts import LUMISECTION, OF_ONE_HISTOGRAM, RUN, Cause, Status, Verdicts
+from datacert.verdicts import LUMISECTION, MARGINAL, OF_ONE_HISTOGRAM, RUN, Cause, Status, Verdicts
 from nn_core import Model, Output
 
 LOCATED = 0.8
 """Of its limit. A window with a larger pull has its place recorded."""
+FREQUENT = 0.25
+"""A share of marginal flags that lies so far above the stated loss marks a lasting fault."""
+REACH = 20
+"""The lumisections on either side among which that share is taken."""
 
 
 class Reference:
@@ -146,10 +150,10 @@ class Reference:
         return flags
 
     def _judge_whole(self, verdicts: Verdicts, seen: Observation, conditions: Conditions) -> None:
-        """Add the two signals that look at all histograms together, and so set every flag."""
+        """Add the signals that look at all histograms together, and so set every flag."""
         table, known, screen = verdicts.lumisections, self.period.known_limit, self.period.screen
 
-        def add(rows: NDArray[np.bool_], score: Floats | float, cause: Cause) -> None:
+        def add(rows: NDArray[np.bool_], score: Floats | Doubles | float, cause: Cause) -> None:
             table["score"][rows] = np.fmax(table["score"][rows], score)
             found = rows & (table["score"] > 1) & (table["cause"] == Cause.NONE)
             table["cause"][found], verdicts.flags[found] = cause, Status.BAD
@@ -159,6 +163,12 @@ class Reference:
             levels = running_median(features, self.period.neighbours)
             share = self.part("known")({"moments": features, "levels": levels})["known"][:, 0]
             add(complete, share / known, Cause.KNOWN_FAULT)
+        if self.period.score == "signals":
+            scored, density = table["cause"] < Cause.LOW_STATISTICS, np.zeros(len(table))
+            marginal = (table["score"] > 1) & (table["score"] < MARGINAL)
+            density[scored] = share_around(marginal[scored], REACH)
+            density /= FREQUENT + 2 * self.period.loss
+            add(density > 1, density[density > 1], Cause.FREQUENT_FLAGS)
         # A brief fault, which is already out, must not take the rest of its run with it.
         if screen.wrong and (rest := table["cause"] == Cause.NONE).any():
             summed = self._with_table([seen.run.number], seen.summed(rest)[None], conditions)

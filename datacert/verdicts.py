@@ -36,16 +36,18 @@ class Cause(IntEnum):
     RATE_BALANCE = 6
     LASTING_RATE = 7
     LASTING_SHAPE = 8
-    WRONG_RUN = 9
-    LOW_STATISTICS = 10
-    EMPTY = 11
-    INVALID = 12
-    FROZEN = 13
-    MISSING = 14
-    NEW_CONDITIONS = 15
-    NO_LUMINOSITY = 16
-    ABSENT = 17
-    DCS_OFF = 18
+    LASTING_NOVELTY = 9
+    WRONG_RUN = 10
+    FREQUENT_FLAGS = 11
+    LOW_STATISTICS = 12
+    EMPTY = 13
+    INVALID = 14
+    FROZEN = 15
+    MISSING = 16
+    NEW_CONDITIONS = 17
+    NO_LUMINOSITY = 18
+    ABSENT = 19
+    DCS_OFF = 20
 
     def __str__(self) -> str:
         return {Cause.NONE: "", Cause.DCS_OFF: "DCS off"}.get(self, self.name.lower().replace("_", " "))
@@ -53,10 +55,15 @@ class Cause(IntEnum):
 
 OF_ONE_HISTOGRAM = (Cause.LOW_STATISTICS, Cause.EMPTY, Cause.INVALID, Cause.FROZEN, Cause.MISSING)
 """What keeps a single histogram from being scored."""
-HELD = (Cause.RATE_BALANCE, Cause.LASTING_RATE, Cause.LASTING_SHAPE, Cause.WRONG_RUN, Cause.NEW_CONDITIONS)
+HELD = (
+    Cause.RATE_BALANCE, Cause.LASTING_RATE, Cause.LASTING_SHAPE, Cause.LASTING_NOVELTY, Cause.WRONG_RUN,
+    Cause.FREQUENT_FLAGS, Cause.NEW_CONDITIONS,
+)  # fmt: skip
 """What waits for a person's explanation, and is counted apart from the stated loss."""
-BRIDGED = 5
-"""The most good lumisections between two flags of one histogram that are one range to review."""
+MARGINAL = 2.5
+"""A score. A fault that stays below it is flagged in some of its lumisections, and not in others."""
+BRIDGED = 5, 20
+"""The most good lumisections within one range to review: between clear flags, and between marginal ones."""
 LONGEST_RUN = 100_000
 """In lumisections: 27 days. A range of a DCS JSON that goes beyond it means "to the end of the run"."""
 
@@ -189,7 +196,9 @@ class Verdicts:
         rows = np.flatnonzero((table["status"] != Status.GOOD) & judged)
         chosen, between = table[rows], np.diff(np.cumsum(judged)[rows]) - 1
         kind = np.where(chosen["status"] == Status.BAD, 0, chosen["cause"])
-        close = (np.diff(chosen["lumi"]) <= BRIDGED + 1) & (np.diff(chosen["histogram"]) == 0)
+        marginal = chosen["score"] < MARGINAL
+        bridged = np.take(BRIDGED, marginal[1:] & marginal[:-1])
+        close = (np.diff(chosen["lumi"]) <= bridged + 1) & (np.diff(chosen["histogram"]) == 0)
         breaks = (np.diff(chosen["run"]) != 0) | (np.diff(kind) != 0) | ((between > 0) & ~close)
         score = np.nan_to_num(table["score"])
         parts = np.split(rows, np.flatnonzero(breaks) + 1) if len(rows) else []

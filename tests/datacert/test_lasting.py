@@ -180,6 +180,20 @@ def test_a_run_that_step_1_finds_plainly_wrong_is_held_back_but_not_for_a_brief_
     assert brief.runs["grey"][0] and golden(brief) > 0.95
 
 
+def test_a_lasting_fault_that_is_flagged_only_now_and_then_is_one_row(wide):
+    def hot(rows, extra):
+        first, *others = run_of(20)
+        return wide([changed(first, 20, rows, lambda c: c + extra * (np.arange(20) == 19)), *others])
+
+    verdicts = hot(LUMI[60:140:3], 14)
+    assert golden(verdicts, LUMI[80:120]) == 0 and golden(verdicts, LUMI[:55]) > 0.95
+    assert [(r.first, r.last) for r in verdicts.review()[:1]] == [(61, 139)]
+    rare = hot(LUMI[60:140:13], 14)
+    assert golden(rare) > 0.93 and (rare.review()[0].first, rare.review()[0].last) == (61, 139)
+    # What is plainly there at times is plainly absent at others.
+    assert golden(hot(LUMI[60:140:3], 500), LUMI[61:140:3]) > 0.9
+
+
 def test_what_the_dcs_json_has_and_the_inputs_lack_gets_a_row(wide):
     data = [item[(item.lumi > 20) & (item.lumi != 100)] for item in run_of(20)]
     verdicts = wide(data, Conditions(LumiSet.of({19: [[1, 50]], 20: [[11, 268_435_455]]})))

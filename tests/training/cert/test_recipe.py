@@ -1,12 +1,12 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.faults import real
+from benchmarks.faults.labelled import cross_validate
 from datacert import Axis, Binning, Conditions, Histograms, LumiSet, RunTable, Status
 from datacert.autoencoder import autoencoder, numbered_input
+from datacert.runs import eras
 from nn_core import InputError, ops
 from support.dqm import BINNING, changed, peak
 from training.cert.autoencoder import train_autoencoder
@@ -148,14 +148,26 @@ def test_too_little_good_data_is_refused(golden, message):
         train([peak()], golden)
 
 
-def test_real_main_diagonal_beats_pca_on_the_same_split(reference_data):
-    example = runpy.run_path(str(Path(__file__).parents[3] / "examples/certification_2017.py"))
-    found, golden = example["main_diagonal"](reference_data)
-    table, _, simple = example["cross_validate"](found, golden)
+def test_real_main_diagonal_beats_pca_with_whole_periods_held_out(reference_data):
+    found, golden = real.main_diagonal(reference_data)
+    found = found[eras(found.run, 10) % 2 == 0]
+    table, simple = cross_validate(found, golden, blocks=5)
     bad = ~golden.contains(found.run, found.lumi)
     ours = roc_auc_score(bad, np.nan_to_num(table["score"], nan=1e9))
-    assert ours > roc_auc_score(bad, simple) + 0.05
+    assert ours > roc_auc_score(bad, simple) + 0.02
     assert np.mean(table["status"][~bad] != Status.GOOD) < 0.03
+
+
+def test_a_few_real_runs_give_a_model_that_holds_for_the_next_ones(reference_data):
+    found, golden = real.main_diagonal(reference_data)
+    found = found[(eras(found.run, 10) % 2 == 0) & golden.contains(found.run, found.lumi)]
+    runs, sizes = np.unique(found.run, return_counts=True)
+    runs, lost = runs[sizes >= 10], []
+    for start, count in ((0, 3), (4, 9), (28, 5), (16, 14)):
+        certifier = train([found[np.isin(found.run, runs[start : start + count])]], golden)
+        later = found[np.isin(found.run, runs[start + count :][:3])]
+        lost += list(certifier([later]).lumisections["status"] != Status.GOOD)
+    assert np.mean(lost) < 0.04
 
 
 def test_a_fault_that_recurs_in_training_is_learnt_where_good_data_alone_would_pass_it():
