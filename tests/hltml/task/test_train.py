@@ -75,16 +75,19 @@ def test_targets_and_the_classes_of_constituents_are_learnt_too(folder, tmp_path
     assert hltml.model_check(tmp_path / "m.onnx").agree
 
 
-def test_reweighting_takes_away_what_the_spectrum_tells(folder, tmp_path):
-    """Taus are harder than jets. With one spectrum, their pT says nothing."""
-    classes = {"tau": {"where": "Tau_genPartFlav == 5"}, "jet": {"where": "Tau_genPartFlav == 0"}}
-    only_pt = {"features": ["log(Tau_pt)"], "sequences": {}, "classes": classes, "network": {"head": []}}
-    only_pt["training"] = {"epochs": 20, "batch_size": 128, "learning_rate": 0.1, "threads": 1}
-    slopes = [
-        np.diff(trained(folder, tmp_path, **only_pt, reweight=by)([[25], [90]])["probabilities"][:, 0])[0]
-        for by in (None, "Tau_pt")
-    ]
-    assert slopes[0] > 0.2 > 2 * abs(slopes[1])
+@pytest.mark.parametrize(("reweight", "expected"), [("null", [0.12, 0.88]), ("x", [0.5, 0.5])])
+def test_reweighting_takes_away_what_the_spectrum_tells(tmp_path, reweight, expected):
+    """For unit Gaussians at 1 and -1, the logit is 2 x."""
+    y = np.arange(20_000) % 2
+    with uproot.recreate(tmp_path / "flat.root") as file:
+        file["t"] = {"x": np.random.default_rng(0).normal(2 * y - 1), "y": y}
+    (tmp_path / "t.yaml").write_text(
+        f"files: flat.root\nfeatures: [x]\nreweight: {reweight}\n"
+        "classes: {a: {where: y}, b: {where: not y}}\n"
+        "network: bdt\nbdt: {depths: [2], leaf_weights: [10], trees: 20, learning_rate: 0.3}"
+    )
+    model = hltml.train(tmp_path / "t.yaml", tmp_path / "m.onnx")
+    assert model([[-1], [1]])["probabilities"][:, 0] == pytest.approx(expected, abs=0.06)
 
 
 def test_entries_alone_regress_without_classes(tmp_path):
