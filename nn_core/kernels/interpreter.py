@@ -136,17 +136,16 @@ def run(model: int, objects: int, inputs: int, outputs: int, workspace: int) -> 
     instructions = ints_at(parts[2], program[INSTRUCTIONS])
 
     for first in range(0, objects, CHUNK):
-        stage = stages
-        while stage[0]:  # A length of 0 ends the program.
-            list_of(lists, stage[1])[0] = 0
-            stage = stage + stage[0]
+        for index in range(program[LISTS_BYTES] // (8 * LIST_SIZE)):
+            list_of(lists, index)[0] = 0
         everyone = list_of(lists, 0)
         everyone[0] = min(CHUNK, objects - first)
         for index in range(everyone[0]):
             everyone[1 + index] = first + index
         stage = stages
-        while stage[0]:
-            status = _run_stage(program, stage, instructions, registers, lists)
+        while stage[0]:  # A length of 0 ends the program.
+            if list_of(lists, stage[1])[0]:
+                status = _run_stage(program, stage, instructions, registers, lists)
             if status:
                 return status
             stage = stage + stage[0]

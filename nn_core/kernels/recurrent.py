@@ -12,7 +12,7 @@ from nn_core.kernels.instructions import instruction
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.operands import Activation, Layout, Matrix, row
 from nn_core.kernels.primitive import Floats, Vec
-from nn_core.kernels.product import product
+from nn_core.kernels.product import product, sparse_product
 from nn_core.kernels.vector import fma, splat
 
 
@@ -107,6 +107,15 @@ def blocks_of(cell: int) -> int:
 
 
 @subroutine
+def _weighted(out: Matrix, x: Matrix, panels: Floats, resume: bool, activation: Activation) -> None:
+    """The states of a ReLU cell are mostly zeros, and so as a rule are its inputs."""
+    if activation.code == Function.RELU:
+        sparse_product(out, x, panels, resume, -math.inf)
+    else:
+        product(out, x, panels, resume, -math.inf)
+
+
+@subroutine
 def advance(
     now: Step,
     cell: int,
@@ -119,7 +128,7 @@ def advance(
     is_gru = cell == Cell.GRU or cell == Cell.GRU_RESET_AFTER
     from_state = rows_of(now.sums, 0, now.previous.rows, (2 if is_gru else blocks_of(cell)) * now.out.width)
     if from_state.rows:
-        product(from_state, now.previous, state_panels, True, -math.inf)
+        _weighted(from_state, now.previous, state_panels, True, activation)
     if is_gru:
         _gru_cell(now, candidate_panels, cell == Cell.GRU_RESET_AFTER, activation, gate)
     elif cell == Cell.RNN:
@@ -148,7 +157,7 @@ def recurrent(
                 ahead += 1
             first, ready = start[t], start[ahead]
             inputs = rows_of(x, first, ready - first, x.width)
-            product(rows_of(sums, 0, inputs.rows, blocks * size), inputs, input_panels, False, -math.inf)
+            _weighted(rows_of(sums, 0, inputs.rows, blocks * size), inputs, input_panels, False, activation)
         rows = start[t + 1] - start[t]
         previous = rows_of(out, start[t - 1], rows, size) if t else rows_of(out, 0, 0, size)
         now = Step(

@@ -91,7 +91,7 @@ def _write_tile(
             for v in range(vectors):
                 b.store(fused(code, value, line[v], b.load(sums[r, v])), sums[r, v])
     for (r, v), held in sums.items():
-        value = b.load(held)
+        value = b.fadd(b.load(held), VECTOR(None))  # -0 becomes 0, as a skipped zero term might have made it.
         b.store(chosen(code, ">", floor, value, floor, value), _vector(code, out, I64(r), v), align=4)
 
 

@@ -13,6 +13,7 @@ from nn_core.kernels.operands import (
     Matrix,
     Members,
     Register,
+    Strided,
     kept,
     list_of,
     row,
@@ -28,9 +29,9 @@ def read_rows(out: Matrix, source: Buffer, members: Members) -> None:
 
 
 @instruction
-def write_rows(to: Buffer, x: Matrix, members: Members) -> None:
+def write_rows(to: Buffer, x: Strided, members: Members) -> None:
     for b in range(members.size):
-        copy(to.data + (members.ids[b] & to.mask) * x.width, row(x, b), x.width)
+        copy(to.data + (members.ids[b] & to.mask) * x.width, x.data + b * x.stride, x.width)
 
 
 @instruction

@@ -124,7 +124,7 @@ class Activate(Node):
     activation: Activation
 
     @property
-    def is_rectified(self) -> bool:
+    def has_many_zeros(self) -> bool:
         return self.activation == RELU
 
     def check(self) -> Shape:

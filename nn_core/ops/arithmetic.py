@@ -39,8 +39,10 @@ class Arithmetic(Node):
     takes_views = True
 
     @property
-    def is_rectified(self) -> bool:
-        return self.operator == "multiply" and (self.a.is_rectified or self.b.is_rectified)
+    def has_many_zeros(self) -> bool:
+        return self.compares or (
+            self.operator == "multiply" and (self.a.has_many_zeros or self.b.has_many_zeros)
+        )
 
     @property
     def compares(self) -> bool:

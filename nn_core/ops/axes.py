@@ -63,8 +63,8 @@ class Reshape(OnAxes):
     shape: tuple[Dim, ...]
 
     @property
-    def is_rectified(self) -> bool:
-        return self.x.is_rectified
+    def has_many_zeros(self) -> bool:
+        return self.x.has_many_zeros
 
     def find_axes(self) -> tuple[Dim, ...]:
         self.require(product(self.shape) == product(self.x.axes), f"{self.x} does not fit {self.shape}")
@@ -91,8 +91,8 @@ class Rearrange(OnAxes):
     rank: int
 
     @property
-    def is_rectified(self) -> bool:
-        return self.x.is_rectified
+    def has_many_zeros(self) -> bool:
+        return self.x.has_many_zeros
 
     def _arranged(self) -> tuple[Dim, ...]:
         sizes = (*self.x.axes, *self.columns)

@@ -59,8 +59,8 @@ class Concat(Node):
     takes_views = True
 
     @property
-    def is_rectified(self) -> bool:
-        return 2 * sum(part.width for part in self.parts if part.is_rectified) > self.width
+    def has_many_zeros(self) -> bool:
+        return 2 * sum(part.width for part in self.parts if part.has_many_zeros) > self.width
 
     def check(self) -> Shape:
         return sum(part.width for part in self.parts), self.common_steps()

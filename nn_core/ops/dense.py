@@ -39,7 +39,7 @@ class Dense(Node):
         return cls(x, np.zeros((x.width, width), np.float32), np.zeros(width, np.float32), activation)
 
     @property
-    def is_rectified(self) -> bool:
+    def has_many_zeros(self) -> bool:
         return self.activation == RELU
 
     def check(self) -> Shape:
@@ -60,7 +60,7 @@ class Dense(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
-        kernel = "sparse_dense" if self.x.is_rectified else "dense"
+        kernel = "sparse_dense" if self.x.has_many_zeros else "dense"
         stage.call(kernel, out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
         if self.activation not in (LINEAR, RELU):
             stage.call("activate", out, out, self.activation.alpha, self.activation.code)

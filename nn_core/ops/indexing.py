@@ -32,8 +32,8 @@ class Gather(OnAxes):
     fill: float | None = None
 
     @property
-    def is_rectified(self) -> bool:
-        return self.x.is_rectified
+    def has_many_zeros(self) -> bool:
+        return self.x.has_many_zeros
 
     def check(self) -> Shape:
         super().check()

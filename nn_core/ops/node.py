@@ -112,8 +112,8 @@ class Node(ABC):
         return found.pop() if found else ()
 
     @property
-    def is_rectified(self) -> bool:
-        """Whether it comes from a ReLU, and so holds many zeros. It is a hint for speed alone."""
+    def has_many_zeros(self) -> bool:
+        """Whether it holds many zeros, as after a ReLU. It is a hint for speed alone."""
         return False
 
     @property

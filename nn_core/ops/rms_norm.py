@@ -28,7 +28,7 @@ class RMSNorm(Node):
     rectified: bool = False
 
     @property
-    def is_rectified(self) -> bool:
+    def has_many_zeros(self) -> bool:
         return self.rectified
 
     def check(self) -> Shape:

@@ -109,7 +109,7 @@ class Stage:
         """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
         inputs, neurons = weights.shape
         table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
-        table[0, :neurons] += 0 if bias is None else bias  # No -0, which adding a zero term would change.
+        table[0, :neurons] = 0 if bias is None else bias
         table[1:, :neurons] = weights
         return np.concatenate(np.split(table, range(PANEL, neurons, PANEL), axis=1), axis=None)
 
@@ -128,13 +128,13 @@ class Stage:
         return self.route_port(route, self.served)
 
     def write(self, port: Port, node: Node) -> None:
-        x, written = self.value(node), Length(f"the rows written to {port.kind} {port.number}")
+        written = Length(f"the rows written to {port.kind} {port.number}")
         if node.steps:
-            self.call("write_steps", port, x, self.layout(node), self.members, written)
+            self.call("write_steps", port, self.value(node), self.layout(node), self.members, written)
         elif node.axes:
-            self.call("append_rows", port, x, written)
+            self.call("append_rows", port, self.value(node), written)
         else:
-            self.call("write_rows", port, x, self.members)
+            self.call("write_rows", port, self.view(node), self.members)
 
 
 def steps_of(number: int) -> Length:

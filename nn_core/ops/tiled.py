@@ -29,8 +29,8 @@ class Tiled(Node):
     takes_views = True
 
     @property
-    def is_rectified(self) -> bool:
-        return self.body.is_rectified
+    def has_many_zeros(self) -> bool:
+        return self.body.has_many_zeros
 
     @property
     def counted(self) -> Length:

@@ -58,9 +58,9 @@ def into_layer_before(node: Node, readers: Readers) -> Node | None:
         assert step is not None
         weights, bias = x.weights * step[1], x.bias * step[1] + step[2]
         return replace(x, weights=weights, bias=bias) if _fits(weights, bias) else None
-    if isinstance(x, ops.RMSNorm) and node.is_rectified:
+    if isinstance(x, ops.RMSNorm) and isinstance(node, ops.Activate) and node.activation == ops.RELU:
         return replace(x, rectified=True)
-    if isinstance(x, ops.LayerNorm | ops.RMSNorm) and step and not x.is_rectified:
+    if step and (isinstance(x, ops.LayerNorm) or (isinstance(x, ops.RMSNorm) and not x.rectified)):
         gain, bias = x.gain * step[1], x.bias * step[1] + step[2]
         return replace(x, gain=gain, bias=bias) if _fits(gain, bias) else None
     return None
