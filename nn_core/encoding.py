@@ -72,6 +72,7 @@ class Operator(Opcode):
     GREATER = auto()
     GREATER_EQUAL = auto()
     EQUAL = auto()
+    PRELU = auto()
 
 
 class Pooling(Opcode):
@@ -84,9 +85,11 @@ class Pooling(Opcode):
 
 
 class Cell(Opcode):
-    """Of a recurrent layer."""
+    """Of a recurrent layer. The two usual LSTMs, of torch and of ATLAS, have their activations built in."""
 
     LSTM = auto()
+    TANH_LSTM = auto()
+    RELU_LSTM = auto()
     GRU = auto()
     GRU_RESET_AFTER = auto()
     RNN = auto()

@@ -9,16 +9,29 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import types
+from numba.core import typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import PassManager
 
 from nn_core.jit import kernel
 
 F = TypeVar("F", bound=Callable[..., object])
 
 
+# Numba's other passes serve closures, generators, exceptions and array expressions, which need its runtime.
+_PASSES = (
+    untyped_passes.TranslateByteCode, untyped_passes.FixupArgs, untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites, untyped_passes.ReconstructSSA, typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis, typed_passes.IRLegalization, typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)  # fmt: skip
+
+
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -27,6 +40,13 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Translator(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        manager = PassManager("translate")
+        for step in _PASSES:
+            manager.add_pass(step)
+        manager.finalize()
+        return [manager]
+
     def compile_extra(self, function: Callable[..., object]) -> Any:
         library = _Unoptimised(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library, self.state.flags.no_compile = library, True

@@ -3,10 +3,13 @@
 ``fastmath`` stays off: it lets the compiler reorder sums, and scores would then depend on the CPU.
 """
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import entrypoints
 
 from nn_core.cache import KernelCache, NoCache
 
@@ -49,10 +52,24 @@ def entry_point(compiled: F, integers: int) -> F:
     return cast(F, cast(Any, compiled).compile((numba.int64,) * integers))
 
 
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Compile without the garbage collector and other packages' extensions, which add much of the time."""
+    collecting, extended = gc.isenabled(), getattr(entrypoints, "_already_initialized", False)
+    gc.disable()
+    entrypoints._already_initialized = True
+    try:
+        yield
+    finally:
+        entrypoints._already_initialized = extended
+        if collecting:
+            gc.enable()
+
+
 def _cached(function: F, origin: Callable[..., object], **options: bool) -> F:
     compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    # The hook imports every installed Numba extension, which only compiling needs, and which compiling does.
-    compiled._compilation_chain_init_hook = lambda: None
+    compiled._compilation_chain_init_hook = lambda: None  # It would import every installed Numba extension.
+    compiled._compiler.compile = _undisturbed()(compiled._compiler.compile)
     try:
         compiled._cache = KernelCache(origin)
     except RuntimeError:

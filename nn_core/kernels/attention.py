@@ -8,7 +8,7 @@ from numpy import float32
 from nn_core.encoding import LANES, PANEL
 from nn_core.freestanding import subroutine
 from nn_core.kernels.instructions import instruction
-from nn_core.kernels.memory import copy, load, store
+from nn_core.kernels.memory import copy, load, store, transpose
 from nn_core.kernels.operands import Layout, Matrix, padded, row, step
 from nn_core.kernels.primitive import Floats
 from nn_core.kernels.product import strip
@@ -50,9 +50,10 @@ def _attend(
     scale: float, nan_is_zero: int,
 ) -> None:  # fmt: skip
     size, value_size, stride = keys.width // heads, values.width // heads, padded(keys.rows)
-    for key in range(keys.rows):
-        for column in range(keys.width):
-            work.keys[column * stride + key] = row(keys, key)[column]
+    for key in range(0, keys.rows, LANES):
+        for column in range(0, keys.width, LANES):
+            to, source = work.keys + (column * stride + key), row(keys, key) + column
+            transpose(to, stride, source, keys.stride, keys.rows - key, keys.width - column)
     # A few queries at a time, so that the work space is linear in the length.
     for first in range(0, queries.rows, LANES):
         count = min(LANES, queries.rows - first)

@@ -11,18 +11,21 @@ from nn_core.kernels.functions import PLAIN, WITH_ALPHA, clip, log, tanh
 from nn_core.kernels.instructions import Kernel, family, instruction
 from nn_core.kernels.memory import copy, load, store, store_first
 from nn_core.kernels.operands import Matrix, Strided, row, run_of
-from nn_core.kernels.primitive import Floats, Ints, Vec
+from nn_core.kernels.primitive import Floats, Vec
 from nn_core.kernels.vector import at_least, at_most, if_equal, if_less, magnitude, splat
 
 _LOG10_E = math.log10(math.e)
 
 
+@cache
+def function_of(function: Function) -> Callable[[Vec, float], Vec]:
+    plain = PLAIN.get(function)
+    return WITH_ALPHA[function] if plain is None else inline(named(lambda x, alpha: plain(x), function.name))
+
+
 @family
 def activate(function: Function) -> Kernel:
-    plain = PLAIN.get(function)
-    applied = (
-        WITH_ALPHA[function] if plain is None else inline(named(lambda x, alpha: plain(x), function.name))
-    )
+    applied = function_of(function)
 
     def kernel(out: Matrix, x: Matrix, alpha: float) -> None:
         for at in range(0, x.rows * x.stride, LANES):
@@ -52,6 +55,7 @@ _OPERATIONS: dict[Operator, Callable[[Vec, Vec], Vec]] = {
     Operator.GREATER: lambda a, b: if_less(b, a, 1.0, 0.0),
     Operator.GREATER_EQUAL: lambda a, b: if_less(b, a, 1.0, if_equal(a, b, 1.0, 0.0)),
     Operator.EQUAL: lambda a, b: if_equal(a, b, 1.0, 0.0),
+    Operator.PRELU: lambda a, b: if_less(a, 0.0, a * b, a),
 }
 
 
@@ -142,10 +146,3 @@ def transform(out: Matrix, x: Matrix, recipes: Floats, any_log: int, any_tanh: i
             if any_tanh:
                 value = if_less(0.0, wants_tanh, tanh(value), value)
             store(row(out, r) + column, (value + offset) * scale)
-
-
-@instruction
-def pick_columns(out: Matrix, x: Matrix, columns: Ints) -> None:
-    for r in range(out.rows):
-        for column in range(out.width):
-            row(out, r)[column] = row(x, r)[columns[column]]

@@ -4,7 +4,7 @@ from nn_core.encoding import LANES, MAX_INTEGER, Operator, Status
 from nn_core.freestanding import inline
 from nn_core.kernels.elementwise import operation
 from nn_core.kernels.instructions import Kernel, family, instruction
-from nn_core.kernels.memory import either, load, store
+from nn_core.kernels.memory import either, load, store, transpose
 from nn_core.kernels.operands import Matrix, Register, Strided, padded, row, run_of
 from nn_core.kernels.primitive import Floats, Ints, Vec
 from nn_core.kernels.vector import fma, if_less, splat
@@ -165,10 +165,9 @@ def nearest(out: Matrix, x: Matrix, queries: Matrix, best: Matrix, groups: int, 
     for group in range(groups):
         points = Matrix(row(x, group * size), size, x.width, x.stride)
         for first in range(0, size, LANES):
-            for lane in range(LANES):
-                point = row(points, min(first + lane, size - 1))
-                for column in range(x.width):
-                    queries.data[column * LANES + lane] = point[column]
+            for column in range(0, x.width, LANES):
+                to, source = queries.data + column * LANES, row(points, first) + column
+                transpose(to, LANES, source, x.stride, size - first, x.width - column)
             places = out.data + (group * k * pitch + first)
             for other in range(0, size, 4):  # Four sums hide the latency of the multiply-add.
                 a, b = row(points, other), row(points, min(other + 1, size - 1))

@@ -14,7 +14,9 @@ from numba.extending import lower_builtin
 from nn_core.encoding import LANES
 from nn_core.freestanding import inline
 from nn_core.kernels.primitive import (
+    BITS,
     I32,
+    I64,
     VECTOR,
     Code,
     Floats,
@@ -135,3 +137,33 @@ def copy(to: Floats, source: Floats, count: int) -> None:
         column += LANES
     if column < count:
         store_first(to + column, load_first(source + column, count - column), count - column)
+
+
+@inline
+def copy_padded(to: Floats, source: Floats, count: int) -> None:
+    """Into a row that is padded to whole vectors, which can be read back sooner than a masked store."""
+    column = 0
+    while column + LANES < count:
+        store(to + column, load(source + column))
+        column += LANES
+    store(to + column, load_first(source + column, count - column))
+
+
+@primitive(type(None))
+def transpose(
+    code: Code, to: Value, pitch: Value, source: Value, stride: Value, rows: Value, columns: Value
+) -> None:
+    """Turn up to ``LANES`` rows of one vector into columns. The last row fills the lanes that are left."""
+    b = code.builder
+
+    def line(start: Value, step: Value, index: int, count: Value) -> Value:
+        place = b.select(b.icmp_signed("<", I64(index), count), I64(index), b.sub(count, I64(1)))
+        return _vector_address(code, code.moved(start, b.mul(place, step)))
+
+    lines = [b.load(line(source, stride, index, rows), align=4) for index in range(LANES)]
+    half = LANES // 2
+    zipped = [BITS([first + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for first in (0, half)]
+    for _ in range(half.bit_length()):  # Each round zips the upper rows with the lower ones.
+        lines = [b.shuffle_vector(lines[i], lines[i + half], lanes) for i in range(half) for lanes in zipped]
+    for index in reversed(range(LANES)):  # Columns that are not wanted go where the last will overwrite them.
+        b.store(lines[index], line(to, pitch, index, columns), align=4)

@@ -15,13 +15,13 @@ from nn_core.encoding import LANES, PANEL
 from nn_core.kernels.primitive import BITS, I32, I64, VECTOR, Code, Value, primitive
 from nn_core.kernels.vector import chosen, fused
 
-_FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
+FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
 
 # By the number of vectors in a row, the most rows whose sums fit in the registers beside the weights.
 # Eight independent sums hide the latency of a fused multiply-add. The shapes wider than TILE_VECTORS are for
 # one or two rows, which would otherwise have too few.
 # A sparse tile has just enough rows to hide that latency: the fewer they are, the more zeros they share.
-if "+avx512f" in _FEATURES:
+if "+avx512f" in FEATURES:
     TILE_VECTORS, TILE_ROWS = 4, np.array([0, 8, 8, 8, 6, 2, 2, 2, 2])
     SPARSE_VECTORS, SPARSE_ROWS = 8, np.array([0, 8, 6, 4, 3, 2, 2, 2, 2])
 else:  # Six vectors are 12 of AVX2's 16 registers, and 24 of NEON's 32.

@@ -5,7 +5,7 @@ import math
 from nn_core.encoding import MAX_INTEGER, Element, Status
 from nn_core.freestanding import inline
 from nn_core.kernels.instructions import Kernel, family, instruction
-from nn_core.kernels.memory import copy, is_null, item_reader
+from nn_core.kernels.memory import copy, copy_padded, is_null, item_reader
 from nn_core.kernels.operands import (
     Buffer,
     Layout,
@@ -25,13 +25,16 @@ from nn_core.kernels.primitive import Floats, Ints
 @instruction
 def read_rows(out: Matrix, source: Buffer, members: Members) -> None:
     for b in range(members.size):
-        copy(row(out, b), source.data + (members.ids[b] & source.mask) * out.width, out.width)
+        copy_padded(row(out, b), source.data + (members.ids[b] & source.mask) * out.width, out.width)
 
 
 @instruction
 def write_rows(to: Buffer, x: Strided, members: Members) -> None:
     for b in range(members.size):
-        copy(to.data + (members.ids[b] & to.mask) * x.width, x.data + b * x.stride, x.width)
+        if x.width == 1:
+            to.data[members.ids[b] & to.mask] = x.data[b * x.stride]
+        else:
+            copy(to.data + (members.ids[b] & to.mask) * x.width, x.data + b * x.stride, x.width)
 
 
 @instruction
@@ -82,7 +85,8 @@ def read_steps(out: Matrix, source: Buffer, layout: Layout, members: Members, ke
         if key >= 0:
             _leading(layout.spare, layout.length[b], steps + key, out.width, stop - first)
         for t in range(layout.length[b]):
-            copy(step(out, layout, b, t), steps + (layout.spare[t] if key >= 0 else t) * out.width, out.width)
+            place = layout.spare[t] if key >= 0 else t
+            copy_padded(step(out, layout, b, t), steps + place * out.width, out.width)
 
 
 @instruction

@@ -22,7 +22,7 @@ OPERATORS = Operator.names()
 
 _ONNX = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
-    "greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal",
+    "greater": "Greater", "greater_equal": "GreaterOrEqual", "equal": "Equal", "prelu": "PRelu",
 }  # fmt: skip
 
 
@@ -31,6 +31,7 @@ class Arithmetic(Node):
     """``a operator b``, as in NumPy. One column stands for any number.
 
     A comparison gives 1 or 0, and 0 for NaN: what could not be scored passes no cut.
+    ``prelu`` gives a, times b where it is negative.
     """
 
     operator: str
@@ -52,10 +53,14 @@ class Arithmetic(Node):
         self.require(self.operator in OPERATORS, f"unknown operator {self.operator!r}")
         widths = self.a.width, self.b.width
         self.require(widths[0] == widths[1] or 1 in widths, f"cannot {self.operator} widths {widths}")
+        self.require(self.operator != "prelu" or widths[0] == max(widths), "it has more slopes than values")
         return max(widths), self.common_steps()
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
-        return np.asarray(getattr(np, self.operator)(*operands), np.float64)
+        a, b = operands
+        if self.operator == "prelu":
+            return np.where(a < 0, a * b, a)
+        return np.asarray(getattr(np, self.operator)(a, b), np.float64)
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         for place, (one, other) in enumerate(((self.a, self.b), (self.b, self.a))):

@@ -47,7 +47,7 @@ class Select(Node):
         out = stage.slot(self)
         if set(self.columns) == {first}:
             return stage.copied(stage.view(self.x).cut(-1, first, 1), out)
-        stage.call("pick_columns", out, stage.value(self.x), self.columns)
+        stage.move(out, np.arange(self.width), stage.value(self.x), np.array(self.columns))
         return out
 
 
@@ -74,7 +74,7 @@ class Concat(Node):
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         out, column = stage.slot(self), 0
         for part, view in zip(self.parts, operands, strict=True):
-            stage.call("copy_view", out.view.cut(-1, column, part.width), view)
+            stage.place(out, column, view, part.width)
             column += part.width
         return out
 

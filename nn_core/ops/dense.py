@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nn_core.encoding import LANES
 from nn_core.ops.activation import LINEAR, RELU, Activation
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
@@ -60,6 +61,12 @@ class Dense(Node):
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out = stage.slot(self)
+        if self.width == 1:
+            weights, function = np.append(self.bias, self.weights), self.activation
+            stage.call(
+                "neuron", out, *operands, Slot(LANES, (LANES,)), weights, function.alpha, function.code
+            )
+            return out
         kernel = "sparse_dense" if self.x.has_many_zeros else "dense"
         stage.call(kernel, out, operands[0], stage.panels(self.weights, self.bias), self.activation == RELU)
         if self.activation not in (LINEAR, RELU):

@@ -24,6 +24,7 @@ ONNX_FUNCTIONS = {
     "linear": "Affine", "relu": "Relu", "sigmoid": "Sigmoid", "hard_sigmoid": "HardSigmoid",
     "tanh": "Tanh", "elu": "Elu", "leaky_relu": "LeakyRelu",
 }  # fmt: skip
+_BUILT_IN = {("lstm", "tanh", "sigmoid"): Cell.TANH_LSTM, ("lstm", "relu", "hard_sigmoid"): Cell.RELU_LSTM}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,9 +115,8 @@ class Recurrent(Node):
             stage.work(self.width),
         )
         stage.call(
-            "recurrent", out, operands[0], stage.layout(self), gates, memory, Cell[self.cell.upper()],
-            *recurrent_panels(stage, self), self.activation, self.gate,
-        )  # fmt: skip
+            "recurrent", out, operands[0], stage.layout(self), gates, memory, *cell_arguments(stage, self)
+        )
         return out
 
 
@@ -155,11 +155,17 @@ def advanced(
     return z * h + (1 - z) * act(x[2 * len(h) :] + from_state), c
 
 
-def recurrent_panels(stage: Stage, layer: Any, candidate_bias: Array | None = None) -> list[Array]:
-    """For the input, the state and a GRU's candidate, which meets the state apart from the gates."""
+def cell_arguments(stage: Stage, layer: Any, candidate_bias: Array | None = None) -> list[object]:
+    """The last arguments of a recurrent kernel. A GRU's candidate meets the state apart from the gates."""
     split = 2 * len(layer.recurrent) if layer.cell == "gru" else len(layer.bias)
+    cell = _BUILT_IN.get(
+        (layer.cell, layer.activation.function, layer.gate.function), Cell[layer.cell.upper()]
+    )
     return [
         stage.panels(layer.weights, layer.bias),
         stage.panels(layer.recurrent[:, :split]),
         stage.panels(layer.recurrent[:, split:], candidate_bias),
+        layer.activation,
+        layer.gate,
+        cell if candidate_bias is None else Cell.GRU_RESET_AFTER,
     ]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nn_core.encoding import BLOCK, LANES, Cell, Status
+from nn_core.encoding import BLOCK, LANES, Status
 from nn_core.ops.activation import SIGMOID, TANH, Activation
 from nn_core.ops.axes import OnAxes
 from nn_core.ops.evaluation import Evaluation
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.recurrent import advanced, checked_state, recurrent_panels
+from nn_core.ops.recurrent import advanced, cell_arguments, checked_state
 from nn_core.ops.sizes import product
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot
@@ -74,11 +74,9 @@ class RecurrentAlong(OnAxes):
         out, size, steps = stage.slot(self), len(self.recurrent), self.x.axes[-1]
         widths = self.x.width, len(self.bias) + LANES, size, size, 6
         work = (Slot(width, (BLOCK,)) for width in widths)
-        cell = Cell.GRU_RESET_AFTER if self.candidate_bias is not None else Cell[self.cell.upper()]
         known = np.zeros((0, 0)) if self.known is None else self.known
         stage.call(
             "recur_along", out, *operands, *work, product(stage.rows(self.initial)), steps, self.reverse,
-            known, len(known), cell, *recurrent_panels(stage, self, self.candidate_bias), self.activation,
-            self.gate,
+            known, len(known), *cell_arguments(stage, self, self.candidate_bias),
         )  # fmt: skip
         return out

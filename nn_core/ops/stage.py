@@ -72,8 +72,28 @@ class Stage:
         return slot
 
     def copied(self, source: View, to: Slot) -> Slot:
-        self.call("copy_view", to, source)
+        self.place(to, 0, source, to.width)
         return to
+
+    def place(self, to: Slot, first: int, source: View, width: int) -> None:
+        """Copy into some columns of a slot. Few rows are done sooner by the simpler instruction."""
+        columns = source.columns()
+        if (
+            columns
+            and len(to.rows) == 1
+            and columns[0].rows == to.rows
+            and source.shape[-1] == width <= PANEL
+        ):
+            self.move(to, np.arange(width) + first, columns[0], np.arange(width) + columns[1])
+        else:
+            self.call("copy_view", to.view.cut(-1, first, width), source)
+
+    def move(self, to: Slot, targets: Array, x: Slot, sources: Array) -> None:
+        """Copy any columns to any others."""
+        vectors, which = np.unique(np.c_[targets, sources] // LANES, axis=0, return_inverse=True)
+        lanes = np.full((len(vectors), LANES), -1)
+        lanes[which.ravel(), targets % LANES] = sources % LANES
+        self.call("move_columns", to, x, vectors * LANES, lanes, len(vectors))
 
     @contextmanager
     def loop(self, counter: Length, step: int, result: Slot) -> Iterator[None]:
@@ -134,7 +154,8 @@ class Stage:
         elif node.axes:
             self.call("append_rows", port, self.value(node), written)
         else:
-            self.call("write_rows", port, self.view(node), self.members)
+            view = self.view(node)
+            self.call("write_rows", port, view if view.strides[-1] == 1 else self.value(node), self.members)
 
 
 def steps_of(number: int) -> Length:

@@ -100,6 +100,19 @@ class View:
         )
         return slot if in_order and rows.shape[0] == product(slot.rows) else None
 
+    def columns(self) -> tuple[Slot, int] | None:
+        """Its slot and its first column there, if it is some neighbouring columns of all the rows."""
+        if not (
+            isinstance(self.base, Slot) and isinstance(self.offset, int) and self.offset < self.base.stride
+        ):
+            return None
+        whole = self.base.view
+        return (
+            (self.base, self.offset)
+            if (self.shape[:-1], self.strides) == (whole.shape[:-1], whole.strides)
+            else None
+        )
+
     def merged(self, first: int, stop: int) -> View | None:
         """With some neighbouring axes as one, if their strides allow it."""
         axes = [axis for axis in range(first, stop) if self.shape[axis] != 1]

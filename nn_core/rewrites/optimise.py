@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nn_core.rewrites import layers, layout, patterns
-from nn_core.rewrites.convolution import winograd
+from nn_core.rewrites.convolution import pixels_side_by_side, winograd
 from nn_core.rewrites.known_steps import with_known_steps
 from nn_core.rewrites.padding import without_padding
 from nn_core.rewrites.pairs import symmetric_pairs
@@ -12,8 +12,8 @@ from nn_core.rewrites.tiling import tiled
 from nn_core.runtime.graph import Graph
 
 _PATTERNS = (
-    layout.list_as_rows, patterns.gelu, patterns.cancelled_factors, patterns.normalisation,
-    patterns.attention, patterns.nearest_neighbours,
+    layout.list_as_rows, patterns.gelu, patterns.prelu, patterns.cancelled_factors,
+    patterns.normalisation, patterns.attention, patterns.nearest_neighbours,
 )  # fmt: skip
 _FOLDING = (
     layers.into_layer_before, layers.into_layer_after, layers.chosen_neurons, layers.two_layers_as_one,
@@ -26,7 +26,7 @@ def optimised(graph: Graph) -> Graph:
     # Folding would hide the patterns, and a moved layer would hide what padded slots hold.
     roots = applied(applied(roots, _PATTERNS), _FOLDING)
     roots = applied(without_padding(roots), [layers.layer_before_gather, *_FOLDING])
-    roots = applied(roots, [winograd, symmetric_pairs])
+    roots = applied(roots, [winograd, pixels_side_by_side, layout.one_regrouping, symmetric_pairs])
     roots = tiled(with_known_steps(roots, inputs))
     outputs = {
         name: replace(out, node=root) for (name, out), root in zip(graph.outputs.items(), roots, strict=True)

@@ -1,4 +1,4 @@
-"""Recognises what exporters spell out: GELU, layer normalisation, attention and neighbour search."""
+"""Recognises what exporters spell out: GELU, PReLU, layer normalisation, attention and neighbour search."""
 
 import math
 from collections import defaultdict
@@ -57,6 +57,36 @@ def gelu(node: Node, readers: Readers) -> Node | None:
     return None
 
 
+def _unshaped(node: Node) -> Node:
+    return _unshaped(node.x) if isinstance(node, ops.Reshape) else node
+
+
+def _negative_part(node: Node, x: Node) -> float | None:
+    """The number by which a node is a multiple of min(x, 0), under any axes."""
+    node, factor = scaled(_unshaped(node))
+    if inner := _argument(_unshaped(node), "relu"):
+        negated, sign = scaled(_unshaped(inner))
+        return -factor if (_unshaped(negated), sign) == (x, -1) else None
+    floors = (_unshaped(a) is x and number_of(b) == 0 for a, b in operands(node, "minimum"))
+    return factor if any(floors) else None
+
+
+def prelu(node: Node, readers: Readers) -> Node | None:
+    """A slope for each column's negative values: as a choice or, as in Keras, as the sum of two parts."""
+    if isinstance(node, ops.Where) and (x := node.b).width == node.width:
+        tests = operands(node.condition, "greater")[:1]
+        chosen = any(number_of(zero) == 0 and tested is x for zero, tested in tests)
+        slopes = (slope for a, slope in operands(node.a, "multiply") if a is x and chosen)
+        return next((ops.Arithmetic("prelu", x, slope) for slope in slopes), None)
+    for positive, rest in operands(node, "add"):
+        if (rectified := _argument(_unshaped(positive), "relu")) and rectified.width == node.width:
+            for part, slope in operands(rest, "multiply"):
+                if factor := _negative_part(part, _unshaped(rectified)):
+                    shaped = simplified(ops.Reshape(rectified, node.axes)) if node.axes else rectified
+                    return ops.Arithmetic("prelu", shaped, times(slope, factor))
+    return None
+
+
 def cancelled_factors(node: Node, readers: Readers) -> Node | None:
     """Such as the 2 and the half around a GELU."""
     x, factor = scaled(node)
@@ -88,10 +118,6 @@ def normalisation(node: Node, readers: Readers) -> Node | None:
         if isinstance(mean, ops.ReduceColumns) and mean.how == "mean" and mean.x is x:
             return ops.LayerNorm(x, gain, bias, epsilon)
     return ops.RMSNorm(deviation, gain, bias, epsilon)
-
-
-def _unshaped(node: Node) -> Node:
-    return _unshaped(node.x) if isinstance(node, ops.Reshape) else node
 
 
 def _logits(node: Node) -> tuple[ops.DotProducts, float, Node | None] | None:

@@ -26,6 +26,7 @@ MAX_WORKSPACE = 16 << 30  # Bytes. Only the part that an object needs is ever to
 _LINE = 4 * LANES
 # A block of objects with axes is made small enough for its values to stay in the second-level cache.
 _BLOCK_BYTES = 512 << 10
+_SMALL_BYTES = 24 << 10  # Half of a first-level cache.
 _FOREST_BLOCKS = (CHUNK, CHUNK // 2, CHUNK // 8, CHUNK // 32)
 
 
@@ -149,6 +150,9 @@ class Plan:
                     return block
         if any(node.axes for node in nodes):
             return min(max(_BLOCK_BYTES // self._slot_bytes(1), 1), BLOCK)
+        if not any(node.steps for node in nodes):
+            # The instructions of a small network would spend as long on starting as on working.
+            return max(min(_SMALL_BYTES // self._slot_bytes(BLOCK), 8), 1) * BLOCK
         return BLOCK
 
     def _slot_bytes(self, block: int) -> int:
