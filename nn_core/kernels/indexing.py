@@ -133,23 +133,22 @@ def _insert(keys: Floats, stride: int, places: Floats, pitch: int, k: int, key: 
 
 
 @instruction
-def top_k(values: Matrix, places: Matrix, x: Matrix, groups: int, size: int, k: int, sign: float) -> None:
-    """The smallest of ``x`` times ``sign``."""
+def top_k(
+    values: Matrix, places: Matrix, x: Matrix, groups: int, size: int, k: int, pitch: int, sign: float
+) -> None:
+    """The smallest of ``x`` times ``sign``. The rows of all three are ``pitch`` apart."""
     for group in range(groups if k else 0):
-        for column in range(0, x.width, LANES):
-            keys, found = row(values, group * k) + column, row(places, group * k) + column
+        for column in range(0, pitch, LANES):
+            first = group * k * pitch + column
+            keys, found, given = (
+                values.data + first,
+                places.data + first,
+                x.data + (group * size * pitch + column),
+            )
             for place in range(size):
-                _insert(
-                    keys,
-                    x.stride,
-                    found,
-                    x.stride,
-                    k,
-                    load(row(x, group * size + place) + column) * sign,
-                    place,
-                )
+                _insert(keys, pitch, found, pitch, k, load(given + place * pitch) * sign, place)
             for rank in range(k):
-                store(keys + rank * x.stride, load(keys + rank * x.stride) * sign)
+                store(keys + rank * pitch, load(keys + rank * pitch) * sign)
 
 
 @inline

@@ -12,10 +12,11 @@ import numpy as np
 from nn_core.encoding import MAX_INTEGER, Function
 from nn_core.errors import LoadError
 from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.lanes import as_lines, goes_across, lines
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.registry import registered
 from nn_core.ops.stage import Stage
-from nn_core.ops.views import Slot
+from nn_core.ops.views import Slot, View
 
 if TYPE_CHECKING:
     from nn_core.ops.scope import Scope
@@ -122,6 +123,7 @@ class Activate(Node):
 
     x: Node
     activation: Activation
+    takes_views = True
 
     @property
     def has_many_zeros(self) -> bool:
@@ -136,7 +138,13 @@ class Activate(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return self.activation.onnx(scope, operands[0])
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
-        stage.call("activate", out, operands[0], self.activation.alpha, self.activation.code)
-        return out
+    def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
+        function = self.activation.alpha, self.activation.code
+        if not goes_across(self):
+            out = stage.slot(self)
+            stage.call("activate", out, stage.value(self.x), *function)
+            return out
+        result = lines(stage, *stage.rows(self))
+        stage.call("copy_view", result, as_lines(stage, self.x))
+        stage.call("activate", result.base, result.base, *function)
+        return result.elements()

@@ -10,6 +10,7 @@ import numpy as np
 from nn_core.encoding import Operator
 from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.lanes import each_value
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot, View
@@ -73,10 +74,8 @@ class Arithmetic(Node):
                 result = scope.op("Add", result, scope.clip(x, 0, 0))
         return scope.as_float(result) if self.compares else result
 
-    def lower(self, stage: Stage, operands: list[View]) -> Slot:
-        out = stage.slot(self)
-        stage.call("arithmetic", out, *operands, Operator[self.operator.upper()])
-        return out
+    def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
+        return each_value(stage, self, "arithmetic", Operator[self.operator.upper()])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +98,5 @@ class Where(Node):
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.op("Where", scope.op("Equal", operands[0], scope.floats(0.0)), operands[2], operands[1])
 
-    def lower(self, stage: Stage, operands: list[View]) -> Slot:
-        out = stage.slot(self)
-        stage.call("where", out, *operands)
-        return out
+    def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
+        return each_value(stage, self, "where")

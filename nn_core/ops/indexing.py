@@ -8,8 +8,9 @@ from nn_core.encoding import LANES, Operator, Status
 from nn_core.ops.axes import OnAxes, Slice, replaced
 from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.lanes import lines
 from nn_core.ops.node import Array, Node, Shape
-from nn_core.ops.sizes import Dim, Length, product, whole_vectors
+from nn_core.ops.sizes import Dim, Length, product
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot, View
 
@@ -169,7 +170,6 @@ class TopK(OnAxes):
     k: Dim
     largest: bool = True
     indices: bool = True
-    takes_views = False
 
     def find_axes(self) -> tuple[Dim, ...]:
         self.require(self.x.axes, "its source has no axes")
@@ -183,20 +183,24 @@ class TopK(OnAxes):
             -1, self.width
         )
 
-    def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
+    def lower(self, stage: Stage, operands: list[View]) -> View:
+        both: list[View] = stage.once((TopK, self.x, self.k, self.largest), lambda: self._both(stage))
+        return both[self.indices]
+
+    def _both(self, stage: Stage) -> list[View]:
+        """The values and the places. Each lane searches one column or, if there is only one, one group."""
         stage.require(self.x.axes[-1] - self.k)
-        values, places, groups = stage.slot(self), stage.slot(self), product(stage.rows(self)[:-1])
+        size, rank, across = self.x.axes[-1], len(self.axes), self.width == 1
+        order = [*range(rank - 1), rank, rank - 1] if across else range(rank + 2)
+        given = stage.view(self.x).picked(order)
+        *outer, _, columns = given.shape
+        x, *found = (lines(stage, *outer, rows, columns) for rows in (size, self.k, self.k))
+        stage.call("copy_view", x, given)
+        sign = -1.0 if self.largest else 1.0
         stage.call(
-            "top_k",
-            values,
-            places,
-            operands[0],
-            groups,
-            self.x.axes[-1],
-            self.k,
-            -1.0 if self.largest else 1.0,
+            "top_k", *(each.base for each in (*found, x)), product(outer), size, self.k, x.strides[-2], sign
         )
-        return places if self.indices else values
+        return [each.picked(order).elements() if across else each for each in found]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -226,7 +230,7 @@ class Nearest(OnAxes):
     def lower(self, stage: Stage, operands: list[Slot]) -> View:
         *groups, points = stage.rows(self.x)
         stage.require(points - self.k)
-        out = stage.array(*groups, self.k, whole_vectors(points))
+        out = lines(stage, *groups, self.k, points)
         work = stage.array(self.x.width, LANES), stage.array(self.k, LANES)
         stage.call("nearest", out.base, operands[0], *(w.base for w in work), product(groups), points, self.k)
-        return out.cut(-1, 0, points).picked([*range(len(groups)), -1, -2]).elements()
+        return out.picked([*range(len(groups)), -1, -2]).elements()

@@ -11,6 +11,7 @@ import numpy as np
 from nn_core.encoding import LANES, PANEL
 from nn_core.ops.axes import OnAxes
 from nn_core.ops.evaluation import Evaluation
+from nn_core.ops.lanes import lines
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.sizes import Dim, product, whole_vectors
 from nn_core.ops.stage import Stage
@@ -35,10 +36,10 @@ def _packed(stage: Stage, view: View) -> View:
 def _multiplied(stage: Stage, a: View, b: View) -> View:
     """``a @ b``, as in NumPy."""
     *shared, rows, depth = a.shape
-    out = stage.array(*shared, rows, whole_vectors(b.shape[-1]))
+    out = lines(stage, *shared, rows, b.shape[-1])
     matrices = out.base, _packed(stage, a).base, _packed(stage, b).base
     stage.call("matrix_products", *matrices, np.zeros(PANEL), product(shared), rows, depth, b.shape[-1])
-    return out.cut(-1, 0, b.shape[-1])
+    return out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,10 +63,11 @@ class DotProducts(OnAxes):
         x, keys = (_heads(batch, node, self.heads) for node in (self.x, self.keys))
         return np.asarray(np.einsum("...qhd,...khd->...qkh", x, keys)).reshape(-1, self.width)
 
-    def lower(self, stage: Stage, operands: list[View]) -> Slot:
+    def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
         x, keys = (view.split(-1, (self.heads, self.x.width // self.heads)) for view in operands)
         products = _multiplied(stage, _last(x, -2, -3, -1), _last(keys, -2, -1, -3))
-        return stage.copied(_last(products, -2, -1, -3), stage.slot(self))
+        pairs = _last(products, -2, -1, -3)
+        return pairs if self.heads == 1 else stage.copied(pairs, stage.slot(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -74,7 +74,7 @@ def transform(rng, x):
 
 def layer(rng, x):
     """Any operation that keeps the rows of its source."""
-    operator = str(rng.choice(["add", "subtract", "multiply", "maximum", "minimum"]))
+    operator = str(rng.choice(["add", "subtract", "multiply", "maximum", "minimum", "prelu"]))
     choices = [
         lambda: dense(rng, x),
         lambda: dense(rng, x),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nn_core import ops
-from nn_core.rewrites import layers
-from nn_core.rewrites.convolution import winograd
+from nn_core.rewrites import layers, layout
+from nn_core.rewrites.convolution import pixels_side_by_side, winograd
 from nn_core.rewrites.pairs import symmetric_pairs
 from nn_core.rewrites.rules import applied
 from nn_core.rewrites.tiling import tiled
@@ -120,6 +120,40 @@ def test_a_strided_convolution_stays_as_it_is():
     table = ops.Constant(windows[::2, ::2].reshape(-1, 9))
     spelled = layer(ops.Gather(tensor("x", 169, 16), table, fill=0.0), 16)
     assert applied([spelled], [winograd]) == [spelled]
+
+
+def convolved(x, shape, window, outputs, stride=1, border=True):
+    edges = [(size // 2 * border,) * 2 for size in window]
+    grid = np.pad(np.arange(np.prod(shape)).reshape(shape), edges, constant_values=-1)
+    table = np.lib.stride_tricks.sliding_window_view(grid, window)[::stride, ::stride]
+    return layer(ops.Gather(x, ops.Constant(table.reshape(-1, np.prod(window))), fill=0.0), outputs, ops.RELU)
+
+
+@pytest.mark.parametrize(
+    ("shape", "window", "inputs", "outputs", "options"),
+    [
+        ((20, 10), (3, 3), 3, 3, {}),
+        ((9, 14), (5, 5), 1, 4, {}),
+        ((12, 12), (3, 3), 2, 1, {"stride": 2}),
+        ((8, 14), (3, 3), 1, 2, {"border": False}),
+        ((1, 64), (1, 7), 4, 2, {}),
+    ],
+)
+def test_few_channels_are_convolved_several_pixels_at_a_time(shape, window, inputs, outputs, options):
+    spelled = convolved(tensor("x", int(np.prod(shape)), inputs), shape, window, outputs, **options)
+    (found,) = applied([spelled], [pixels_side_by_side])
+    (joined,) = (node for node in ops.ordered([found]) if isinstance(node, ops.Dense))
+    assert joined.width >= 2 * outputs
+    assert_same(spelled, found)
+
+
+def test_rows_that_are_cut_up_and_joined_again_stay_whole():
+    whole = layer(tensor("x", 6, 5), 30)
+    pixels = ops.Reshape(ops.Rearrange(whole, (10, 3), (0, 1, 2), 2), (60,))
+    spelled = ops.Rearrange(pixels, (3,), (0, 1), 0)
+    (found,) = applied([spelled], [layout.one_regrouping])
+    assert min(node.width for node in ops.ordered([found])[1:]) == 30
+    assert_same(spelled, found)
 
 
 @pytest.mark.parametrize("operator", ["add", "subtract"])

@@ -114,3 +114,24 @@ def test_a_layer_takes_shuffled_columns_as_they_lie():
     (found,) = applied([spelled], [layout.layer_on_own_columns])
     assert found.x is X
     assert_same(spelled, found)
+
+
+def keras_prelu(x, slopes):
+    negative = function("relu", calculated("multiply", x, -1))
+    return calculated("add", function("relu", x), calculated("multiply", -slopes, negative))
+
+
+def chosen_prelu(x, slopes):
+    return ops.Where(calculated("greater", 0, x), calculated("multiply", x, slopes), x)
+
+
+def floored_prelu(x, slopes):
+    return calculated("add", calculated("multiply", calculated("minimum", x, 0), slopes), function("relu", x))
+
+
+@pytest.mark.parametrize("spelling", [keras_prelu, chosen_prelu, floored_prelu])
+def test_a_slope_for_each_column_is_one_operation(spelling):
+    spelled = spelling(tensor("x", N, 20), np.linspace(-1, 2, 20))
+    (found,) = applied([spelled], [patterns.prelu])
+    assert (kinds(found)["Arithmetic"], found.operator) == (1, "prelu")
+    assert_same(spelled, found)

@@ -1,0 +1,48 @@
+"""One column would use one lane in sixteen. Where it has an axis, that axis goes across the lanes instead."""
+
+from nn_core.ops.node import Node
+from nn_core.ops.sizes import Dim, whole_vectors
+from nn_core.ops.stage import Stage
+from nn_core.ops.views import Slot, View
+
+_SHORTEST = 4
+
+
+def goes_across(node: Node) -> bool:
+    last = (0, *node.axes)[-1]
+    return node.width == 1 and (not isinstance(last, int) or last >= _SHORTEST)
+
+
+def lines(stage: Stage, *shape: Dim) -> View:
+    """Room whose last axis is padded to whole vectors."""
+    return stage.array(*shape[:-1], whole_vectors(shape[-1])).cut(-1, 0, shape[-1])
+
+
+def as_lines(stage: Stage, x: Node) -> View:
+    """A column with its last axis contiguous or repeating."""
+    found: View = stage.once(
+        (x, as_lines), lambda: _contiguous(stage, stage.view(x).picked(range(1 + len(x.axes))))
+    )
+    return found
+
+
+def _contiguous(stage: Stage, view: View) -> View:
+    if view.strides[-1] in (0, 1):
+        return view
+    once = view
+    for axis, stride in enumerate(view.strides):
+        once = once.cut(axis, 0, 1) if stride == 0 else once
+    copy = lines(stage, *once.shape)
+    stage.call("copy_view", copy, once)
+    return copy.broadcast(view.shape)
+
+
+def each_value(stage: Stage, node: Node, kernel: str, *rest: object) -> Slot | View:
+    """Call a kernel that takes the result, the node's operands as views, and some more arguments."""
+    if not goes_across(node):
+        out = stage.slot(node)
+        stage.call(kernel, out, *map(stage.view, node.operands), *rest)
+        return out
+    result = lines(stage, *stage.rows(node))
+    stage.call(kernel, result, *(as_lines(stage, x) for x in node.operands), *rest)
+    return result.elements()
