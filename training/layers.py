@@ -15,6 +15,7 @@ from training.recurrence import recur
 _ARITHMETIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div,
     "maximum": torch.maximum, "minimum": torch.minimum,
+    "prelu": lambda a, b: torch.where(a < 0, a * b, a),
     "greater": torch.gt, "greater_equal": torch.ge, "equal": torch.eq,
 }  # fmt: skip
 

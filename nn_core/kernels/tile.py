@@ -30,6 +30,7 @@ else:  # Six vectors are 12 of AVX2's 16 registers, and 24 of NEON's 32.
 
 # A panel is used this many rows at a time. They fit in the first-level cache, and in the bits of a word.
 DEPTH = 64
+_MOST_SPARSE_ROWS = 4  # More rows share too few zeros to pay for finding them.
 
 Operand = tuple[Value, Value]  # A matrix's address and its stride.
 
@@ -116,7 +117,8 @@ def _tiles(most_rows: Any, terms: Any) -> Any:
                 shape = b.append_basic_block()
                 switch.add_case(I64(r * len(most_rows) + v), shape)
                 b.position_at_end(shape)
-                _write_tile(code, r, v, matrices, terms(code, matrices[1], r, depth), floor)
+                own = terms if r <= _MOST_SPARSE_ROWS else _every_term
+                _write_tile(code, r, v, matrices, own(code, matrices[1], r, depth), floor)
                 b.branch(done)
         b.position_at_end(done)
         b.function.attributes.add("noinline")  # One copy of all the shapes serves a whole kernel.

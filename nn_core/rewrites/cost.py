@@ -1,7 +1,6 @@
 """Rough amounts of work, by which a rewrite decides whether it pays. They do not depend on the host."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from nn_core import ops
 from nn_core.encoding import LANES
@@ -11,9 +10,10 @@ from nn_core.ops.sizes import Dim, Length, lengths_in, product, value_of
 _TYPICAL_LENGTH = 32
 
 
-@lru_cache(1024)
 def typical(size: Dim) -> int:
-    """With half of what is counted chosen."""
+    """With half of what is counted chosen. No cache: in another model, a length's name means another."""
+    if isinstance(size, int):
+        return size
 
     def guess(length: Length) -> int:
         return max(typical(length.operands[0]) // 2, 1) if length.rule == "counted" else _TYPICAL_LENGTH

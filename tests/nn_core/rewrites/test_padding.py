@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from nn_core import ops
+from nn_core.ops.sizes import Length
+from nn_core.rewrites.cost import rows_of
 from nn_core.rewrites.known_steps import with_known_steps
 from nn_core.rewrites.padding import without_padding
 from nn_core.rewrites.simplify import filled
@@ -131,3 +133,10 @@ def test_looking_up_the_states_over_padding_changes_no_bit(cell, reverse):
     feed["x"][50:, 2] = 0  # Zeros among real steps are no padding.
     graphs.assert_same_bits(model(found)(feed), model(spelled)(feed))
     assert_same(spelled, found, feed)
+
+
+def test_the_work_of_a_graph_does_not_depend_on_those_that_came_before():
+    def kept_of(slots):
+        return ops.Positions(tensor("mask", slots, 1), Length("kept", "counted", (slots,)))
+
+    assert [rows_of(kept_of(slots)) for slots in (10, 100)] == [5, 50]
