@@ -163,18 +163,27 @@ class Certifier:
         )
 
     def _unpack(self, records: "ak.Array") -> Iterable[Histograms]:
-        import awkward as ak
+        from nn_core.runtime.records import read
 
-        if not {"run", "lumi"} <= set(records.fields):
-            raise InputError(f"the records need the fields run and lumi; found {records.fields[:12]}.")
-        for name in records.fields:
-            if (column := self.column(name)) is not None:
-                present = ~ak.is_none(records[name])
-                run, lumi = (ak.to_numpy(records[key][present]) for key in ("run", "lumi"))
-                try:
-                    counts = ak.to_numpy(ak.fill_none(ak.drop_none(records[name], axis=0), np.nan, axis=-1))
-                except ValueError:
-                    raise InputError(
-                        f"the binning of {name!r} changes from one record to the next."
-                    ) from None
-                yield Histograms(name, self.spec.histograms[column].binning, run, lumi, counts)
+        if not {"run", "lumi"} <= set(fields := records.fields):
+            raise InputError(f"the records need the fields run and lumi; found {fields[:12]}.")
+        columns = {name: column for name in fields if (column := self.column(name)) is not None}
+        found = read(records, tuple((name,) for name in ("run", "lumi", *columns)))
+        for name, column in columns.items():
+            lists = found[name,]
+            if lists.plain and lists.offsets:
+                present = np.ones(len(records), np.bool_)
+            elif lists.offsets:  # A missing histogram is an empty list.
+                present = lists.offsets[0][1:] > lists.offsets[0][:-1]
+                lists.offsets = (np.unique(lists.offsets[0]), *lists.offsets[1:])
+            else:
+                present = ~np.ma.getmaskarray(lists.values).all(axis=tuple(range(1, lists.ndim)))
+                lists.values = lists.values[present]
+            try:
+                counts = lists.regular()
+            except ValueError:
+                raise InputError(f"the binning of {name!r} changes from one record to the next.") from None
+            if isinstance(counts, np.ma.MaskedArray):
+                counts = counts.astype(np.float64).filled(np.nan)
+            run, lumi = (np.asarray(found[key,].values[present]) for key in ("run", "lumi"))
+            yield Histograms(name, self.spec.histograms[column].binning, run, lumi, counts)
