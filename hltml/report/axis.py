@@ -99,4 +99,4 @@ def _decades(low: float, high: float, most: int) -> tuple[dict[float, str], Doub
             10**power: Tex(rf"$\mathdefault{{10^{{{int(power)}}}}}$")
             for power in powers[powers % stride == 0]
         }
-    return labels, np.outer(10**powers, np.arange(1, 10 if stride < 3 else 2)).ravel()
+    return labels, np.outer(10**powers, np.arange(1, 10 if stride < 3 else 2)).ravel().astype(np.float64)

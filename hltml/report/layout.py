@@ -62,8 +62,8 @@ class Plot:
             plot._draw_marks(sheet, frame, x, y)
             _draw_frame(sheet, frame, x_ticks, y_ticks)
             for row, line in enumerate(plot.y.label.split("\n")):
-                align, size = (1, _LABEL) if plot is self else (0.5, _LEGEND)
-                size = _fitting(line, size, frame.height + 20 * (plot is not self))
+                align, usual = (1, _LABEL) if plot is self else (0.5, _LEGEND)
+                size = _fitting(line, usual, frame.height + 20 * (plot is not self))
                 sheet.text(11 + 15 * row, low + align * frame.height, line, size, align, upward=True)
         for share, text in x_ticks[0].items():
             sheet.text(left + share * (right - left), bottom - 11, text, _TICK, 0.5)
@@ -109,7 +109,7 @@ class Plot:
                 (p[1:] + p[:-1]) / 2 for p, m in zip(points, self.marks, strict=True) if type(m) is Line
             ]
             bars = [(m.x, m.y_bars[1]) for m in self.marks if isinstance(m, Points) and m.y_bars is not None]
-            tops = [np.column_stack(place(*bar)).clip(max=frame.max - 3 * _GAP) for bar in bars]
+            tops = [np.column_stack(place(*bar)).clip(max=frame.padded(-3 * _GAP).max) for bar in bars]
             _draw_legend(sheet, frame, self.legend, np.concatenate(points + between + tops))
 
 

@@ -54,10 +54,10 @@ class Points:
         x, y = place(self.x, self.y)
         shown = np.isfinite(x + y)
         if self.x_bars is not None:
-            ends = place(np.transpose(self.x_bars), 0)[0]
+            ends = place(np.column_stack(self.x_bars), 0)[0]
             sheet.lines(ends[shown], y[shown, None], self.colour, 1.2)
         if self.y_bars is not None:
-            ends = place(0, np.transpose(self.y_bars))[1]
+            ends = place(0, np.column_stack(self.y_bars))[1]
             sheet.lines(x[shown, None], ends[shown], self.colour, 1.2)
         sheet.markers(x[shown], y[shown], self.marker, self.colour, 5)
         for note, left, bottom in zip(self.notes, x, y, strict=False):

@@ -128,7 +128,7 @@ class Sheet:
 def png(figure: Figure, dots_per_inch: int) -> bytes:
     """A figure as a picture. Pillow would take longer choosing a filter for each row than all the drawing."""
     figure.set_dpi(dots_per_inch)
-    pixels, (width, height) = FigureCanvasAgg(figure).print_to_buffer()
+    pixels, (width, height) = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
     rows = np.pad(np.frombuffer(pixels, np.uint8).reshape(height, -1), ((0, 0), (1, 0)))  # filter 0: none
     header = struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)  # eight bits each of R, G, B and A
     chunks = b"IHDR" + header, b"IDAT" + deflate.zlib_compress(rows.ravel(), 4), b"IEND"

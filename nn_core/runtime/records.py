@@ -110,7 +110,7 @@ def _packed(layout: Content, outer: tuple[Offsets, ...]) -> Nested:
     return Nested(layout.to_backend_array(), tuple(offsets), plain)
 
 
-def zipped(columns: Mapping[str, NDArray[Any]], nesting: Sequence[Offsets] = ()) -> ak.Array:
+def zipped(columns: Mapping[str, NDArray[Any]], nesting: Sequence[NDArray[Any]] = ()) -> ak.Array:
     """A record for each row of the columns, inside lists with these offsets, the outermost first."""
     contents = [NumpyArray(values) for values in columns.values()]
     layout = RecordArray(contents, list(columns), contents[0].length)
