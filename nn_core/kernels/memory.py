@@ -101,30 +101,30 @@ def item_reader(dtype: str) -> Callable[[Floats, int], float]:
     return cast(Callable[[Floats, int], float], primitive(np.float64)(read))
 
 
-def _vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:
+def vector_address(code: Code, pointer: Value, count: Value | int = LANES) -> Value:
     return code.builder.bitcast(code.address(pointer, count), VECTOR.as_pointer())
 
 
 @primitive(Vec)
 def load(code: Code, pointer: Value) -> Value:
-    return code.builder.load(_vector_address(code, pointer), align=4)
+    return code.builder.load(vector_address(code, pointer), align=4)
 
 
 @primitive(type(None))
 def store(code: Code, pointer: Value, value: Value) -> None:
-    code.builder.store(code.vector(value), _vector_address(code, pointer), align=4)
+    code.builder.store(code.vector(value), vector_address(code, pointer), align=4)
 
 
 @primitive(Vec)
 def load_first(code: Code, pointer: Value, count: Value) -> Value:
     """At most ``LANES`` values, followed by zeros. Nothing beyond them is read."""
-    address, lanes = _vector_address(code, pointer, count), code.first_lanes(count)
+    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
     return code.call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), lanes, VECTOR(None))
 
 
 @primitive(type(None))
 def store_first(code: Code, pointer: Value, value: Value, count: Value) -> None:
-    address, lanes = _vector_address(code, pointer, count), code.first_lanes(count)
+    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
     code.call(f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), value, address, I32(4), lanes)
 
 
@@ -158,7 +158,7 @@ def transpose(
 
     def line(start: Value, step: Value, index: int, count: Value) -> Value:
         place = b.select(b.icmp_signed("<", I64(index), count), I64(index), b.sub(count, I64(1)))
-        return _vector_address(code, code.moved(start, b.mul(place, step)))
+        return vector_address(code, code.moved(start, b.mul(place, step)))
 
     lines = [b.load(line(source, stride, index, rows), align=4) for index in range(LANES)]
     half = LANES // 2

@@ -82,7 +82,7 @@ def prelu(node: Node, readers: Readers) -> Node | None:
         if (rectified := _argument(_unshaped(positive), "relu")) and rectified.width == node.width:
             for part, slope in operands(rest, "multiply"):
                 if factor := _negative_part(part, _unshaped(rectified)):
-                    shaped = simplified(ops.Reshape(rectified, node.axes)) if node.axes else rectified
+                    shaped = simplified(ops.Reshape(rectified, node.axes))
                     return ops.Arithmetic("prelu", shaped, times(slope, factor))
     return None
 

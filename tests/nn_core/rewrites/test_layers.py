@@ -106,10 +106,13 @@ def test_tiles_change_no_bit(length):
 @pytest.mark.parametrize(
     ("high", "wide", "border", "flipped"), [(6, 6, 0, 1), (7, 9, 1, 1), (5, 12, 1, -1), (21, 18, 0, 1)]
 )
-def test_winograd_gives_the_convolution(high, wide, border, flipped):
+@pytest.mark.parametrize("channels", [17, 70])
+def test_winograd_gives_the_convolution(high, wide, border, flipped, channels):
     grid = np.pad(np.arange(high * wide).reshape(high, wide), border, constant_values=-1)
     table = np.lib.stride_tricks.sliding_window_view(grid, (3, 3)).reshape(-1, 9)[:, ::flipped]
-    spelled = layer(ops.Gather(tensor("x", high * wide, 17), ops.Constant(table), fill=0.0), 33, ops.RELU)
+    spelled = layer(
+        ops.Gather(tensor("x", high * wide, channels), ops.Constant(table), fill=0.0), 33, ops.RELU
+    )
     (found,) = applied([spelled], [winograd])
     assert kinds(found)["Winograd"] == 1
     assert_same(spelled, found)

@@ -135,3 +135,12 @@ def test_a_slope_for_each_column_is_one_operation(spelling):
     (found,) = applied([spelled], [patterns.prelu])
     assert (kinds(found)["Arithmetic"], found.operator) == (1, "prelu")
     assert_same(spelled, found)
+
+
+def test_a_slope_is_found_across_a_reshape():
+    x = tensor("x", 1, 20)
+    negative = function("relu", calculated("multiply", ops.Reshape(x, ()), -1))
+    spelled = calculated("add", ops.Reshape(function("relu", x), ()), calculated("multiply", 0.3, negative))
+    (found,) = applied([spelled], [patterns.prelu])
+    assert found.operator == "prelu"
+    assert_same(spelled, found)
