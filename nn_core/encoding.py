@@ -123,6 +123,7 @@ class Element(Opcode):
     INT8 = auto()
     UINT8 = auto()
     BOOL = auto()
+    FLOAT64 = auto()
 
 
 class GroupWord(IntEnum):

@@ -113,7 +113,7 @@ def append_rows(to: Buffer, x: Matrix, written: Register) -> int:
 @family
 def read_tensor(element: Element) -> Kernel:
     item = item_reader(element.name.lower())
-    as_it_is = element == Element.FLOAT32
+    as_it_is, is_whole = element == Element.FLOAT32, element != Element.FLOAT64
 
     def read(out: Matrix, source: Buffer, members: Members, items: int) -> int:
         for b in range(members.size):
@@ -123,7 +123,7 @@ def read_tensor(element: Element) -> Kernel:
                 continue
             for index in range(items):
                 to[index] = value = item(source.data, first + index)
-                if abs(value) >= MAX_INTEGER:
+                if is_whole and abs(value) >= MAX_INTEGER:
                     return Status.BIG_INTEGER.value
         return 0
 

@@ -14,7 +14,7 @@ from nn_core.rewrites.simplify import simplified
 # The operations that compute each row from the same row of their sources.
 ROWWISE = (
     ops.Dense, ops.Activate, ops.Arithmetic, ops.Where, ops.Select, ops.Concat, ops.LayerNorm, ops.Softmax,
-    ops.RMSNorm, ops.ReduceColumns,
+    ops.RMSNorm, ops.ReduceColumns, ops.Sum,
 )  # fmt: skip
 _MAX_PASSES = 50
 _digests: WeakKeyDictionary[Node, dict[str, object]] = WeakKeyDictionary()

@@ -11,6 +11,9 @@ import onnx
 from onnx import helper, numpy_helper
 from onnx.backend.test.case import node as definitions
 
+from nn_core import Error
+from nn_core.encoding import Element
+from nn_core.onnx.foreign import imported
 from nn_core.onnx.importer.operators import unsupported
 
 # The places of the inputs that are shapes, axes or weights. The tests feed them; real files store them.
@@ -53,6 +56,25 @@ class Case:
             proto.graph.input.append(helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [2]))
             feed["unused"] = np.zeros(2, np.float32)
         return proto.SerializeToString(), feed
+
+    @property
+    def has_our_types(self):
+        values = [*self.inputs.values(), *self.expected.values()]
+        return all(isinstance(x, np.ndarray) and x.dtype.name in Element.names() for x in values)
+
+    def outcome(self, free=lambda name, axis: None):
+        """Whether it ``passes``, is ``refused``, or ``differs`` by ONNX's own tolerance."""
+        data, feed = self.file(free=free)
+        try:
+            found = imported(data)(feed)
+        except Error:
+            return "refused"
+        agree = (
+            (found[name].shape, found[name].dtype) == (values.shape, values.dtype)
+            and np.allclose(found[name], values, 1e-3, 1e-6, equal_nan=True)
+            for name, values in self.expected.items()
+        )
+        return "passes" if all(agree) else "differs"
 
 
 def _named(infos, values):

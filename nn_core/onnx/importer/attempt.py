@@ -1,12 +1,13 @@
 """One attempt at an import: what it assumes about the sizes, and what it leaves for each call to check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from math import gcd
 from typing import Literal
 
+from nn_core.onnx.importer.counts import Count, solution
 from nn_core.onnx.importer.limits import Budget
 from nn_core.onnx.importer.signals import MixesObjects
 from nn_core.ops.sizes import (
@@ -40,14 +41,15 @@ class Assumptions:
     margins: frozenset[Dim] = frozenset()
     not_features: frozenset[Dim] = frozenset()
 
-    def with_zero(self, difference: Dim) -> "Assumptions | None":
+    def with_zero(self, difference: Dim, counts: Mapping[Length, Count]) -> "Assumptions | None":
         """Assumptions under which a size is 0; None if none can be found."""
         if not isinstance(difference, Size):
             return None
         difference = _without_common_factor(difference)
         if OBJECTS in lengths_in([difference]):
             return Assumptions("one" if _implies_one_object(difference) else "written")
-        return self._solved(difference) or self._unclipped(difference)
+        found = self._solved(difference) or self._unclipped(difference)
+        return found or self._solved(solution(difference, counts) or 0)
 
     def _solved(self, difference: Dim) -> "Assumptions | None":
         for times, lengths in reversed(terms(difference)):
@@ -95,6 +97,7 @@ class Attempt:
     assumed: Assumptions
     budget: Budget
     margins: dict[Dim, None] = field(default_factory=dict)
+    counts: dict[Length, Count] = field(default_factory=dict)
     squeezes_batch: bool = False
 
 
@@ -103,10 +106,10 @@ current = _current.get
 
 
 @contextmanager
-def attempting(assumed: Assumptions, budget: Budget) -> Iterator[Attempt]:
-    token = _current.set(Attempt(assumed, budget))
+def attempting(attempt: Attempt) -> Iterator[None]:
+    token = _current.set(attempt)
     try:
-        yield current()
+        yield
     finally:
         _current.reset(token)
 

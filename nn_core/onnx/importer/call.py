@@ -10,6 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from nn_core.errors import LoadError
+from nn_core.onnx.importer.attempt import current
+from nn_core.onnx.importer.counts import length_summed
 from nn_core.onnx.importer.limits import MAX_CONSTANT, MAX_SIZES, within
 from nn_core.onnx.importer.tensor import FLOAT, INTEGER, Tensor, fixed
 from nn_core.ops.node import Array
@@ -71,6 +73,10 @@ class Call:
 
     def dims(self, index: int, name: str = "", default: Any = None) -> Any:
         """A list of sizes, or None."""
+        given = self.given(index)
+        is_number = isinstance(given, Tensor) and not given.factors
+        if is_number and (length := length_summed(given.node, current().counts)):
+            return [length.size]
         values = self.array(index, name, default)
         if values is None:
             return None

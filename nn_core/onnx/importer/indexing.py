@@ -35,10 +35,10 @@ from nn_core.onnx.importer.call import (
     constant_of,
     converter,
     dtype_of,
-    is_constant,
     within_limit,
 )
 from nn_core.onnx.importer.limits import MAX_RANK, within
+from nn_core.onnx.importer.pair_lists import on_grid
 from nn_core.onnx.importer.shapes import (
     ObjectNumber,
     along,
@@ -49,7 +49,7 @@ from nn_core.onnx.importer.shapes import (
     unsqueezed,
 )
 from nn_core.onnx.importer.signals import MixesObjects
-from nn_core.onnx.importer.slicing import concatenated, sliced, taken
+from nn_core.onnx.importer.slicing import sliced, taken
 from nn_core.onnx.importer.tensor import (
     INTEGER,
     Factor,
@@ -62,7 +62,7 @@ from nn_core.onnx.importer.tensor import (
     without,
 )
 from nn_core.ops.axes import replaced
-from nn_core.ops.sizes import Dim, Length, largest, product
+from nn_core.ops.sizes import Dim, largest, product
 from nn_core.rewrites.simplify import number_of, unspread
 
 _OPERATORS = {"none": None, "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -193,9 +193,13 @@ def gathered(value: Value, indices: Sequence[Value]) -> Tensor:
 
 def scattered(value: Value, indices: Sequence[Value], updates: Value, operator: str | None) -> Tensor:
     """A copy of ``value`` after ``value[*indices] = updates``, or after combining them by an operator."""
-    diagonal = None if operator else _on_diagonal(Tensor.of(value), broadcast(*indices), Tensor.of(updates))
-    if diagonal:
-        return diagonal
+    for as_choice in () if operator else (_on_diagonal, _of_pairs):
+        if chosen := as_choice(Tensor.of(value), broadcast(*indices), Tensor.of(updates)):
+            return chosen
+    return _scattered(value, indices, updates, operator)
+
+
+def _scattered(value: Value, indices: Sequence[Value], updates: Value, operator: str | None) -> Tensor:
     found = _Indexed.of(value, indices)
     rank, count = found.index.ndim, len(indices)
     shared = {
@@ -229,6 +233,32 @@ def _on_diagonal(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor
         return None
     first, second = (along(counting(data.shape[axis]), axis, data.ndim) for axis in twice)
     return typed(where(equal(first, second), updates.with_dims(()), data), data.dtype)
+
+
+def _of_pairs(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor | None:
+    """``data[..., i, j] = f(x[i], x[j])`` as a choice between the data and f on the whole grid."""
+    last = data.ndim - 2
+    if last < 0 or len(indices) != data.ndim or updates.ndim != last + 1 or data.shape[-1] != data.shape[-2]:
+        return None
+    *others, first, second = indices
+    pairs, size = first.dims[-1], data.shape[-1]
+    are_counted = all(
+        number_of(index.node) == 0 if data.shape[axis] == 1 else _counted_dim(index, data.shape[axis]) == axis
+        for axis, index in enumerate(others)
+    )
+    own, columns = updates.dims[-1], without(updates.stored, updates.dims[-1])
+    if not (are_counted and first.stored == second.stored == pairs and len(pairs) == len(own) == 1):
+        return None
+    if updates.shape != (*data.shape[:last], pairs[0].size) or not all(f.is_fixed for f in columns):
+        return None
+    i, j = (index.arranged(pairs, ()) for index in (first, second))
+    if (node := on_grid(updates.arranged(own, columns), i, j, size)) is None:
+        return None
+    sides = Factor(size), Factor(size)
+    grid = Tensor(node, sides, columns, (*updates.dims[:last], *zip(sides)))
+    zeros, one = expanded(np.zeros((), np.float32), (size, size)), np.ones(1, np.float32)
+    is_listed = _scattered(zeros, [x.with_dims([pairs]) for x in (first, second)], one, None)
+    return typed(where(is_listed, grid, data), data.dtype)
 
 
 def _components(indices: Value) -> list[Value]:
@@ -320,58 +350,3 @@ def _one_hot(call: Call) -> Value:
     places = along(Tensor.of(np.arange(*within_limit([depth]))), axis, index.ndim)
     hot = equal(where(greater(0, index), add(index, depth), index), places)
     return typed(where(hot, np.array(on), np.array(off)), call.array(2).dtype)
-
-
-def _truths(node: ops.Node) -> list[tuple[bool, Dim]] | None:
-    """A list that is made of runs of constants, as the truth and the length of each."""
-    if isinstance(node, ops.Arithmetic) and node.operator == "equal" and number_of(node.b) == 0:
-        runs = _truths(node.a)
-        return runs and [(not truth, size) for truth, size in runs]
-    parts = node.parts if isinstance(node, ops.Join) else (node,)
-    numbers = [number_of(part) for part in parts]
-    return (
-        None if None in numbers else [(bool(n), part.axes[0]) for n, part in zip(numbers, parts, strict=True)]
-    )
-
-
-def _true_places(call: Call, x: Tensor) -> Tensor:
-    """Among its values in order."""
-    if x.ndim == 1 and number_of(x.node):  # As old exporters spell a range, also one over the objects.
-        return counting(x.shape[0])
-    if any(factor.is_batch for factor in x.factors):
-        raise MixesObjects
-    node = x.grouped([x.factors], ())
-    runs = _truths(node) or []
-    truths = [truth for truth, _ in runs]
-    if truths.count(True) == 1:
-        first = truths.index(True)
-        return counting(runs[first][1], sum(size for _, size in runs[:first]))
-    length = Length(f"count {call.serial:06}", "counted", node.axes)
-    factor = Factor(length.size)
-    return Tensor(made(ops.Positions(node, length)), (factor,), (), ((factor,),), INTEGER)
-
-
-@converter("NonZero")
-def _non_zero(call: Call) -> Value:
-    if is_constant(call[0]):
-        values = np.atleast_1d(constant_of(call[0]))
-        within_limit([values.ndim, int(np.count_nonzero(values))])
-        return np.array(np.nonzero(values), np.int64)
-    x = call.tensor(0)
-    flat = _true_places(call, x)
-    coordinates: list[Value] = []
-    for size in x.shape[:0:-1]:
-        above = applied("floor", divide(flat, size))
-        coordinates.insert(0, subtract(flat, multiply(above, size)))
-        flat = above
-    found = concatenated([unsqueezed(each, 0) for each in (flat, *coordinates)], 0)
-    return typed(Tensor.of(found), INTEGER)
-
-
-@converter("Compress")
-def _compress(call: Call) -> Value:
-    x, keep = call[0], call[1]
-    places = np.flatnonzero(constant_of(keep)) if is_constant(keep) else _true_places(call, call.tensor(1))
-    if call.get("axis") is None:
-        return take(reshaped(x, [product(x.shape)]), places, 0)
-    return take(x, places, call.axis(x.ndim))

@@ -8,7 +8,7 @@ from onnx import FunctionProto, ModelProto
 
 from nn_core import ops
 from nn_core.errors import LoadError
-from nn_core.onnx.importer.attempt import Assumptions, attempting
+from nn_core.onnx.importer.attempt import Assumptions, Attempt, attempting
 from nn_core.onnx.importer.limits import COMPUTED_PER_BYTE, MAX_NODES, MAX_TENSORS, Budget, within
 from nn_core.onnx.importer.operators import all_nodes, following, local_functions, needed, unsupported
 from nn_core.onnx.importer.shapes import ObjectNumber
@@ -104,12 +104,13 @@ def _with_assumptions_found(proto: ModelProto, outputs: list[str], budget: Budge
     for _ in range(_MAX_ATTEMPTS):
         budget.values += COMPUTED_PER_BYTE * size
         tried_one |= assumed.batch == "one"
+        attempt = Attempt(assumed, budget)
         try:
-            return _converted(proto, outputs, assumed, budget)
+            return _converted(proto, outputs, attempt)
         except NotFeatures as signal:
             assumed = replace(assumed, not_features=assumed.not_features | {signal.size})
         except MustEqual as signal:
-            if solved := assumed.with_zero(signal.difference):
+            if solved := assumed.with_zero(signal.difference, attempt.counts):
                 assumed = solved
             elif assumed.batch == "one":
                 assumed = Assumptions("written")
@@ -125,8 +126,9 @@ def _with_assumptions_found(proto: ModelProto, outputs: list[str], budget: Budge
     raise LoadError(f"its sizes are not settled after {_MAX_ATTEMPTS} attempts, which is the limit")
 
 
-def _converted(proto: ModelProto, names: list[str], assumed: Assumptions, budget: Budget) -> Graph:
-    with attempting(assumed, budget) as attempt:
+def _converted(proto: ModelProto, names: list[str], attempt: Attempt) -> Graph:
+    assumed = attempt.assumed
+    with attempting(attempt):
         inputs = tuple(input_node(info, assumed) for info in given_inputs(proto.graph))
         tensors = {node.name: input_tensor(node, assumed) for node in inputs}
         features = frozenset(f.size for t in tensors.values() if len(t.stored) > 1 for f in t.columns)
@@ -139,7 +141,7 @@ def _converted(proto: ModelProto, names: list[str], assumed: Assumptions, budget
     if any(isinstance(node, ObjectNumber) for node in ops.ordered(out.node for out in outputs.values())):
         raise MixesObjects
     if attempt.squeezes_batch:  # The objects are independent, and the file gives a single one no axis.
-        return _converted(proto, names, replace(assumed, batch="one"), budget)
+        return _converted(proto, names, Attempt(replace(assumed, batch="one"), attempt.budget))
     if margins := tuple(attempt.margins):
         outputs = {
             name: replace(out, node=ops.CheckSizes(out.node, margins)) for name, out in outputs.items()

@@ -1,5 +1,6 @@
 """Sums, softmax and searches along some dimensions."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from nn_core.onnx.importer.arithmetic import (
     applied,
     at_least,
     clipped,
+    divide,
     equal,
     greater,
     multiply,
@@ -23,7 +25,7 @@ from nn_core.onnx.importer.arithmetic import (
 from nn_core.onnx.importer.call import Call, Value, are_numbers, converter, dtype_of, holds_sizes
 from nn_core.onnx.importer.shapes import along, counting, reshaped, unsqueezed
 from nn_core.onnx.importer.slicing import sliced
-from nn_core.onnx.importer.tensor import BOOL, INTEGER, Factor, Factors, Tensor, made, without
+from nn_core.onnx.importer.tensor import BOOL, INTEGER, Factor, Factors, Tensor, fixed, made, sizes, without
 from nn_core.ops.sizes import Dim
 
 _PLAIN = {
@@ -59,6 +61,11 @@ def reduced(x: Tensor, axes: Sequence[int], how: str) -> Tensor:
         return x
     if not in_rows and factors == x.columns:
         return Tensor(made(ops.ReduceColumns(x.node, how)), x.rows, (), dims, x.dtype)
+    if not in_rows and factors == x.columns[-len(factors) :] and how in ("sum", "mean"):  # As for each head.
+        run = math.prod(fixed(sizes(factors)))
+        node = made(ops.Sum(x.node, (run,) * (x.node.width // run)))
+        sums = Tensor(node, x.rows, without(x.columns, factors), dims, x.dtype)
+        return sums if how == "sum" else typed(divide(sums, run), x.dtype)
     if len(factors) == 1 and factors[0] in x.rows:
         node = made(ops.Reduce(x.arranged(x.rows, x.columns), x.rows.index(factors[0]), how))
         return Tensor(node, without(x.rows, factors), x.columns, dims, x.dtype)

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from nn_core import ops
+from nn_core.encoding import MAX_INTEGER
 from nn_core.errors import LoadError
 from nn_core.onnx.importer.alignment import aligned, shared_layout
 from nn_core.onnx.importer.attempt import assume_not_negative, is_never_negative, smaller_size
@@ -20,7 +21,7 @@ from nn_core.ops.axes import replaced
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import Dim
 
-_ENDLESS = 2**30  # Exporters write a huge number for "to the end".
+_ENDLESS = MAX_INTEGER  # Exporters write some huge number for "to the end". No axis is this long.
 
 
 def _isolated(x: Tensor, axis: int) -> tuple[Tensor, Factor]:
@@ -91,7 +92,7 @@ def _slice(call: Call) -> Value:
     starts, ends = call.dims(1, "starts"), call.dims(2, "ends")
     axes, steps = call.axes(x.ndim, 3, default=range(len(starts))), call.dims(4, default=[1] * len(starts))
     for axis, start, end, step in zip(axes, starts, ends, fixed(steps), strict=True):
-        low, pace = -1 if step < 0 else 0, min(abs(step), _ENDLESS)
+        low, pace = -1 if step < 0 else 0, min(abs(step), 2**30)
         start, end = _bound(start, x.shape[axis], low), _bound(end, x.shape[axis], low)
         if step < 0 and isinstance(start, int) and x.shape[axis] != 0:
             start = max(start, 0)
