@@ -69,13 +69,12 @@ def _same_axes(node: ops.Reshape) -> list[int | None] | None:
 
 
 def _origins(node: Node) -> Sequence[int | None] | None:
-    return (
-        node.origins
-        if isinstance(node, ops.Spread)
-        else _same_axes(node)
-        if isinstance(node, ops.Reshape)
-        else None
-    )
+    """For a node that only moves values, the source's axis for each of its own."""
+    if isinstance(node, ops.Spread):
+        return node.origins
+    if isinstance(node, ops.Rearrange):
+        return [axis if axis < len(node.x.axes) else None for axis in node.order[: node.rank]]
+    return _same_axes(node) if isinstance(node, ops.Reshape) else None
 
 
 class _Trimming:
@@ -197,10 +196,14 @@ class _Trimming:
         if isinstance(node, ROWWISE):
             return with_sources(node, lambda source: trimmed(source, cuts))
         if (origins := _origins(node)) is not None:
-            assert isinstance(node, ops.Spread | ops.Reshape)
+            assert isinstance(node, ops.Spread | ops.Reshape | ops.Rearrange)
             own = tuple(
                 cuts[origins.index(axis)] if axis in origins else () for axis in range(len(node.x.axes))
             )
+            if isinstance(node, ops.Rearrange):
+                cuts_columns = any(cut and axis is None for cut, axis in zip(cuts, origins, strict=True))
+                # Single values are slow to gather, so an input is put into rows first.
+                return None if cuts_columns or node.x.width == 1 else replace(node, x=trimmed(node.x, own))
             shape = tuple(_kept(cut) if cut else size for size, cut in zip(node.axes, cuts, strict=True))
             return replace(node, x=trimmed(node.x, own), shape=shape)
         match node:
@@ -212,7 +215,8 @@ class _Trimming:
                 )
                 return replace(node, parts=tuple(each)) if shares else None
             case ops.Slice(axis=axis) if not cuts[axis]:
-                return replace(node, x=trimmed(node.x, cuts))
+                cut, start = self._around(node)
+                return replace(node, x=trimmed(node.x, (*cuts[:axis], cut, *cuts[axis + 1 :])), start=start)
             case ops.SoftmaxAlong(axis=axis) if not cuts[axis] or self._has_no_weight(
                 node.x, axis, cuts[axis]
             ):
@@ -238,6 +242,16 @@ class _Trimming:
             case ops.Gather(axis=0, fill=None) if node.index.width == 1 and node.index.axes:
                 return self._neighbours(node, cuts)
         return None
+
+    def _around(self, part: ops.Slice) -> tuple[Cut, Dim]:
+        """For a slice that takes only tokens, the cut of its source, and where it then starts."""
+        extra = part.x.axes[part.axis] - self._mask.axes[0]
+        if isinstance(extra, int) and isinstance(part.size, int) and part.step == 1:
+            if isinstance(part.start, int) and part.start + part.size <= extra:
+                return (_Run(extra), *self._cut), part.start
+            if isinstance(behind := part.start - self._mask.axes[0], int) and behind >= 0:
+                return (*self._cut, _Run(extra)), _kept(self._cut) + behind
+        return (), part.start
 
     def _neighbours(self, node: ops.Gather, cuts: tuple[Cut, ...]) -> Node | None:
         """Dead points that are all alike and far away are neighbours only for want of live ones."""

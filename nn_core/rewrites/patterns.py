@@ -1,14 +1,16 @@
-"""Recognises what exporters spell out: GELU, PReLU, layer normalisation, attention and neighbour search."""
+"""Recognises what exporters spell out: activations, normalisations, attention and neighbour search."""
 
+import itertools
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from nn_core import ops
 from nn_core.ops import Node
 from nn_core.rewrites.rules import Readers
-from nn_core.rewrites.simplify import filled, number_of, simplified
+from nn_core.rewrites.simplify import filled, number_of, row_of, simplified
 
 # Filled in at or below this, a logit's weight is exactly 0, and it swallows whatever is added to it.
 _MASKED = -1e9
@@ -39,9 +41,9 @@ def _argument(node: Node, function: str) -> Node | None:
     return node.x if isinstance(node, ops.Activate) and node.activation.function == function else None
 
 
-def _squared(node: Node, how: str) -> Node | None:
-    """The x of the sum or the mean of x * x over the columns."""
-    pairs = operands(node.x, "multiply") if isinstance(node, ops.ReduceColumns) and node.how == how else []
+def _squared(node: Node) -> Node | None:
+    """The x of the sum of x * x over the columns."""
+    pairs = operands(node.x, "multiply") if isinstance(node, ops.ReduceColumns) and node.how == "sum" else []
     return next((a for a, b in pairs if a is b), None)
 
 
@@ -93,31 +95,96 @@ def cancelled_factors(node: Node, readers: Readers) -> Node | None:
     return x if factor == 1 and x is not node else None
 
 
-def _over_rms(node: Node) -> tuple[Node, float] | None:
-    """The x and the epsilon of x / sqrt(mean(x * x) + epsilon)."""
+def silu(node: Node, readers: Readers) -> Node | None:
+    gated = (x for x, gate in operands(node, "multiply") if _argument(gate, "sigmoid") is x)
+    return next((ops.Activate(x, ops.Activation("swish")) for x in gated), None)
+
+
+def _per_head(node: Node) -> Node:
+    """A value for each head, before it was repeated over that head's columns."""
+    if not isinstance(node, ops.Select) or node.width % node.x.width:
+        return node
+    repeated = np.arange(node.x.width).repeat(node.width // node.x.width)
+    return node.x if np.array_equal(node.columns, repeated) else node
+
+
+def _averaged(node: Node) -> Node | None:
+    """The x of a mean over all columns, or over those of each head."""
+    total, factor = scaled(node)
+    if isinstance(total, ops.ReduceColumns) and total.how == "mean":
+        return total.x if factor == 1 else None
+    is_sum = isinstance(total, ops.ReduceColumns) and total.how == "sum"
+    if is_sum or (isinstance(total, ops.Sum) and len(set(total.sizes)) == 1):
+        (x,) = total.sources
+        return x if math.isclose(factor * x.width, total.width, rel_tol=2e-7) else None
+    return None
+
+
+def _over_rms(node: Node) -> tuple[Node, float, int] | None:
+    """The x, the epsilon and the number of heads of x / sqrt(mean(x * x) + epsilon)."""
     inverted = (
         (x, root)
         for x, inverse in operands(node, "multiply")
-        for one, root in operands(inverse, "divide")
+        for one, root in operands(_per_head(inverse), "divide")
         if number_of(one) == 1
     )
     for x, root in (*operands(node, "divide"), *inverted):
-        total = _argument(root, "sqrt")
+        total = _argument(_per_head(root), "sqrt")
         for mean, constant in operands(total, "add") if total else ():
-            if _squared(mean, "mean") is x and 0 < (epsilon := number_of(constant) or 0) < 1:
-                return x, epsilon
+            squares = _averaged(mean)
+            is_own = squares and any(a is b is x for a, b in operands(squares, "multiply"))
+            if is_own and 0 < (epsilon := number_of(constant) or 0) < 1:
+                return x, epsilon, mean.width
     return None
+
+
+def _heads_as_rows(x: Node, heads: int) -> Node:
+    rank = len(x.axes)
+    return x if heads == 1 else ops.Rearrange(x, (heads, x.width // heads), tuple(range(rank + 2)), rank + 1)
+
+
+def _heads_as_columns(x: Node, like: Node) -> Node:
+    rank = len(like.axes)
+    return x if x.axes == like.axes else ops.Rearrange(x, (x.width,), tuple(range(rank + 2)), rank)
 
 
 def normalisation(node: Node, readers: Readers) -> Node | None:
     """By the root mean square; of a row less its mean, that is a layer normalisation."""
     if not (found := _over_rms(node)):
         return None
-    (deviation, epsilon), gain, bias = found, np.ones(node.width), np.zeros(node.width)
+    deviation, epsilon, heads = found
+    gain, bias = np.ones(node.width // heads), np.zeros(node.width // heads)
     for x, mean in operands(deviation, "subtract"):
-        if isinstance(mean, ops.ReduceColumns) and mean.how == "mean" and mean.x is x:
-            return ops.LayerNorm(x, gain, bias, epsilon)
-    return ops.RMSNorm(deviation, gain, bias, epsilon)
+        if _averaged(_per_head(mean)) is x and _per_head(mean).width == heads:
+            return _heads_as_columns(ops.LayerNorm(_heads_as_rows(x, heads), gain, bias, epsilon), node)
+    return _heads_as_columns(ops.RMSNorm(_heads_as_rows(deviation, heads), gain, bias, epsilon), node)
+
+
+def gain_of_heads(node: Node, readers: Readers) -> Node | None:
+    """What is the same for each head joins their normalisation."""
+    for operator in ("multiply", "add"):
+        for x, other in operands(node, operator):
+            if not (isinstance(x, ops.Rearrange) and x.order == tuple(range(len(x.axes) + 2))):
+                continue
+            if x.columns != (x.x.width,) or (row := row_of(other)) is None or x.width != node.width:
+                continue
+            rows = np.broadcast_to(row, x.width).reshape(-1, x.x.width)
+            if readers.one(x) and (rows == rows[0]).all():
+                return replace(x, x=ops.Arithmetic(operator, x.x, filled(rows[0], x.x)))
+    return None
+
+
+def keras_normalisation(node: Node, readers: Readers) -> Node | None:
+    """x * s + (bias - mean * s) with s = r * gain, as (x - mean) * r * gain + bias."""
+    for product, offset in operands(node, "add"):
+        terms = operands(product, "multiply"), operands(offset, "subtract")
+        for (x, s), (bias, shift) in itertools.product(*terms):
+            means = [mean for mean, same in operands(shift, "multiply") if same is s and _averaged(mean) is x]
+            for mean, (r, gain) in itertools.product(means, operands(s, "multiply")):
+                if row_of(gain) is not None:
+                    normalised = ops.Arithmetic("multiply", ops.Arithmetic("subtract", x, mean), r)
+                    return ops.Arithmetic("add", ops.Arithmetic("multiply", normalised, gain), bias)
+    return None
 
 
 def _logits(node: Node) -> tuple[ops.DotProducts, float, Node | None] | None:
@@ -125,6 +192,13 @@ def _logits(node: Node) -> tuple[ops.DotProducts, float, Node | None] | None:
     node, factor = scaled(_unshaped(node))
     if isinstance(products := _unshaped(node), ops.DotProducts):
         return products, factor, None
+    rank = len(node.axes)
+    if isinstance(node, ops.Spread) and node.origins == (*range(rank - 2), rank - 1, rank - 2):
+        if not (found := _logits(node.x)) or found[0].axes != node.x.axes:  # Keras has the keys first.
+            return None
+        products, scale, bias = found
+        bias = bias and times(simplified(replace(node, x=bias)), factor)
+        return replace(products, x=products.keys, keys=products.x), scale * factor, bias
     terms = operands(node, "add") + [(a, times(b, -1)) for a, b in operands(node, "subtract")]
     if isinstance(node, ops.Where):
         for kept, fill in ((node.a, node.b), (node.b, node.a)):
@@ -192,17 +266,17 @@ def _points(distances: Node) -> tuple[Node, float] | None:
     for (term, origins), weight in terms.items():
         if isinstance(term, ops.DotProducts) and origins == tuple(range(rank)):
             (x, first), (keys, second) = scaled(term.x), scaled(term.keys)
-            norms = [w for (t, axes), w in terms.items() if _squared(t, "sum") is x and axes == key]
+            norms = [w for (t, axes), w in terms.items() if _squared(t) is x and axes == key]
             if x is keys and len(terms) == 2 and norms == [-weight * first * second / 2]:
                 return x, factor * norms[0]
-        for a, b in operands(_squared(term, "sum") or term, "subtract"):
+        for a, b in operands(_squared(term) or term, "subtract"):
             pair = (
                 isinstance(a, ops.Spread)
                 and isinstance(b, ops.Spread)
                 and a.x is b.x
                 and {a.origins, b.origins} == {own, key}
             )
-            if pair and len(terms) == 1 and origins == tuple(range(rank)) and _squared(term, "sum"):
+            if pair and len(terms) == 1 and origins == tuple(range(rank)) and _squared(term):
                 return a.sources[0], factor * weight
     return None
 
@@ -213,3 +287,9 @@ def nearest_neighbours(node: Node, readers: Readers) -> Node | None:
         return None
     found = _points(node.x) if node.width == 1 and len(node.axes) > 1 else None
     return ops.Nearest(found[0], node.k) if found and found[1] and (found[1] < 0) == node.largest else None
+
+
+PATTERNS = (
+    gelu, silu, prelu, cancelled_factors, keras_normalisation, normalisation, gain_of_heads, attention,
+    nearest_neighbours,
+)  # fmt: skip
