@@ -196,6 +196,8 @@ def _cast(call: Call) -> Value:
     tensor = Tensor.of(x)
     if dtype == BOOL and tensor.dtype != BOOL:
         return typed(equal(equal(tensor, 0), 0), BOOL)
+    if tensor.dtype.kind == dtype.kind == "i" and dtype.itemsize >= 4:  # Ours fit into either.
+        return typed(tensor, dtype).with_parts(tensor.parts)
     if dtype.kind in "iu" and not np.can_cast(tensor.dtype, dtype):
         return as_integers(tensor, dtype)
     return typed(tensor, dtype)

@@ -134,12 +134,14 @@ def _converted(proto: ModelProto, names: list[str], attempt: Attempt) -> Graph:
         features = frozenset(f.size for t in tensors.values() if len(t.stored) > 1 for f in t.columns)
         walk = Walk(opset_of(proto.opset_import, FIRST_OPSET), features, local_functions(proto))
         values = walk.graph(proto.graph, tensors, names)
+        infos = {info.name: info for info in proto.graph.output}
         batched = any(node.kind.batched for node in inputs)
-        outputs = {
-            name: output_of(value, assumed, batched) for name, value in zip(names, values, strict=True)
-        }
-    if any(isinstance(node, ObjectNumber) for node in ops.ordered(out.node for out in outputs.values())):
+        outputs = {n: output_of(infos[n], x, assumed, batched) for n, x in zip(names, values, strict=True)}
+    kinds = {type(node) for node in ops.ordered(out.node for out in outputs.values())}
+    if ObjectNumber in kinds:
         raise MixesObjects
+    if ops.Forest in kinds and any(node.kind.dtype == "float64" for node in inputs):
+        raise LoadError("rounding could move its float64 inputs across a cut; export the trees for float32")
     if attempt.squeezes_batch:  # The objects are independent, and the file gives a single one no axis.
         return _converted(proto, names, Attempt(replace(assumed, batch="one"), attempt.budget))
     if margins := tuple(attempt.margins):

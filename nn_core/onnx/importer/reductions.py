@@ -59,18 +59,19 @@ def reduced(x: Tensor, axes: Sequence[int], how: str) -> Tensor:
     in_rows = without(factors, x.columns)
     if not factors:
         return x
+    own = x.arranged(x.rows, x.columns)
     if not in_rows and factors == x.columns:
-        return Tensor(made(ops.ReduceColumns(x.node, how)), x.rows, (), dims, x.dtype)
+        return Tensor(made(ops.ReduceColumns(own, how)), x.rows, (), dims, x.dtype)
     if not in_rows and factors == x.columns[-len(factors) :] and how in ("sum", "mean"):  # As for each head.
         run = math.prod(fixed(sizes(factors)))
-        node = made(ops.Sum(x.node, (run,) * (x.node.width // run)))
+        node = made(ops.Sum(own, (run,) * (x.node.width // run)))
         sums = Tensor(node, x.rows, without(x.columns, factors), dims, x.dtype)
         return sums if how == "sum" else typed(divide(sums, run), x.dtype)
     if len(factors) == 1 and factors[0] in x.rows:
-        node = made(ops.Reduce(x.arranged(x.rows, x.columns), x.rows.index(factors[0]), how))
+        node = made(ops.Reduce(own, x.rows.index(factors[0]), how))
         return Tensor(node, without(x.rows, factors), x.columns, dims, x.dtype)
     if in_rows and x.columns and set(x.columns) <= set(factors):
-        partial = Tensor(made(ops.ReduceColumns(x.node, how)), x.rows, (), (), x.dtype)
+        partial = Tensor(made(ops.ReduceColumns(own, how)), x.rows, (), (), x.dtype)
         return reduced(partial.with_dims(without(dim, x.columns) for dim in x.dims), axes, how)
     node, rows, columns = _along_last(x, factors)
     return Tensor(made(ops.Reduce(node, len(rows), how)), rows, columns, dims, x.dtype)

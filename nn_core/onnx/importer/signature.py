@@ -3,7 +3,7 @@
 import re
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto, helper
+from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 from nn_core import ops
 from nn_core.encoding import Element
@@ -70,7 +70,7 @@ def input_tensor(node: ops.TensorInput, assumed: Assumptions) -> Tensor:
     return tensor.laid_out([factor for factor in tensor.stored if factor not in columns], columns)
 
 
-def output_of(value: Value, assumed: Assumptions, any_batched: bool) -> Output:
+def output_of(info: ValueInfoProto, value: Value, assumed: Assumptions, any_batched: bool) -> Output:
     if not isinstance(value, Tensor | np.ndarray):
         raise LoadError("an output that is no tensor is not supported")
     tensor = Tensor.of(value)
@@ -84,4 +84,5 @@ def output_of(value: Value, assumed: Assumptions, any_batched: bool) -> Output:
     if not columns and factors and factors[-1].is_fixed:
         columns = factors[-1:]
     node = tensor.arranged(factors[: len(factors) - len(columns)], columns)
-    return Output(node, kind=ops.TensorType(shape, tensor.dtype.name, batched))
+    is_double = tensor.dtype.kind == "f" and info.type.tensor_type.elem_type == TensorProto.DOUBLE
+    return Output(node, kind=ops.TensorType(shape, "float64" if is_double else tensor.dtype.name, batched))

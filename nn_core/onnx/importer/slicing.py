@@ -1,5 +1,6 @@
 """Operators that cut and join along a dimension."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -16,7 +17,7 @@ from nn_core.onnx.importer.call import Call, Value, are_arrays, converter, dtype
 from nn_core.onnx.importer.limits import MAX_WIDTH, within
 from nn_core.onnx.importer.shapes import expanded, reshaped
 from nn_core.onnx.importer.signals import MixesObjects, equate
-from nn_core.onnx.importer.tensor import Factor, Tensor, fixed, made, sizes, without
+from nn_core.onnx.importer.tensor import Factor, Tensor, among, fixed, made, sizes, without
 from nn_core.ops.axes import replaced
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import Dim
@@ -31,16 +32,26 @@ def _isolated(x: Tensor, axis: int) -> tuple[Tensor, Factor]:
     return tensor, factor
 
 
+def _inside(places: Array, size: int) -> Array:
+    """Counted from the front."""
+    if not ((-size <= places) & (places < size)).all():
+        raise LoadError(f"an index lies outside an axis of {size}")
+    return places.astype(np.int64) % size
+
+
 def taken(value: Value, axis: int, places: Array) -> Value:
     """The entries at a fixed list of places."""
     if isinstance(value, np.ndarray):
         within_limit(replaced(value.shape, axis, len(places)))
         return value.take(places, axis)
+    own = value.dims[axis]
+    if len(own) > 1 and len(stored := among(own, value.stored)) == 1:  # Repeated values need not be made.
+        shape = fixed(sizes(own))
+        places = np.unravel_index(_inside(places, math.prod(shape)), shape)[own.index(stored[0])]
+        value = value.with_dim(axis, *stored)
     (x, factor), new = _isolated(value, axis), Factor(len(places))
     (size,) = fixed([factor.size])
-    if not ((-size <= places) & (places < size)).all():
-        raise LoadError(f"an index lies outside an axis of {size}")
-    places = places % size
+    places = _inside(places, size)
     if factor in x.columns:
         within(x.node.width // size * len(places), MAX_WIDTH, "columns in one tensor")
         columns = np.arange(x.node.width).reshape(fixed(sizes(x.columns)))

@@ -179,7 +179,7 @@ class Tensor:
         node = self.arranged(among(factors, self.stored), ())
         constant = unspread(node)
         if not isinstance(constant, ops.Constant):
-            raise LoadError("a value that must be constant depends on the inputs, or on inexact arithmetic")
+            raise LoadError("a size or a weight that is computed when the model runs is not supported")
         values = constant.values[..., 0]
         if isinstance(node, ops.Spread):
             values = values.transpose([axis for axis in node.origins if axis is not None])
