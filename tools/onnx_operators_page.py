@@ -25,7 +25,8 @@ def page() -> str:
         "# ONNX operators",
         f"Of the {run:,} backend tests of onnx {onnx.__version__} for these operators and "
         f"[our types](onnx.md#limits), {passed:,} pass, with shapes, axes and weights stored in the file. "
-        f"In {', '.join(differing)} we give onnxruntime's result instead. The rest are refused with a message.",
+        f"{len(differing)} differ ({', '.join(differing)}): in the first we follow onnxruntime, "
+        "and the second needs float64. The rest are refused with a message.",
         "**All tests pass:** " + ", ".join(name for name, (some, every) in counts.items() if some == every),
         "**Some forms are refused** (tests passed/run): "
         + ", ".join(f"{name} {some}/{every}" for name, (some, every) in counts.items() if some < every),

@@ -43,6 +43,8 @@ class Case:
         """The model with these inputs as constants and ``free`` naming axes of the others, and its feed."""
         proto, feed = onnx.ModelProto(), {}
         proto.CopyFrom(self.proto)
+        for entry in proto.opset_import:  # An operator that never changed is tested in opset 1.
+            entry.version = 7 if (entry.domain, entry.version) == ("", 1) else entry.version
         for info in proto.graph.input:
             values = self.inputs[info.name]
             if info.name in (self.stored if stored is None else stored) and isinstance(values, np.ndarray):
@@ -88,9 +90,9 @@ def cases():
     """Those that need no operator but ours."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        for module in pkgutil.iter_modules(definitions.__path__):
-            if module.name not in ("lppool", "image_decoder"):  # Slow to generate, and not ours.
-                importlib.import_module(f"{definitions.__name__}.{module.name}")
+        for module in pkgutil.walk_packages(definitions.__path__, f"{definitions.__name__}."):
+            if not module.name.endswith(("lppool", "image_decoder")):  # Slow to generate, and not ours.
+                importlib.import_module(module.name)
         tests = {test.name: test for test in definitions._NodeTestCases}
     found = []
     for name, test in tests.items():

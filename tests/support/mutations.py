@@ -1,4 +1,4 @@
-"""ONNX files with one or two faults each, made from ONNX's own tests. As a program, it loads and runs them."""
+"""ONNX's own tests with one or two faults put into each. As a program, it loads and runs them."""
 
 import random
 import resource
@@ -25,6 +25,11 @@ def _with_nasty_entry(rng, values):
     return values
 
 
+def _spoil(rng, tensor):
+    values = _with_nasty_entry(rng, numpy_helper.to_array(tensor))
+    tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+
+
 def _attribute(rng, graph, feed):
     attribute = rng.choice([each for node in graph.node for each in node.attribute])
     if attribute.type == AttributeProto.INT:
@@ -32,15 +37,14 @@ def _attribute(rng, graph, feed):
     elif attribute.type == AttributeProto.INTS and rng.random() < 0.8:
         attribute.ints[rng.randrange(len(attribute.ints))] = rng.choice(NASTY)
     elif attribute.type == AttributeProto.TENSOR:
-        attribute.t.CopyFrom(numpy_helper.from_array(_with_nasty_entry(rng, numpy_helper.to_array(attribute.t))))
+        _spoil(rng, attribute.t)
     else:
         attribute.ints.append(1)
         attribute.type = rng.choice([AttributeProto.INTS, AttributeProto.FLOAT, AttributeProto.GRAPH])
 
 
 def _constant(rng, graph, feed):
-    tensor = rng.choice(graph.initializer)
-    tensor.CopyFrom(numpy_helper.from_array(_with_nasty_entry(rng, numpy_helper.to_array(tensor)), tensor.name))
+    _spoil(rng, rng.choice(graph.initializer))
 
 
 def _constants_shape(rng, graph, feed):

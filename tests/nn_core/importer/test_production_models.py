@@ -12,10 +12,10 @@ from support import graphs
 
 TOLERANCE = 1e-4
 MODELS = """
-acts_exatrkx_gnn cms_deepdoublex cms_deeptau_core cms_deeptau_inner cms_deepvertex cms_ecal_dqm_ae cms_higgs_in
+acts_exatrkx_gnn cms_deepdoublex cms_deeptau_core cms_deeptau_inner cms_deepvertex cms_ecal_dqm_ae
 cms_hlt_deepjet cms_hlt_l2tau cms_hlt_photon_xgb cms_hlt_pnet_ak4 cms_hlt_pnet_ak8_2026 cms_l1_track_gbdt
 cms_part_ak4 cms_ticl_cnn cms_ticl_supercls hls4ml_jet_mlp ilc_part_11cat sofie_higgs_mlp untrained_gn2
-untrained_gn2_aux
+untrained_gn2_aux cms_higgs_in
 """.split()  # noqa: SIM905
 
 

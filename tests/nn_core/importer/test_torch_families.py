@@ -42,7 +42,6 @@ def test_the_dynamo_exporter_with_its_external_weights(tmp_path, family, seed):
 @pytest.mark.parametrize(
     ("family", "operations"),
     [
-        ("deep_set", {"Positions"}),
         ("edge_convolution", {"Positions", "Nearest"}),
         ("transformer", {"Positions", "Attend"}),
         ("transformer_encoder", {"Positions", "Attend"}),

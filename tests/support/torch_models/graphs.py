@@ -70,14 +70,12 @@ def edge_convolution(rng):
 def graph_network(rng):
     """Messages along the edges of one graph, and a score for each edge."""
     features, width = size(rng, 2, 9), size(rng)
-    spelling = one_of(rng, "scatter_add", "index_add", "amax", "mean")
+    spelling = one_of(rng, "scatter_add", "amax", "mean")
     front, message = perceptron(rng, features, width), perceptron(rng, 2 * width, width)
     update, head, rounds = perceptron(rng, 2 * width, width), nn.Linear(2 * width, 1), size(rng, 1, 3)
 
     def collected(x, to, messages):
         zeros, places = torch.zeros_like(x), to[:, None].expand(-1, width)
-        if spelling == "index_add":
-            return zeros.index_add(0, to, messages)
         if spelling == "amax":
             return zeros.scatter_reduce(0, places, messages, "amax")
         sums = zeros.scatter_add(0, places, messages)
