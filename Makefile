@@ -57,6 +57,14 @@ build/lowest/.installed: pyproject.toml
 bench: $(VENV)/.extras
 	$(BIN)/python -m benchmarks
 
+# The importer: its page of operators, and its tests with far more networks and faulty files.
+.PHONY: operators onnx-sweep
+operators: $(VENV)/.extras
+	PYTHONPATH=tests $(BIN)/python tools/onnx_operators_page.py
+
+onnx-sweep: $(VENV)/.extras
+	HLTML_ONNX_SWEEP=1 $(BIN)/python -m pytest tests/nn_core/importer
+
 # The ONNX files in MODELS, each with its .inputs.npz, beside onnxruntime and OpenVINO.
 .PHONY: bench-onnx
 bench-onnx: $(VENV)/.base
