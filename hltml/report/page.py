@@ -19,7 +19,6 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from hltml.report import blocks, plots
-from hltml.report.sheet import png
 from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec, protect_inputs
 
@@ -115,22 +114,24 @@ class Report:
         stem = _slug(name)
         if f"{PLOTS}/{stem}.png".casefold() in map(str.casefold, self._plots):
             stem = f"{stem}-{len(self._plots)}"
-        vector = io.BytesIO()
+        picture, vector = io.BytesIO(), io.BytesIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             warnings.filterwarnings("ignore", "constrained_layout not applied")
             figure = plot if isinstance(plot, Figure) else plot.figure(*self._stamp or ())
-            picture = png(figure, _DOTS_PER_INCH)
+            figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
             if self._stamp:
                 figure.savefig(vector, format="pdf", metadata={"CreationDate": None})
         self._plots.append(f"{PLOTS}/{stem}.png")
         target = self.path(self._plots[-1])
         target.parent.mkdir(exist_ok=True)
-        target.write_bytes(picture)
+        target.write_bytes(picture.getvalue())
         if self._stamp:
             self.path(f"{PLOTS}/{stem}.pdf").write_bytes(vector.getvalue())
         width = round(figure.get_figwidth() * _PIXELS_PER_INCH)
-        self._blocks.append(blocks.Picture(name, base64.b64encode(picture).decode(), width, caption))
+        self._blocks.append(
+            blocks.Picture(name, base64.b64encode(picture.getvalue()).decode(), width, caption)
+        )
 
     def include(self, folder: Path) -> dict[str, Any]:
         """Show a report that this program has just written as a part of this one; return its metrics."""

@@ -4,17 +4,14 @@ An ordinary figure spends nearly all its time on an artist for each tick, and on
 times. Here text is an outline that is made once, and all of one colour is a single path.
 """
 
-import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
 
-import deflate
 import numpy as np
 from matplotlib import font_manager
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.markers import MarkerStyle
 from matplotlib.patches import PathPatch
@@ -123,20 +120,6 @@ class Sheet:
             vertices, codes = map(np.concatenate, zip(*outlines, strict=True))
             self._add(Path(vertices, codes), facecolor=colour, linewidth=0, snap=False)
         return self._figure
-
-
-def png(figure: Figure, dots_per_inch: int) -> bytes:
-    """A figure as a picture. Pillow would take longer choosing a filter for each row than all the drawing."""
-    figure.set_dpi(dots_per_inch)
-    pixels, (width, height) = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    rows = np.pad(np.frombuffer(pixels, np.uint8).reshape(height, -1), ((0, 0), (1, 0)))  # filter 0: none
-    header = struct.pack(">IIBBBBB", width, height, 8, 6, 0, 0, 0)  # eight bits each of R, G, B and A
-    chunks = b"IHDR" + header, b"IDAT" + deflate.zlib_compress(rows.ravel(), 4), b"IEND"
-    framed = (
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", deflate.crc32(chunk))
-        for chunk in chunks
-    )
-    return b"".join([b"\x89PNG\r\n\x1a\n", *framed])
 
 
 def _polygons(x: ArrayLike, y: ArrayLike) -> Path:
