@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+import awkward as ak
 import numpy as np
-import pytest
 import uproot
 
 from samples.bundled import bundled
 from samples.io.baskets import Baskets
 from samples.io.tree_record import TreeRecord
 
-OWN = [bundled("tau_signal.root"), bundled("jets_marlin.root"), *Path(__file__).parent.glob("data/*.root")]
+SIGNAL = bundled("tau_signal.root")
 
 
 def record_of(file, name):
@@ -26,31 +26,37 @@ def plain_branches(path):
             record, tree = record_of(file, name), file[name]
             assert record.entries == tree.num_entries
             assert list(record.branches or tree.keys()) == tree.keys()
-            for key in list(record.branches or ())[:200]:
-                if plain := record.plain(key):
-                    ours, theirs = Baskets(file.file, *plain), Baskets.of(tree[key])
-                    found, expected = (each.read(0, min(tree.num_entries, 50)) for each in (ours, theirs))
-                    np.testing.assert_array_equal(found.values, expected.values, key, strict=True)
-                    np.testing.assert_equal(found.offsets, expected.offsets, key)
-                    assert plain[0].starts.tolist() == tree[key].entry_offsets
-                    count += 1
+            plain = {key: found for key in record.branches or () if (found := record.plain(key))}
+            one_of_each = {layout: key for key, (_, layout) in plain.items()}
+            for key, (table, layout) in plain.items():
+                ours, theirs = Baskets(file.file, table, layout), Baskets.of(tree[key])
+                assert (layout.dtype, layout.depth, layout.header) == (
+                    theirs._dtype,
+                    theirs._depth,
+                    theirs._header,
+                )
+                assert table.starts.tolist() == tree[key].entry_offsets
+                for found, member in ((table.seeks, "fBasketSeek"), (table.sizes, "fBasketBytes")):
+                    assert found.tolist() == tree[key].member(member)[: tree[key].num_baskets].tolist()
+                if key in one_of_each.values():
+                    stop = min(tree.num_entries, 200)
+                    expected = tree[key].array(entry_stop=stop)
+                    assert ak.array_equal(ours.read(0, stop).awkward(), expected, equal_nan=True), key
+            count += len(plain)
     return count
 
 
-def test_files_of_root_and_of_uproot():
-    assert sum(map(plain_branches, OWN)) > 80
+def test_every_file_of_the_tests_and_the_package():
+    files = [*SIGNAL.parent.glob("*.root"), *Path(__file__).parents[1].rglob("*.root")]
+    assert sum(map(plain_branches, files)) > 200
 
 
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [("cms/nano_tt_v15", 190), ("tau/atlas_physlite", 20), ("tau/atlas_taus", 20), ("faults/offset_map", 0)],
-)
-def test_real_files(reference_data, name, least):
-    assert plain_branches(reference_data / f"{name}.root") >= least
+def test_every_real_file(reference_data):
+    assert sum(map(plain_branches, reference_data.rglob("*.root"))) > 1500
 
 
 def test_a_damaged_record_is_left_to_uproot_and_raises_nothing():
-    with uproot.open(OWN[0]) as file:
+    with uproot.open(SIGNAL) as file:
         sound, key_bytes = record_of(file, "tree").data, file.key("tree").fKeylen
     rng, declined = np.random.default_rng(0), 0
     for place in rng.integers(250, len(sound), size=200):
