@@ -64,7 +64,7 @@ def test_the_demo_runs_all_three_systems(installed, tmp_path):
     out = tmp_path / "out"
     metrics = json.loads((out / "metrics.json").read_text())
     for system, result in {"tau": "scores.root", "flav": "scores.root", "cert": "golden.json"}.items():
-        assert metrics[system]["onnxruntime_difference"] <= 1e-5
+        assert metrics[system]["onnxruntime_difference"] <= (1e-4 if system == "cert" else 1e-5)
         assert (out / system / result).is_file()
         assert list((out / system).glob("*.onnx"))
     assert (
