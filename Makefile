@@ -32,7 +32,7 @@ lint: $(VENV)/.extras
 docs: $(VENV)/.base
 	$(INSTALL) --editable '.[docs]'
 	rm -rf build/pages && mkdir -p build/pages
-	cp -r README.md CHANGELOG.md LICENSE docs examples benchmarks build/pages
+	git ls-files --cached --others --exclude-standard | tar -cf - -T - | tar -xf - -C build/pages
 	$(BIN)/mkdocs build
 	@echo "Open build/site/index.html"
 

@@ -1,4 +1,4 @@
-# `make docs` copies the pages, and the files that they link to, into build/pages.
+# `make docs` copies the project into build/pages, since pages link to examples and source files.
 site_name: hltml
 docs_dir: build/pages
 site_dir: build/site
@@ -38,25 +38,26 @@ nav:
       - Certification: docs/validation/certification.md
       - ONNX: docs/validation/onnx.md
 
+exclude_docs: /tests
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false  # which would be fetched from the internet
+extra_css: [tools/site.css]
 markdown_extensions:
-  - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
 plugins:
   - search
-  - offline
   - mkdocstrings:
       handlers:
         python:
           paths: [.]
           options:
+            extensions: [tools/docstrings.py]
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
             separate_signature: true
+            line_length: 110
             show_root_heading: true
             show_source: false
