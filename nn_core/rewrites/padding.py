@@ -77,6 +77,18 @@ def _origins(node: Node) -> Sequence[int | None] | None:
     return _same_axes(node) if isinstance(node, ops.Reshape) else None
 
 
+def _source_cuts(node: Node, origins: Sequence[int | None], cuts: Sequence[Cut]) -> tuple[Cut, ...]:
+    axes = range(len(node.sources[0].axes))
+    return tuple(cuts[origins.index(axis)] if axis in origins else () for axis in axes)
+
+
+def _is_truth(node: Node) -> bool:
+    """Whether it is 0 or 1."""
+    if isinstance(node, ops.Arithmetic) and node.operator != "maximum":
+        return node.compares
+    return isinstance(node, ops.Arithmetic | ops.Spread | ops.Reshape) and all(map(_is_truth, node.sources))
+
+
 class _Trimming:
     """One graph without the slots where ``mask`` equals ``dead``. At least ``at_least`` slots are kept."""
 
@@ -101,7 +113,7 @@ class _Trimming:
                 for i, size in enumerate(sizes)
             )
         self.value_at, self.trimmed = cache(self._value_at), cache(self._trimmed)
-        self._index = cache(self._places)
+        self._index, self.along = cache(self._places), cache(self._along)
 
     def _value_at(self, node: Node, axis: int | None, cut: Cut) -> float | None:
         """The one value that a node has in all the dead slots of an axis, if that follows."""
@@ -113,17 +125,18 @@ class _Trimming:
             return self.value_at(node.sources[0], origins[axis], cut)
         if isinstance(node, ops.Join | ops.Concat | ops.Select):
             along = isinstance(node, ops.Join) and node.axis == axis
-            cuts = (
+            shares = (
                 _joined_runs(node, cut) or []
                 if along and isinstance(node, ops.Join)
                 else [cut] * len(node.sources)
             )
             found = {
-                self.value_at(part, axis, own) for part, own in zip(node.sources, cuts, strict=False) if own
+                self.value_at(part, axis, own) for part, own in zip(node.sources, shares, strict=False) if own
             }
             return found.pop() if len(found) == 1 else None
         if isinstance(node, ops.SoftmaxAlong) and node.axis == axis:
-            return 0.0 if self._has_no_weight(node.x, axis, cut) else None
+            cuts = [cut if each == axis else () for each in range(len(node.axes))]
+            return 0.0 if self._has_no_weight(node.x, axis, cuts) else None
         if not isinstance(node, ops.Arithmetic | ops.Where | ops.Activate):
             return None
         values = [self.value_at(source, axis, cut) for source in node.sources]
@@ -131,17 +144,42 @@ class _Trimming:
             return None if values[0] is None else values[1 if values[0] else 2]
         if isinstance(node, ops.Arithmetic) and node.operator == "multiply" and 0 in values:
             return 0.0
+        if 1 in values and _is_truth(node) and getattr(node, "operator", None) == "maximum":
+            return 1.0
         if None in values:
             return None
         with np.errstate(all="ignore"):
             return float(node.reference(None, [np.array(value) for value in values]))  # type: ignore[arg-type]
 
-    def _has_no_weight(self, logits: Node, axis: int, cut: Cut) -> bool:
+    def _along(self, node: Node) -> frozenset[int] | None:
+        """The axes along which a node reads the mask, if it reads nothing else."""
+        if node is self._mask or number_of(node) is not None:
+            return frozenset([0] * (node is self._mask))
+        origins = _origins(node)
+        if origins is None and not isinstance(node, ops.Join | ops.Arithmetic | ops.Where | ops.Activate):
+            return None
+        found = [self.along(source) for source in node.sources]
+        if None in found:
+            return None
+        axes = frozenset(axis for each in found for axis in each or ())
+        if origins is None:
+            return axes
+        return frozenset(map(origins.index, axes)) if axes <= set(origins) else None
+
+    def _has_no_weight(self, logits: Node, axis: int, cuts: Sequence[Cut]) -> bool:
+        """Along an axis, in the rows that the cuts of the others keep.
+
+        A finite logit has no weight only beside a higher one: a query with no key left sees them all.
+        """
         if (origins := _origins(logits)) is not None and (own := origins[axis]) is not None:
-            return self._has_no_weight(logits.sources[0], own, cut)
+            return self._has_no_weight(logits.sources[0], own, _source_cuts(logits, origins, cuts))
         if isinstance(logits, ops.Arithmetic) and logits.operator == "add":
-            return any(self._has_no_weight(source, axis, cut) for source in logits.sources)
-        return (self.value_at(logits, axis, cut) or 0) <= _NO_WEIGHT
+            return any(self._has_no_weight(source, axis, cuts) for source in logits.sources)
+        value = self.value_at(logits, axis, cuts[axis]) or 0
+        if value == -math.inf or not value <= _NO_WEIGHT:
+            return value == -math.inf
+        read = self.along(logits.condition if isinstance(logits, ops.Where) else logits)
+        return read is not None and all(cuts[each] for each in read)
 
     def _cuts(self, size: Dim) -> Iterator[Cut]:
         """The ways in which an axis can be the mask's, with some tokens in front or behind."""
@@ -149,8 +187,8 @@ class _Trimming:
         if isinstance(extra, int) and extra >= 0:
             yield from ((_Run(extra), *self._cut), (*self._cut, _Run(extra))) if extra else [self._cut]
 
-    def blind_cut(self, node: Node) -> Cut:
-        """The cut of the axis that a node sums over or attends to, if the dead slots add nothing."""
+    def blind_cut(self, node: Node, cuts: tuple[Cut, ...] = ()) -> Cut:
+        """The cut of the axis that a node sums over or attends to, if dead slots add nothing to it."""
         if isinstance(node, ops.Reduce):
             for cut in self._cuts(node.x.axes[node.axis]):
                 if node.how == "sum" and self.value_at(node.x, node.axis, cut) == 0:
@@ -161,8 +199,10 @@ class _Trimming:
             keys = len(node.axes)
             return next((c for c in self._cuts(node.x.axes[keys]) if self.value_at(node.x, keys, c) == 0), ())
         elif isinstance(node, ops.Attend) and (bias := node.bias):
-            keys = len(node.axes)
-            return next((c for c in self._cuts(bias.axes[keys]) if self._has_no_weight(bias, keys, c)), ())
+            keys, cuts = len(node.axes), cuts or ((),) * len(node.axes)
+            return next(
+                (c for c in self._cuts(bias.axes[keys]) if self._has_no_weight(bias, keys, (*cuts, c))), ()
+            )
         return ()
 
     def _places(self, cut: Cut) -> Node:
@@ -197,9 +237,7 @@ class _Trimming:
             return with_sources(node, lambda source: trimmed(source, cuts))
         if (origins := _origins(node)) is not None:
             assert isinstance(node, ops.Spread | ops.Reshape | ops.Rearrange)
-            own = tuple(
-                cuts[origins.index(axis)] if axis in origins else () for axis in range(len(node.x.axes))
-            )
+            own = _source_cuts(node, origins, cuts)
             if isinstance(node, ops.Rearrange):
                 cuts_columns = any(cut and axis is None for cut, axis in zip(cuts, origins, strict=True))
                 # Single values are slow to gather, so an input is put into rows first.
@@ -217,9 +255,7 @@ class _Trimming:
             case ops.Slice(axis=axis) if not cuts[axis]:
                 cut, start = self._around(node)
                 return replace(node, x=trimmed(node.x, (*cuts[:axis], cut, *cuts[axis + 1 :])), start=start)
-            case ops.SoftmaxAlong(axis=axis) if not cuts[axis] or self._has_no_weight(
-                node.x, axis, cuts[axis]
-            ):
+            case ops.SoftmaxAlong(axis=axis) if not cuts[axis] or self._has_no_weight(node.x, axis, cuts):
                 return replace(node, x=trimmed(node.x, cuts))
             case ops.Reduce(axis=axis):
                 return replace(node, x=trimmed(node.x, (*cuts[:axis], self.blind_cut(node), *cuts[axis:])))
@@ -233,7 +269,7 @@ class _Trimming:
                     node, x=trimmed(node.x, (*cuts, keys)), values=trimmed(node.values, (*cuts[:-1], keys))
                 )
             case ops.Attend():
-                keys = self.blind_cut(node)
+                keys = self.blind_cut(node, cuts)
                 new = {name: trimmed(getattr(node, name), (*cuts[:-1], keys)) for name in ("keys", "values")}
                 bias = node.bias and trimmed(node.bias, (*cuts, keys))
                 return replace(

@@ -140,3 +140,29 @@ def test_the_work_of_a_graph_does_not_depend_on_those_that_came_before():
         return ops.Positions(tensor("mask", slots, 1), Length("kept", "counted", (slots,)))
 
     assert [rows_of(kept_of(slots)) for slots in (10, 100)] == [5, 50]
+
+
+def attended(allowed):
+    """As Keras and torch do it by default: a query that may see no key sees all slots alike, dead or not."""
+    bias = ops.Where(allowed, filled(0, allowed), filled(-1e30, allowed))
+    return layer(ops.Attend(EMBEDDED, EMBEDDED, layer(EMBEDDED, 24), 2, bias), 40, ops.TANH)
+
+
+BOTH_LIVE = calculated("multiply", along_rows(MASK), along_columns(MASK))
+NEITHER_DEAD = calculated("equal", calculated("maximum", along_rows(DEAD), along_columns(DEAD)), 0)
+SELECTED = calculated("multiply", MASK, calculated("greater", ops.Select(X, (0,)), 1))
+
+
+@pytest.mark.parametrize(
+    ("spelled", "is_trimmed"),
+    [
+        (ops.Reduce(attended(BOTH_LIVE), 0, "mean"), False),
+        (ops.Reduce(masked(attended(BOTH_LIVE)), 0, "sum"), True),
+        (ops.Reduce(masked(attended(NEITHER_DEAD)), 0, "sum"), True),
+        (ops.Reduce(masked(attended(along_columns(SELECTED))), 0, "sum"), True),
+    ],
+)
+def test_a_query_that_may_see_no_key_still_sees_the_dead_slots(spelled, is_trimmed):
+    (found,) = without_padding([spelled])
+    assert_same(spelled, found, padded_feed(spelled))
+    assert all(trimmed_layers(found)) == is_trimmed
