@@ -109,7 +109,7 @@ class Architecture(Strict):
         description="`rnn` is ATLAS's design, `deepset` that with sums for LSTMs; `none` trains only the BDT",
     )
     width: int = Field(
-        default=64, ge=1, le=4096, description="of the pooled network's layers on constituents"
+        default=48, ge=1, le=4096, description="of the pooled network's layers on constituents"
     )
     cell: Literal["tanh", "atlas"] = Field(default="atlas", description="atlas is ReLU with hard sigmoids")
     shared: Widths = Field(default=(32, 32), description="dense layers on each track or cluster")

@@ -1,39 +1,24 @@
 """One deep set for all prong classes, from the general task's parts: the default tau network.
 
 On tens of thousands of candidates, ATLAS's three networks overfit before they learn what a tau looks like.
-This one is told the number of prongs and each constituent's radius and share, and learns from all
-classes at once. No feature changes when the candidate is mirrored in eta or phi.
+This one is told the number of prongs and some `derived` inputs, and learns from all classes at once.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from nn_core import Model, ops
 from nn_core.agreement import rows_of
-from nn_core.expressions.graph import Compiler
-from nn_core.expressions.syntax import names, parse
 from nn_core.ops.rewrite import rewritten
-from tauid.features import REPEATED, Arrays, Features, select
+from tauid.features import Arrays, Features
 from tauid.graph import by_class
-from tauid.layout import CLASSES, LEADING, PRONGS, PT, SCALARS, TRACKS, ProngClass, name_of
+from tauid.layout import CLASSES, PRONGS, PT, SCALARS, ProngClass, name_of
 from tauid.settings import Architecture, Variables
 from training.task import settings as task
 from training.task.features import feature_of, scaled
 from training.task.networks import joined, trunk
+from training.tau.derived import ANGLES, derived
 
-_ANGLES = ("dEta", "dPhi")
-# In MeV and mm. HARD is a track's pt or a cluster's et. Each is used if the inputs have its variables.
-_OF_CONSTITUENTS = (
-    "log(HARD / ptJetSeed)",
-    "HARD / sum(HARD)",
-    "hypot(dEta, dPhi)",
-    "log(hypot(dEta, dPhi) + 0.003)",
-    "log(hypot(dEta - trackEta, dPhi - trackPhi) + 0.003)",
-    "log(HARD * hypot(dEta, dPhi) + 1)",
-    "log(HARD * abs(d0) + 1)",
-    "log(HARD * abs(z0sinThetaTJVA) + 1)",
-)
-_OF_CANDIDATES = ("log((sum(HARD) + 100) / ptJetSeed)", "log(sum(HARD * hypot(dEta, dPhi)) + 10)")
 _UNUSED = -(2.0**100)
 
 
@@ -71,14 +56,9 @@ class Pooled:
                 for p, count in zip(CLASSES, counts, strict=True)
             }
 
-        nodes = {}
-        for group in variables.groups:
-            more = _derived(inputs, group, _OF_CONSTITUENTS, steps=True)
-            nodes[group] = joined([_unsigned(per_class["mp"], group), *more])
-        if sums := [
-            node for group in variables.groups for node in _derived(inputs, group, _OF_CANDIDATES, False)
-        ]:
-            nodes["sums"] = joined(sums)
+        more = derived(inputs, variables.groups)
+        nodes = {g: joined([_unsigned(per_class["mp"], g), own.of_constituents]) for g, own in more.items()}
+        nodes["sums"] = joined([own.of_candidate for own in more.values()])
         marked = by_class(scalar, high_level([_UNUSED] * len(wanted)))
         values = Model(nodes | {SCALARS: marked}, inputs=tuple(inputs.values()))(sample)
         scalings = {
@@ -96,26 +76,9 @@ class Pooled:
         return rewritten([trained], {self.high_level: self.own[prongs]})[trained]
 
 
-def _derived(
-    inputs: Mapping[str, ops.Input], group: str, templates: Iterable[str], steps: bool
-) -> list[ops.Node]:
-    scalar, tracks, named = inputs[SCALARS], inputs[TRACKS], dict[str, ops.Node]()
-    if REPEATED in scalar.variables:
-        named[REPEATED] = select(scalar, (REPEATED,))
-    for angle, name in zip(_ANGLES, ("trackEta", "trackPhi"), strict=True):
-        if angle in tracks.variables:
-            named[name] = Compiler([tracks]).columns([f"sum(pt * {angle}) / (sum(pt) + 1)"])
-    known = {*named, *inputs[group].variables}
-    texts = [template.replace("HARD", name_of(LEADING[group])) for template in templates]
-    texts = [text for text in texts if known.issuperset(map(str, names(parse(text))))]
-    return (
-        [Compiler([inputs[group]], named).columns(texts, inputs[group] if steps else None)] if texts else []
-    )
-
-
 def _unsigned(atlas: Features, group: str) -> ops.Node:
     """ATLAS's features of a constituent, without the signs of the angles."""
     pairs = zip(atlas.names[group], atlas.nodes[group].columns, strict=True)
     return replace(
-        atlas.nodes[group], columns=tuple(replace(c, absolute=True) if n in _ANGLES else c for n, c in pairs)
+        atlas.nodes[group], columns=tuple(replace(c, absolute=True) if n in ANGLES else c for n, c in pairs)
     )

@@ -52,8 +52,8 @@ class Recipe:
         self._levels = flattening.flat_levels(np.ravel(list(self._efficiencies.values())))
 
     def train(self) -> Model:
-        samples = map(self.sample.of, CLASSES)
-        if broken := sum(np.count_nonzero(~(each.for_bdt & each.for_network)) for each in samples):
+        every = self.sample.candidates
+        if broken := np.count_nonzero(~(every.for_bdt & every.for_network)):
             log.warning(
                 "%d candidates have an impossible value, and train no classifier that reads it.", broken
             )

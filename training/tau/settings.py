@@ -1,22 +1,24 @@
 """The settings of ``hltml tau train``. Nothing here imports torch or XGBoost."""
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from nn_core.settings import Strict
 from nn_core.stats.reweighting import Direction
 from samples.tau.labelled import Selection
+from tauid.layout import CLASSES
 from tauid.settings import Architecture, Variables, WorkingPoints
 from training.settings import Boosting, TrainingSettings
 from training.splits import Split
 
 _SMALL_SAMPLE = 30_000
+_ALSO_POOLED = ("innerTrkAvgDist", "absipSigLeadTrk")
 
 
 class TauSettings(Strict):
     """Everything that a trained identifier depends on, apart from the samples."""
 
-    variables: Variables = Variables()
     network: Architecture = Architecture()
+    variables: Variables = Field(default=Variables(), validate_default=True)
     training: TrainingSettings = Field(
         default=TrainingSettings(),
         description="the defaults depend on `network.kind` and on the size of the sample",
@@ -38,6 +40,16 @@ class TauSettings(Strict):
         description="training candidates that a class needs, of signal and of background each",
     )
 
+    @field_validator("variables")
+    @classmethod
+    def _pooled_reads_more(cls, given: Variables, info: ValidationInfo) -> Variables:
+        """Two variables that ATLAS's networks do without, if the BDT needs them anyway."""
+        if "network" not in info.data or info.data["network"].kind != "pooled":
+            return given
+        more = [name for name in _ALSO_POOLED if name in (*given.of_forest("1p"), *given.of_forest("mp"))]
+        lists = {prongs: tuple(dict.fromkeys((*given.of_network(prongs), *more))) for prongs in CLASSES[1:]}
+        return given.model_copy(update={"scalars": lists | given.scalars})
+
     def powers(self) -> tuple[float, float]:
         """Those of the weights for the BDT and for the network. A few heavy jets make a network overfit."""
         if self.weight_power is not None:
@@ -52,8 +64,8 @@ class TauSettings(Strict):
             usual |= {
                 "epochs": 30,
                 "batch_size": 256,
-                "weight_decay": 0.2 * restraint,
-                "dropout": 0.2 * restraint,
+                "weight_decay": 0.3 * restraint,
+                "dropout": 0.25 * restraint,
             }
         given = self.training.model_dump(exclude_unset=True)
         return self.model_copy(update={"training": TrainingSettings.model_validate(usual | given)})

@@ -16,7 +16,10 @@ from samples.io.branch_map import BranchMap
 from samples.tau import ntuple
 from support.taus import BACKGROUND, SIGNAL, write
 from tauid import Identifier
+from tauid.features import model_inputs
+from tauid.settings import Variables
 from training.splits import Part, Split
+from training.tau.derived import derived
 
 SMALL = [
     *("network.shared=[8]", "network.track_lstm=[8]", "network.cluster_lstm=[6]", "network.summed=[8]"),
@@ -214,14 +217,16 @@ def test_each_architecture_and_preset_trains_and_passes_the_model_check(
 POOLED = [setting for setting in SMALL if not setting.startswith("network.")] + ["network.width=8"]
 
 
-def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, samples, tmp_path):
+def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, samples, tmp_path, caplog):
     identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=POOLED)
     assert (identifier.card.architecture, identifier.card.networks) == ("pooled", ["1p", "mp"])
     assert separation(identifier, samples) > 0.9
+    assert "impossible value" not in caplog.text
     assert cli("model", "check", tmp_path / "m.onnx").code == 0
     taus = mirrored = samples[0][:300]
     for group in ("tracks", "clusters"):
         mirrored = ak.with_field(mirrored, -taus[group].dPhi, (group, "dPhi"))
+    mirrored = ak.with_field(mirrored, -taus.tracks.d0, ("tracks", "d0"))
     # A 1-prong candidate's score does not rest on what only the others have.
     mirrored = ak.with_field(mirrored, ak.where(taus.nTracks == 1, np.nan, taus.massTrkSys), "massTrkSys")
     assert identifier(mirrored).score.tolist() == identifier(taus).score.tolist()
@@ -233,6 +238,20 @@ def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, s
         "network.kind=rnn"
         in cli("model", "convert", tmp_path / "m.onnx", tmp_path / "nets", "--to", "lwtnn").err
     )
+
+
+def test_the_derived_inputs_are_what_they_are_called():
+    inputs = model_inputs(Variables(preset="delphes"))
+    # pt, d0, z0, dEta, dPhi: two tracks in the core, 0.1 apart, and one outside it
+    tracks = np.array([[30e3, 0.2, 0, 0.03, 0.04], [10e3, -0.2, 0, -0.03, -0.04], [1, 0, 0, 0.4, 0]])
+    own = derived(inputs, ("TauTracks",))["TauTracks"]
+    found = nn_core.Model({"each": own.of_constituents, "all": own.of_candidate})(
+        {"scalar": np.full((1, inputs["TauJets"].width), 50e3), "tracks": nn_core.Ragged(tracks, [0, 3])}
+    )
+    _, share, radius, _, from_tracks, *_, signed_d0, _, _ = found["each"].values[:2].T
+    np.testing.assert_allclose([share, radius, signed_d0], [[0.75, 0.25], [0.05] * 2, [0.2] * 2], rtol=1e-3)
+    np.testing.assert_allclose(10**from_tracks - 0.003, [0.025, 0.075], rtol=1e-3)
+    assert 10 ** found["all"][0, -1] == pytest.approx(30e3 * 10e3 * 0.1**2, rel=0.01)
 
 
 @pytest.mark.parametrize("settings", [POOLED, SMALL], ids=["pooled", "rnn"])
