@@ -18,7 +18,6 @@ nav:
       - Taus: docs/tau.md
       - Flavour: docs/flavour.md
       - Certification: docs/certification.md
-      - The training loop: docs/training.md
   - Deploy:
       - Other programs' ONNX: docs/onnx.md
       - C and C++: docs/cpp.md
