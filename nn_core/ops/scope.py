@@ -52,7 +52,9 @@ class Scope:
     def several(self, outputs: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
         names = [self.tensors.name() for _ in range(outputs)]
         plain = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in attributes.items()}
-        self.nodes.append(helper.make_node(kind, inputs, names, **plain))
+        # onnxruntime 1.20 names a fusion of these after one of them, and then refuses two of one name.
+        name = names[0] if kind in ("Gather", "Slice") else None
+        self.nodes.append(helper.make_node(kind, inputs, names, name, **plain))
         return names
 
     def constant(self, values: Array) -> str:
