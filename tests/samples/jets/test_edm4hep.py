@@ -58,6 +58,7 @@ def event_as_edm4hep(event):
 
 @pytest.fixture(scope="module")
 def converted():
+    pytest.importorskip("uproot", "5.7.8")  # Older ones write lists of fixed-size arrays wrongly.
     events = [event_as_edm4hep(event) for event in ak.Array(branches(slice(12))).tolist()]
     return {
         name: ak.unflatten(
