@@ -47,10 +47,10 @@ def _classifiers(candidates: ak.Array, folder: Path) -> Iterator[Row]:
     from hltml.tau.train import train
 
     # The time depends on the shapes and not on the weights, so a brief training will do.
-    brief = ["network.kind=deepset", "training.epochs=1", "least_for_network=1", "bdt.trees=1"]
+    brief = ["training.epochs=1", "least_for_network=1", "bdt.trees=1"]
     rnn = Identifier.load(MODEL)
-    deep_set = train(*SAMPLES, folder / "deepset.onnx", overrides=brief)
-    for name, identifier in {"BDT": replace(rnn, identifier="bdt"), "RNN": rnn, "deep set": deep_set}.items():
+    pooled = train(*SAMPLES, folder / "pooled.onnx", overrides=brief)
+    for name, identifier in {"BDT": replace(rnn, identifier="bdt"), "RNN": rnn, "pooled": pooled}.items():
         yield from _classifier(f"tau identifier, {name}", identifier.model, inputs_of(identifier, candidates))
     (seconds,) = race(partial(rnn, candidates))
     yield Row("tau identifier, RNN, awkward array of 10,000", 1e6 * seconds / len(candidates))

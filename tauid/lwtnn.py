@@ -87,12 +87,13 @@ _WITHDRAWN = "ptIntermediateAxis"
 
 def export(model: Model) -> dict[Net, Model]:
     """Each network of an identifier, on Athena's transformed inputs."""
+    nets = Pieces.of(model).nets
     if Card.of(model).architecture == "pooled" or INPUT_NAMES[CLUSTERS] not in model.inputs:
         raise InputError(
             "Athena's RNN tool runs only ATLAS's design: train with clusters and --set network.kind=rnn,"
             " or convert for its ONNX tool with --profile athena"
         )
-    return {net: _exported(one.logit) for net, one in Pieces.of(model).nets.items()}
+    return {net: _exported(one.logit) for net, one in nets.items()}
 
 
 def _exported(logit: ops.Node) -> Model:

@@ -16,7 +16,9 @@ from samples.io.branch_map import BranchMap
 from samples.tau import ntuple
 from support.taus import BACKGROUND, SIGNAL, write
 from tauid import Identifier
+from tauid.athena import Pieces
 from tauid.features import model_inputs
+from tauid.records import from_awkward
 from tauid.settings import Variables
 from training.splits import Part, Split
 from training.tau.derived import derived
@@ -217,27 +219,45 @@ def test_each_architecture_and_preset_trains_and_passes_the_model_check(
 POOLED = [setting for setting in SMALL if not setting.startswith("network.")] + ["network.width=8"]
 
 
-def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, samples, tmp_path, caplog):
-    identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=POOLED)
+@pytest.fixture(scope="module")
+def pooled(tmp_path_factory):
+    path = tmp_path_factory.mktemp("pooled") / "m.onnx"
+    train(SIGNAL, BACKGROUND, path, overrides=POOLED)
+    return path
+
+
+def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, samples, pooled):
+    identifier = Identifier.load(pooled)
     assert (identifier.card.architecture, identifier.card.networks) == ("pooled", ["1p", "mp"])
     assert separation(identifier, samples) > 0.9
-    assert "impossible value" not in caplog.text
-    assert cli("model", "check", tmp_path / "m.onnx").code == 0
+    assert cli("model", "check", pooled).code == 0
     taus = mirrored = samples[0][:300]
-    for group in ("tracks", "clusters"):
-        mirrored = ak.with_field(mirrored, -taus[group].dPhi, (group, "dPhi"))
-    mirrored = ak.with_field(mirrored, -taus.tracks.d0, ("tracks", "d0"))
+    for group, name in (("tracks", "dPhi"), ("tracks", "d0"), ("clusters", "dPhi")):
+        mirrored = ak.with_field(mirrored, -taus[group, name], (group, name))
     # A 1-prong candidate's score does not rest on what only the others have.
     mirrored = ak.with_field(mirrored, ak.where(taus.nTracks == 1, np.nan, taus.massTrkSys), "massTrkSys")
     assert identifier(mirrored).score.tolist() == identifier(taus).score.tolist()
-    assert (
-        cli("model", "convert", tmp_path / "m.onnx", tmp_path / "TauID.onnx", "--profile", "athena").code == 0
-    )
+
+
+def test_the_default_network_goes_to_athena_as_onnx_and_not_as_lwtnn(cli, samples, pooled, tmp_path):
+    assert cli("model", "convert", pooled, tmp_path / "TauID.onnx", "--profile", "athena").code == 0
     assert {path.stem for path in tmp_path.glob("TauID_*.onnx")} == {"TauID_1p", "TauID_2p", "TauID_3p"}
-    assert (
-        "network.kind=rnn"
-        in cli("model", "convert", tmp_path / "m.onnx", tmp_path / "nets", "--to", "lwtnn").err
-    )
+    identifier = Identifier.load(pooled)
+    for prongs in (1, 2, 3):
+        taus = samples[0][samples[0].nTracks == prongs][:50]
+        ours = from_awkward(taus, identifier.variables).inputs(identifier.model.inputs)
+        network = Pieces.of(identifier.model).network(f"{prongs}p")
+        own = {name: taus[name] for name in network.inputs["tau_vars"].variables}
+        found = network({"tau_vars": own, "track_vars": ours["tracks"], "cluster_vars": ours["clusters"]})
+        np.testing.assert_allclose(found["probabilities"][:, 0], identifier(taus).score, atol=1e-6)
+    assert "network.kind=rnn" in cli("model", "convert", pooled, tmp_path / "nets", "--to", "lwtnn").err
+
+
+def test_the_default_network_does_without_some_variables(samples, tmp_path, caplog):
+    without = "variables.without=[d0, ptJetSeed, absipSigLeadTrk]", "variables.preset=delphes"
+    identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=[*POOLED, *without])
+    assert not {"TauTracks.d0", "TauJets.absipSigLeadTrk"} & set(identifier.variables)
+    assert (separation(identifier, samples) > 0.85, "impossible value" in caplog.text) == (True, False)
 
 
 def test_the_derived_inputs_are_what_they_are_called():
