@@ -13,9 +13,12 @@ struct Stored {
   std::vector<hltml_jet> jets;
   std::vector<hltml_track> tracks;
   std::vector<hltml_neutral> neutrals;
+  std::vector<float> jet_extras, track_extras;
 
   hltml::tagger::Event event() const {
     hltml::tagger::Event given(whole.field, jets, tracks, neutrals);
+    given.jet_extras = jet_extras;
+    given.track_extras = track_extras;
     given.beam_spot = whole.beam_spot;
     if (whole.has_primary_z) given.primary_z = whole.primary_z;
     return given;
@@ -38,15 +41,16 @@ std::string tag_all(const std::vector<Stored>& events) {
   feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
   hltml::tagger::Model tagger;
   hltml::tagger::TaggedEvent tagged;
-  std::string jets, tracks, primaries, secondaries;
+  std::string probabilities, jets, tracks, primaries, secondaries;
   for (const Stored& stored : events) {
     tagger.tag(stored.event(), tagged);
+    append<float>(probabilities, tagged.probabilities);
     append<hltml_jet_tags>(jets, tagged.jets);
     append<hltml_track_result>(tracks, tagged.tracks);
     append<hltml_vertex>(primaries, {&tagged.primary, 1});
     for (size_t jet = 0; jet < tagged.jets.size(); ++jet) append(secondaries, tagged.secondaries_of(jet));
   }
-  return jets + tracks + primaries + secondaries;
+  return probabilities + jets + tracks + primaries + secondaries;
 }
 
 int main(int, char** words) {
@@ -54,7 +58,9 @@ int main(int, char** words) {
   for (std::ifstream file(words[1], std::ios::binary); file.peek() != EOF;) {
     const hltml_event whole = read<hltml_event>(file, 1)[0];
     events.push_back({whole, read<hltml_jet>(file, whole.n_jets), read<hltml_track>(file, whole.n_tracks),
-                      read<hltml_neutral>(file, whole.n_neutrals)});
+                      read<hltml_neutral>(file, whole.n_neutrals),
+                      read<float>(file, reinterpret_cast<int64_t>(whole.jet_extras)),
+                      read<float>(file, reinterpret_cast<int64_t>(whole.track_extras))});
   }
 
   std::vector<std::string> results(std::stoul(words[3]));

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flavtag import Events, Tagger, records
+from flavtag import ChainSettings, Events, Tagger, records
 from flavtag.chain import pack_events
 from flavtag.native.call import EVENT, JET_TAGS
 from flavtag.native.extension import tracks_to_tags
@@ -15,7 +15,7 @@ from flavtag.vertexing.structs import dtype_of
 from nn_core.native.build import build
 from nn_core.native.targets import target_named
 
-_LAYOUTS = JET_TAGS, dtype_of(records.TrackResult), dtype_of(records.StoredVertex)
+_LAYOUTS = np.dtype(np.float32), JET_TAGS, dtype_of(records.TrackResult), dtype_of(records.StoredVertex)
 _WARNINGS = "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-pedantic", "-Werror"
 
 
@@ -36,9 +36,9 @@ def build_program(tagger: Tagger, folder: Path, target: str | None = None, compi
     return program
 
 
-def write_events(path: Path, events: Events) -> None:
-    """For each event an ``hltml_event``, and then its jets, tracks and neutral particles."""
-    given = pack_events(events, events.neutrals is not None)
+def write_events(path: Path, events: Events, settings: ChainSettings) -> None:
+    """For each event an ``hltml_event``, and then its jets, tracks, neutral particles and extras."""
+    given = pack_events(events, settings.model_copy(update={"neutrals": events.neutrals is not None}))
     lists = (
         (given.jet_offsets, given.jets),
         (given.track_offsets, given.tracks),
@@ -47,10 +47,19 @@ def write_events(path: Path, events: Events) -> None:
     heads = np.zeros(len(events), EVENT)
     heads["whole"] = given.events
     heads["n_jets"], heads["n_tracks"], heads["n_neutrals"] = (np.diff(offsets) for offsets, _ in lists)
+    # In the file, the two pointers hold the numbers of values.
+    heads["jet_extras"] = heads["n_jets"] * len(settings.jet_branches)
+    heads["track_extras"] = heads["n_tracks"] * len(settings.track_branches)
+    extras = (
+        (given.jet_offsets * len(settings.jet_branches), given.jet_extras),
+        (given.track_offsets * len(settings.track_branches), given.track_extras),
+    )
     with path.open("wb") as file:
         for event, head in enumerate(heads):
             file.write(head.tobytes())
-            file.writelines(items[offsets[event] : offsets[event + 1]].tobytes() for offsets, items in lists)
+            file.writelines(
+                items[offsets[event] : offsets[event + 1]].tobytes() for offsets, items in lists + extras
+            )
 
 
 def run_program(
@@ -63,19 +72,24 @@ def run_program(
 ) -> np.ndarray:
     """Stop unless every thread gives Python's bits. Returns the seconds of each call, (rounds, events)."""
     stored, results = program.with_suffix(".events"), program.with_suffix(".results")
-    write_events(stored, events)
+    write_events(stored, events, tagger.settings)
     command = [*runner, program, stored, results, str(threads), str(rounds)]
     seconds = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
 
     copies = np.frombuffer(results.read_bytes(), np.uint8).reshape(threads, -1)
     np.testing.assert_array_equal(copies, copies[[0] * threads])
-    ends = np.cumsum([len(events.jets) * _LAYOUTS[0].itemsize, len(events.tracks) * _LAYOUTS[1].itemsize])
-    jets, tracks, vertices = (
+    counts = len(events.jets) * len(tagger.classes), len(events.jets), len(events.tracks)
+    ends = np.cumsum([count * kind.itemsize for count, kind in zip(counts, _LAYOUTS, strict=False)])
+    probabilities, jets, tracks, vertices = (
         part.view(kind) for part, kind in zip(np.split(copies[0], ends), _LAYOUTS, strict=True)
     )
     tagged = tagger.run(events)
     found, (row, column) = tagged.reconstruction, np.tril_indices(3)
     pairs = [(jets["tags"], tagged.tags), (jets["n_vertices"], found.n_vertices)]
+    pairs += [
+        (probabilities[k :: len(tagger.classes)], p) for k, p in enumerate(tagged.probabilities.values())
+    ]
+    pairs += [(jets["passes"] >> bit & 1, passes) for bit, passes in enumerate(tagged.passes.values())]
     pairs += zip((jets["charge"]["b"], jets["charge"]["c"]), found.vertex_charge.T, strict=True)
     pairs += [(tracks[name], getattr(found, name)) for name in ("use", "vertex", "impact", "significance")]
     for part, wanted in zip(np.split(vertices, [len(events)]), (found.primary, found.secondary), strict=True):

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from flavtag import records
 from flavtag.checks import CHECKS, NAMES
-from flavtag.events import Events, Integers, Neutrals, Tracks
-from flavtag.inputs.variables import JET_ROW, LCFI_ROW, TRACK_ROW
-from flavtag.kernel import Inputs, Outputs, reconstruct_events
+from flavtag.events import Events, Integers, Jets, Neutrals, Tracks
+from flavtag.inputs.variables import FIRST_WIDTHS, LCFI_ROW, MOST_NEUTRALS, NEUTRAL_ROW
+from flavtag.kernel import ALL_WIDTHS, Inputs, Outputs, reconstruct_events
 from flavtag.records import (
     FAILED_CHECK,
     MAX_EVENT_JETS,
@@ -35,6 +35,7 @@ _JET, _TRACK, _NEUTRAL = map(dtype_of, (records.InputJet, records.InputTrack, re
 _VERTEX, _RESULT, _CHARGE = map(dtype_of, (records.StoredVertex, records.TrackResult, records.VertexCharge))
 _EVENT = dtype_of(records.InputEvent)
 _SQUARE = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])
+_TRACKS_ALONE = ChainSettings()
 _local = threading.local()
 
 
@@ -54,9 +55,9 @@ def run_chain(
     events: Events, settings: ChainSettings, depth: Depth, leptons: Leptons = Leptons.UNUSED
 ) -> tuple[Reconstruction, NetworkInputs]:
     """`reconstruct`, and the inputs of the nine nets or, at that depth, of the track tagger."""
-    with_rows = depth == Depth.TRACK_TAGGER_INPUTS
-    given = pack_events(events, settings.neutrals and with_rows)
-    out = empty_outputs(given, with_rows)
+    given = pack_events(events, settings if depth >= Depth.TRACK_TAGGER_INPUTS else _TRACKS_ALONE)
+    widths = row_widths(settings, depth)
+    out = empty_outputs(given, widths)
     if status := reconstruct_events(pack_settings(settings, depth, leptons), given, out, workspace()):
         raise InputError(_refusal(status, events))
     tracks: Any = out.tracks
@@ -72,14 +73,30 @@ def run_chain(
         inputs=_matrix(out.lcfi_inputs, np.float32),
         vertex_charge=_matrix(out.charges, np.int32),
     )
-    if not with_rows:
+    if depth < Depth.TRACK_TAGGER_INPUTS:
         return reconstruction, {"jet": reconstruction.inputs}
-    of_tracks = Ragged(_matrix(out.track_rows[: row_offsets[-1]], np.float32), row_offsets)
-    return reconstruction, {"jet": _matrix(out.jet_rows, np.float32), "tracks": of_tracks}
+    inputs: dict[str, NDArray[np.float32] | Ragged] = {
+        "jet": np.asarray(out.jet_rows).reshape(-1, widths[0]),
+        "tracks": Ragged(np.asarray(out.track_rows).reshape(-1, widths[1])[: row_offsets[-1]], row_offsets),
+    }
+    if settings.neutrals and depth == Depth.PARTICLE_INPUTS:
+        offsets = np.asarray(out.neutral_offsets)
+        inputs["neutrals"] = Ragged(_matrix(out.neutral_rows[: offsets[-1]], np.float32), offsets)
+    return reconstruction, inputs
 
 
-def output_layouts(n_events: int, n_jets: int, n_tracks: int, with_rows: bool) -> dict[str, tuple[int, Any]]:
-    """The length and dtype of each of the kernel's `Outputs`, with or without the track tagger's rows."""
+def row_widths(settings: ChainSettings, depth: Depth) -> tuple[int, int]:
+    """Of the track tagger's inputs ``jet`` and ``tracks``; 0 if the chain stops before those."""
+    if depth < Depth.TRACK_TAGGER_INPUTS:
+        return 0, 0
+    jet, track = ALL_WIDTHS if depth == Depth.PARTICLE_INPUTS else FIRST_WIDTHS
+    return jet + len(settings.jet_branches), track + len(settings.track_branches)
+
+
+def output_layouts(
+    n_events: int, n_jets: int, n_tracks: int, n_neutrals: int, widths: tuple[int, int]
+) -> dict[str, tuple[int, Any]]:
+    """The length and dtype of each of the kernel's `Outputs`, given the `row_widths`."""
     return {
         "primaries": (n_events, _VERTEX),
         "tracks": (n_tracks, _RESULT),
@@ -87,14 +104,18 @@ def output_layouts(n_events: int, n_jets: int, n_tracks: int, with_rows: bool) -
         "charges": (n_jets, _CHARGE),
         "secondary_offsets": (n_jets + 1, np.int64),
         "secondaries": (n_tracks // 2, _VERTEX),
-        "jet_rows": (n_jets * with_rows, JET_ROW),
+        "jet_rows": (n_jets * widths[0], np.float32),
         "row_offsets": (n_jets + 1, np.int64),
-        "track_rows": (n_tracks * with_rows, TRACK_ROW),
+        "track_rows": (n_tracks * widths[1], np.float32),
+        "neutral_offsets": (n_jets + 1, np.int64),
+        "neutral_rows": (min(n_neutrals, MOST_NEUTRALS * n_jets), NEUTRAL_ROW),
     }
 
 
-def empty_outputs(given: Inputs, with_rows: bool) -> Outputs:
-    layouts = output_layouts(len(given.events), len(given.jets), len(given.tracks), with_rows)
+def empty_outputs(given: Inputs, widths: tuple[int, int]) -> Outputs:
+    layouts = output_layouts(
+        len(given.events), len(given.jets), len(given.tracks), len(given.neutrals), widths
+    )
     return Outputs._make(np.empty(*layouts[name]) for name in Outputs._fields)
 
 
@@ -119,14 +140,16 @@ def pack_settings(settings: ChainSettings, depth: Depth, leptons: Leptons) -> An
     packed = np.zeros(1, dtype_of(records.Settings))
     skipped = {*settings.skip_checks, *(["no_leptons"] if leptons == Leptons.UNUSED else [])}
     bits = sum(1 << NAMES.index(name) for name in skipped)
-    fill(packed, {**settings.model_dump(), "skip_checks": bits, "depth": depth, "leptons": leptons})
+    counts = {name: len(getattr(settings, name)) for name in ("jet_branches", "track_branches")}
+    fill(packed, {**settings.model_dump(), **counts, "skip_checks": bits, "depth": depth, "leptons": leptons})
+    packed["neutrals"] &= depth >= Depth.TRACK_TAGGER_INPUTS
     return packed
 
 
-def pack_events(events: Events, with_neutrals: bool) -> Inputs:
-    """The events as the kernel takes them."""
-    neutrals = events.neutrals if with_neutrals else None
-    if with_neutrals and neutrals is None:
+def pack_events(events: Events, settings: ChainSettings) -> Inputs:
+    """The events as the kernel takes them, with the neutral particles and branches that the settings use."""
+    neutrals = events.neutrals if settings.neutrals else None
+    if settings.neutrals and neutrals is None:
         raise InputError(
             "the model was trained with neutral particles, and these events have none. Add them "
             "(Neutral_jet, _px, _py, _pz, _hadron), or train with --set chain.neutrals=false"
@@ -141,14 +164,29 @@ def pack_events(events: Events, with_neutrals: bool) -> Inputs:
         _offsets(events, events.jets.offsets),
         np.ndarray(len(jets), _JET, jets),
         _offsets(events, events.tracks.offsets),
-        _pack(events.tracks, _TRACK, lepton=-1, hits=-1),
+        _pack(events.tracks, _TRACK, lepton=-1, hits=-1, ionisation=0, flight=0),
         *(
             no_neutrals
             if neutrals is None
             else (_offsets(events, neutrals.offsets), _pack(neutrals, _NEUTRAL))
         ),
+        _extras(events.jets, settings.jet_branches),
+        _extras(events.tracks, settings.track_branches),
     )
     return Inputs(*arrays)
+
+
+def _extras(objects: Jets | Tracks, names: tuple[str, ...]) -> NDArray[np.float32]:
+    rows = np.empty((len(objects), len(names)), np.float32)
+    for column, name in enumerate(names):
+        if np.shape(objects.extras.get(name, ())) != (len(objects),):
+            raise InputError(
+                f"the model takes {name}, which {type(objects).__name__}.extras must hold with shape"
+                f" ({len(objects)},)"
+            )
+        with np.errstate(over="ignore"):
+            rows[:, column] = objects.extras.get(name, ())
+    return rows.ravel()
 
 
 def _matrix(structs: Any, kind: type[np.float32 | np.int32]) -> NDArray[Any]:

@@ -207,6 +207,23 @@ CHECKS = (
         2000,
         1,
     ),
+    *(
+        check
+        for name, remedy in (
+            ("ionisation", "It must have the units and the calibration of the training files"),
+            ("time", "It must be in ns since the collision, and Track_path in mm"),
+        )
+        for check in (
+            Check(
+                f"no_{name}",
+                f"the model was trained with Track_{name}, and no track has it. Add it, or train with"
+                f" --set input.{name}=false",
+                30,
+                1,
+            ),
+            Check(f"odd_{name}", f"Track_{name} is mostly over 3 errors from a pion's. {remedy}", 30, 0.6),
+        )
+    ),
 )
 
 NAMES = tuple(check.name for check in CHECKS)

@@ -1,6 +1,7 @@
 """What the chain takes: events of jets and tracks, as flat arrays."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,17 @@ class Jets:
         px, py, pz and energy in GeV, neutral particles included.
     flavour : (jets,), optional
         Truth: `B`, `C`, `LIGHT` or `UNKNOWN`. The chain never reads it.
+    parton : (jets,), optional
+        Finer truth: the PDG code of a quark or an antiquark, 21 for a gluon, 15 for a tau, 0 if unknown.
+    extras : by name, arrays of shape (jets,)
+        For a model that takes further branches.
     """
 
     offsets: Integers
     momentum: Floats
     flavour: Integers | None = None
+    parton: Integers | None = None
+    extras: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.momentum)
@@ -81,6 +88,11 @@ class Tracks:
     lepton : (tracks,), optional
         11 for an identified electron, 13 for an identified muon, -1 if the identity is not known, and
         otherwise 0. Left out, it is not known for any track.
+    ionisation : (tracks, 2), optional
+        dN/dx or dE/dx in any unit, and its error; each 0 where it is not known.
+    flight : (tracks, 2), optional
+        The time in ns from the collision to the timing layer, and the path there in mm; 0 likewise.
+    extras : by name, arrays of shape (tracks,)
     """
 
     offsets: Integers
@@ -90,6 +102,9 @@ class Tracks:
     covariance: Floats
     hits: Integers | None = None
     lepton: Integers | None = None
+    ionisation: Floats | None = None
+    flight: Floats | None = None
+    extras: Mapping[str, Floats] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.helix)

@@ -5,10 +5,14 @@ It allocates nothing, calls neither Numba's runtime nor libm, and raises nothing
 
 from typing import NamedTuple
 
+import numpy as np
+
 from flavtag.inputs.decay import decay_inputs
-from flavtag.inputs.features import list_tracks, track_tagger_inputs
+from flavtag.inputs.features import list_tracks, track_variables
 from flavtag.inputs.impact import impact_inputs, measure_impact
-from flavtag.inputs.variables import Row
+from flavtag.inputs.particles import hadron_variables, neutral_variables
+from flavtag.inputs.shapes import shape_variables
+from flavtag.inputs.variables import FIRST_WIDTHS, JET_QUANTITIES, TRACK_QUANTITIES, Row
 from flavtag.records import (
     Depth,
     InputEvent,
@@ -23,7 +27,7 @@ from flavtag.records import (
 )
 from flavtag.vertexing.primary import fit_primary
 from flavtag.vertexing.selection import load_jet, load_tracks, report_tracks, select_tracks, usable_field
-from flavtag.vertexing.structs import Array, clear, copy
+from flavtag.vertexing.structs import Array, address_of, array_at, clear, copy
 from flavtag.vertexing.workspace import Workspace
 from flavtag.vertexing.zvres import find_vertices
 from flavtag.votes import clear_votes, verdict, vote_on_event, vote_on_jet
@@ -31,6 +35,8 @@ from nn_core.freestanding import freestanding_kernel, subroutine
 
 JUDGED_EVENTS = 1000
 """So many events are checked together. The last ones of a call are checked however few they are."""
+ALL_WIDTHS = len(JET_QUANTITIES), len(TRACK_QUANTITIES)
+_SINGLE = np.dtype(np.float32)
 
 
 class Inputs(NamedTuple):
@@ -43,10 +49,13 @@ class Inputs(NamedTuple):
     tracks: Array[InputTrack]
     neutral_offsets: Array[int]
     neutrals: Array[InputNeutral]
+    jet_extras: Array[float]
+    track_extras: Array[float]
+    """The user's own inputs in float32, row after row."""
 
 
 class Outputs(NamedTuple):
-    """Uninitialised arrays for the results. The last three are needed only for the track tagger."""
+    """Uninitialised arrays for the results. Only the track tagger needs those from `jet_rows` on."""
 
     primaries: Array[StoredVertex]
     """One for each event."""
@@ -54,13 +63,15 @@ class Outputs(NamedTuple):
     lcfi_inputs: Array[Row]
     charges: Array[VertexCharge]
     secondary_offsets: Array[int]
-    """One more than there are jets, as are `row_offsets`."""
+    """One more than there are jets, as are the other offsets."""
     secondaries: Array[StoredVertex]
     """With room for half as many as there are tracks."""
-    jet_rows: Array[Row]
+    jet_rows: Array[float]
     row_offsets: Array[int]
-    track_rows: Array[Row]
-    """With room for as many as there are tracks."""
+    track_rows: Array[float]
+    """In float32, row after row. Each has the model's share of the quantities, and then the user's."""
+    neutral_offsets: Array[int]
+    neutral_rows: Array[Row]
 
 
 @subroutine
@@ -97,6 +108,45 @@ def _lcfi_inputs(work: Workspace, taggable: bool, out: Row, charge: VertexCharge
     out.NumVertices, out.JetEnergy = work.jet.n_secondaries + 1 if taggable else 0, work.jet.energy
 
 
+@subroutine
+def _write_row(quantities: int, width: int, extras: Array[float], rows: Array[float], row: int) -> None:
+    """From the address of a struct of quantities, and the object's own `extras`."""
+    values, start = array_at(quantities, width, _SINGLE), row * (width + len(extras))
+    for column in range(width):
+        rows[start + column] = values[column]
+    for column in range(len(extras)):
+        rows[start + width + column] = extras[column]
+
+
+@subroutine
+def _track_tagger_inputs(work: Workspace, given: Inputs, event: int, number: int, out: Outputs) -> None:
+    """Describe the jet in hand, which has this `number` in its event."""
+    jet, first_track = given.jet_offsets[event] + number, given.track_offsets[event]
+    neutrals = given.neutrals[given.neutral_offsets[event] : given.neutral_offsets[event + 1]]
+    rows, of_jet, n_neutrals = work.track_rows[: list_tracks(work)], work.jet_rows[0], 0
+    clear(of_jet)
+    copy(of_jet, out.lcfi_inputs[jet])
+    track_variables(work, rows, of_jet)
+    flight, displaced = shape_variables(work, neutrals, number, rows, of_jet)
+    jet_width, track_width = FIRST_WIDTHS
+    if work.settings.depth == Depth.PARTICLE_INPUTS:
+        jet_width, track_width = ALL_WIDTHS
+        hadron_variables(work, given.tracks[first_track:], flight, out.charges[jet], rows, of_jet)
+        room = out.neutral_rows[out.neutral_offsets[jet] :]
+        n_neutrals = neutral_variables(work, neutrals, number, flight, displaced, room, of_jet)
+    out.row_offsets[jet + 1] = out.row_offsets[jet] + len(rows)
+    out.neutral_offsets[jet + 1] = out.neutral_offsets[jet] + n_neutrals
+
+    more = work.settings.jet_branches
+    extras = given.jet_extras[jet * more : (jet + 1) * more]
+    _write_row(address_of(work.jet_rows), jet_width, extras, out.jet_rows, jet)
+    more = work.settings.track_branches
+    for row in range(len(rows)):
+        track = first_track + work.tracks[work.jet.listed[row]].source
+        extras = given.track_extras[track * more : (track + 1) * more]
+        _write_row(address_of(rows[row:]), track_width, extras, out.track_rows, out.row_offsets[jet] + row)
+
+
 @freestanding_kernel
 def reconstruct_events(
     settings: Array[Settings], given: Inputs, out: Outputs, workspace: Array[Workspace]
@@ -110,7 +160,7 @@ def reconstruct_events(
         and _divides(given.neutral_offsets, len(given.neutrals))
     ):
         return Status.BAD_OFFSETS.value
-    out.secondary_offsets[0] = out.row_offsets[0] = 0
+    out.secondary_offsets[0] = out.row_offsets[0] = out.neutral_offsets[0] = 0
     for event in range(len(given.events)):
         if event % JUDGED_EVENTS == 0:
             clear_votes(work)
@@ -136,11 +186,8 @@ def reconstruct_events(
             out.secondary_offsets[jet + 1] = first + work.jet.n_secondaries
             for index in range(work.jet.n_secondaries):
                 copy(out.secondaries[first + index], work.jet.secondaries[index])
-            if work.settings.depth == Depth.TRACK_TAGGER_INPUTS:
-                out.row_offsets[jet + 1] = out.row_offsets[jet] + list_tracks(work)
-                copy(out.jet_rows[jet], out.lcfi_inputs[jet])
-                rows = out.track_rows[out.row_offsets[jet] : out.row_offsets[jet + 1]]
-                track_tagger_inputs(work, neutrals, number, rows, out.jet_rows[jet])
+            if work.settings.depth >= Depth.TRACK_TAGGER_INPUTS:
+                _track_tagger_inputs(work, given, event, number, out)
         report_tracks(work, results)
         if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.events)) and verdict(work):
             return verdict(work)

@@ -7,7 +7,8 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import HELIX, Events, Integers, Jets, Neutrals, Tracks, flavours
+from flavtag.events import HELIX, Events, Floats, Integers, Jets, Neutrals, Tracks, flavours
+from flavtag.settings import ChainSettings
 from nn_core.errors import InputError
 from nn_core.ragged import Nested, same_offsets
 from nn_core.runtime import records
@@ -17,9 +18,10 @@ MOMENTUM = ("px", "py", "pz", "e")
 COVARIANCE = tuple(f"cov{element}" for element in range(15))
 BEAM_SPOT = ("x", "y", "sigmaX", "sigmaY")
 HITS = ("vertexHits", "forwardHits", "tpcHits")
+IONISATION, FLIGHT = ("ionisation", "ionisationError"), ("time", "path")
 _MEMBERS = {
-    "Jet": (*MOMENTUM, "flavour"),
-    "Track": ("jet", "charge", "lepton", *HELIX, *COVARIANCE, *HITS),
+    "Jet": (*MOMENTUM, "flavour", "parton"),
+    "Track": ("jet", "charge", "lepton", *HELIX, *COVARIANCE, *HITS, *IONISATION, *FLIGHT),
     "Neutral": ("jet", "hadron", *MOMENTUM[:3]),
     "BeamSpot": BEAM_SPOT,
     "PV": ("z",),
@@ -29,8 +31,8 @@ _MEMBERS = {
 class _Fields:
     """The ntuple's fields in an array, flat (``Jet_px``) or nested (``Jet.px``). Others are never loaded."""
 
-    def __init__(self, array: ak.Array, with_field: bool) -> None:
-        self._array, paths = array, _known(records.paths(array), with_field)
+    def __init__(self, array: ak.Array, more: tuple[str, ...]) -> None:
+        self._array, paths = array, _known(records.paths(array), more)
         found = records.read(array, tuple(paths.values()))
         self.found = {name: found[path].flat() for name, path in paths.items()}
 
@@ -47,11 +49,15 @@ class _Fields:
         return values
 
 
+def _flat(name: str) -> str:
+    return name.replace(".", "_")
+
+
 @lru_cache(maxsize=64)
-def _known(paths: tuple[records.Path, ...], with_field: bool) -> dict[str, records.Path]:
+def _known(paths: tuple[records.Path, ...], more: tuple[str, ...]) -> dict[str, records.Path]:
     names = {f"{name}_{member}" for name, members in _MEMBERS.items() for member in members}
-    names |= {"bField"} if with_field else set()
-    return {name: path for path in sorted(paths, key=len) if (name := "_".join(path)) in names}
+    names |= set(map(_flat, more))
+    return {name: path for path in sorted(paths, key=len) if (name := _flat("_".join(path))) in names}
 
 
 def _filled(values: NDArray[Any], masked: float) -> NDArray[Any]:
@@ -69,21 +75,45 @@ class _Collection:
         return f"{self.name}_{member}" in self.fields.found
 
     def _lists(self, member: str) -> Nested:
-        lists = self.fields[name := f"{self.name}_{member}"]
+        return self._named(f"{self.name}_{member}")
+
+    def _named(self, name: str) -> Nested:
+        lists = self.fields[name]
         if len(lists.offsets) != 1:
             found = "lists of lists" if lists.offsets else "a number"
             raise InputError(f"{name} should hold a list for each event, not {found}")
         return lists
 
     def values(self, member: str, masked: float) -> NDArray[Any]:
-        lists = self._lists(member)
+        return self._aligned(f"{self.name}_{member}", masked)
+
+    def _aligned(self, name: str, masked: float) -> NDArray[Any]:
+        lists = self._named(name)
         if not same_offsets(lists.offsets[0], self.offsets):
-            raise InputError(f"{self.name}_{member} differs in length from the other {self.name} lists")
+            raise InputError(f"{name} differs in length from the other {self.name} lists")
         return _filled(lists.values, masked)
 
     def floats(self, members: tuple[str, ...]) -> NDArray[Any]:
         columns = [self.values(member, np.nan) for member in members]
         return stack(columns, np.result_type(np.float32, *columns).type)
+
+    def pair(self, members: tuple[str, str]) -> NDArray[Any] | None:
+        """None without the first; the second is 0 if it is left out."""
+        if not self.has(members[0]):
+            return None
+        first = self.values(members[0], 0)
+        return np.column_stack(
+            [first, self.values(members[1], 0) if self.has(members[1]) else np.zeros_like(first)]
+        )
+
+    def extras(self, names: tuple[str, ...]) -> dict[str, Floats]:
+        """Each has a value for each of these objects, or for each event."""
+        return {
+            name: self._aligned(flat, np.nan)
+            if self.fields[flat].offsets
+            else np.repeat(self.fields.of_events(flat), np.diff(self.offsets))
+            for name, flat in zip(names, map(_flat, names), strict=True)
+        }
 
     def integers(self, member: str, missing: int) -> Integers:
         if not self.has(member):
@@ -91,7 +121,7 @@ class _Collection:
         return self.values(member, missing).astype(np.int32)
 
 
-def from_awkward(array: ak.Array, field: float | None = None) -> Events:
+def from_awkward(array: ak.Array, field: float | None = None, chain: ChainSettings | None = None) -> Events:
     """Take the flat arrays out of a record array with one record an event.
 
     Parameters
@@ -101,18 +131,22 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
         masked: a masked event has no jets, and a masked jet or track counts as broken.
     field
         In tesla; takes the place of ``bField``.
+    chain
+        Names the further branches that a model takes.
     """
-    given = _Fields(array, with_field=field is None)
+    of_jets, of_tracks = (chain.jet_branches, chain.track_branches) if chain else ((), ())
+    given = _Fields(array, ("bField",) * (field is None) + of_jets + of_tracks)
     jets, tracks = _Collection(given, "Jet", "px"), _Collection(given, "Track", "d0")
     if field is None and "bField" not in given.found:
         raise InputError("the events have no bField; give the magnetic field in tesla as `field`")
     fields = given.of_events("bField") if field is None else np.full(len(array), field)
     beam_spot = [given.of_events(f"BeamSpot_{name}") for name in BEAM_SPOT if "BeamSpot_x" in given.found]
     has_hits = any(map(tracks.has, HITS))
-    truth = flavours(jets.integers("flavour", 0)) if jets.has("flavour") else None
+    truth = [jets.integers(name, 0) for name in ("flavour", "parton") if jets.has(name)]
+    flavour, parton = (flavours(truth[0]), truth[-1]) if truth else (None, None)
     return Events(
         fields,
-        Jets(jets.offsets, jets.floats(MOMENTUM), truth),
+        Jets(jets.offsets, jets.floats(MOMENTUM), flavour, parton, jets.extras(of_jets)),
         Tracks(
             offsets=tracks.offsets,
             jet=tracks.values("jet", -1).astype(np.int32),
@@ -121,6 +155,9 @@ def from_awkward(array: ak.Array, field: float | None = None) -> Events:
             covariance=tracks.floats(COVARIANCE),
             hits=np.stack([tracks.integers(name, -1) for name in HITS], axis=1) if has_hits else None,
             lepton=tracks.integers("lepton", -1) if tracks.has("lepton") else None,
+            ionisation=tracks.pair(IONISATION),
+            flight=tracks.pair(FLIGHT) if tracks.has(FLIGHT[1]) else None,
+            extras=tracks.extras(of_tracks),
         ),
         _neutrals(given),
         np.stack(beam_spot, axis=1) if beam_spot else None,
@@ -141,10 +178,13 @@ def to_awkward(events: Events) -> ak.Array:
     jets, tracks = events.jets, events.tracks
     jet_columns: dict[str, NDArray[Any] | None] = dict(zip(MOMENTUM, jets.momentum.T, strict=True))
     jet_columns["flavour"] = jets.flavour
+    if jets.parton is not None and np.any(jets.parton != jets.flavour):
+        jet_columns["parton"] = jets.parton
     track_columns: dict[str, NDArray[Any] | None] = {"jet": tracks.jet, "charge": tracks.charge}
     track_columns.update(zip(HELIX + COVARIANCE, (*tracks.helix.T, *tracks.covariance.T), strict=True))
-    if tracks.hits is not None:
-        track_columns.update(zip(HITS, tracks.hits.T, strict=True))
+    for names, given in ((HITS, tracks.hits), (IONISATION, tracks.ionisation), (FLIGHT, tracks.flight)):
+        if given is not None:
+            track_columns.update(zip(names, given.T, strict=True))
     track_columns["lepton"] = tracks.lepton
     fields = {"bField": events.field.astype(np.float32)}
     if events.beam_spot is not None:

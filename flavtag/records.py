@@ -8,6 +8,11 @@ from flavtag.vertexing.structs import Array, Int32, Six, Three
 MAX_EVENT_TRACKS = 10_000
 MAX_EVENT_JETS = 1_000
 MAX_JET_TRACKS = 500
+MAX_EXTRAS = 16
+"""Of the user's own inputs, for jets and for tracks each."""
+
+IONISATION_KNOTS, LOWEST_KNOT, KNOT_STEP = 16, -1.0, 0.5
+"""The ionisation curve is given at these values of log(beta gamma)."""
 
 
 class Status(IntEnum):
@@ -48,6 +53,8 @@ class InputTrack(Protocol):
 
     helix: Annotated[Array[float], 5]
     covariance: Annotated[Array[float], 15]
+    ionisation: Annotated[Array[float], 2]
+    flight: Annotated[Array[float], 2]
     jet: Int32
     charge: Int32
     lepton: Int32
@@ -121,12 +128,21 @@ class ResolutionShapes(Protocol):
     z: Annotated[Array[float], 5]
 
 
+class HadronResponse(Protocol):
+    ionisation: Annotated[Array[float], IONISATION_KNOTS]
+    ionisation_spread: float
+    time_offset: float
+    time_resolution: float
+
+
 class Depth(IntEnum):
     """The last stage that the kernel runs."""
 
     IMPACT_PARAMETERS = 0
     LCFI_INPUTS = 1
     TRACK_TAGGER_INPUTS = 2
+    PARTICLE_INPUTS = 3
+    """Those and hadron identity, V0s, signed charges and the neutral particles one by one."""
 
 
 class Leptons(IntEnum):
@@ -146,7 +162,11 @@ class Settings(Protocol):
     vertexing: VertexingCuts
     inputs: TrackCuts
     resolution: ResolutionShapes
+    hadrons: HadronResponse
     neutrals: int
+    jet_branches: int
+    track_branches: int
+    """Their numbers."""
     skip_checks: int
     """A bit for each check."""
     depth: int

@@ -1,6 +1,6 @@
 """What the chain gives back, stage by stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntFlag
 from typing import Any
 
@@ -30,6 +30,8 @@ INPUTS = (
 """The tag inputs under LCFIVertex's names, in mm and GeV."""
 
 TAGS = ("btag", "ctag", "bctag")
+PROBABILITIES, PASS = "probabilities", "pass"
+"""The outputs that a model may have beside ``tags``."""
 
 
 class Use(IntFlag):
@@ -121,17 +123,28 @@ class Tagged:
         In the order of `TAGS`; NaN, which passes no cut, where the jet cannot be tagged.
     far_out : (jets,)
         Whether an input lies far outside the range that the model was trained on.
+    probabilities, passes : arrays of shape (jets,)
+        By class and by working point.
     """
 
     reconstruction: Reconstruction
     tags: NDArray[np.float32]
     far_out: NDArray[np.bool_]
+    probabilities: dict[str, NDArray[np.float32]] = field(default_factory=dict)
+    passes: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+
+    @property
+    def untagged(self) -> NDArray[np.bool_]:
+        """Which jets could not be tagged."""
+        return np.asarray(np.isnan(next(iter(self.probabilities.values()), self.tags[:, 0])))
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        """The tags, the number of vertices, the vertex charges and `far_out` of each jet, by name."""
+        """All that is said of each jet, under the names that ``hltml flav score`` writes."""
         b_charge, c_charge = self.reconstruction.vertex_charge.T.copy()
         return {
             **dict(zip(TAGS, self.tags.T.copy(), strict=True)),
+            **{f"p_{name}": values for name, values in self.probabilities.items()},
+            **{f"pass_{name}": values for name, values in self.passes.items()},
             "n_vertices": self.reconstruction.n_vertices,
             "b_vertex_charge": b_charge,
             "c_vertex_charge": c_charge,

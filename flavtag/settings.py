@@ -2,9 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+)
 
 from flavtag.checks import NAMES
+from flavtag.records import IONISATION_KNOTS, MAX_EXTRAS
 from nn_core.settings import Strict
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
@@ -73,6 +82,28 @@ class Resolution(Strict):
     z: Shape = (1.09571, 0.220066, 0.292588, 0.15417, 0.0251253)
 
 
+class HadronResponse(Strict):
+    """How the detector sees pions, kaons and protons. Training fits it; a width of 0 means unused."""
+
+    ionisation: tuple[FiniteFloat, ...] = Field(
+        default=(0.0,) * IONISATION_KNOTS, min_length=IONISATION_KNOTS, max_length=IONISATION_KNOTS
+    )
+    """log(ionisation times beta squared), at log(beta gamma) = -1, -0.5, ..., 6.5."""
+    ionisation_spread: NonNegativeFloat = 0
+    """Relative, beyond each track's own error."""
+    time_offset: FiniteFloat = 0
+    """In ns."""
+    time_resolution: NonNegativeFloat = 0
+    """In ns."""
+
+
+Branches = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(max_length=MAX_EXTRAS),
+]
+
+
 def _known_check(name: str) -> str:
     if name not in NAMES:
         raise ValueError(f"the checks are {', '.join(NAMES)}")
@@ -90,5 +121,10 @@ class ChainSettings(Strict):
     resolution: Resolution = Resolution()
     neutrals: bool = False
     """Whether the track tagger is shown the jets' neutral particles."""
+    hadrons: HadronResponse = HadronResponse()
+    jet_branches: Branches = ()
+    """Further inputs of the track tagger: branches with a value for each jet, or for each event."""
+    track_branches: Branches = ()
+    """Likewise, with a value for each track."""
     skip_checks: tuple[Annotated[str, AfterValidator(_known_check)], ...] = ()
     """Checks of units and conventions that an unusual detector or sample fails although it is right."""

@@ -14,15 +14,15 @@ from numpy.typing import NDArray
 from pydantic import Field, JsonValue
 
 import nn_core
-from flavtag.chain import NetworkInputs, run_chain
+from flavtag.chain import NetworkInputs, row_widths, run_chain
 from flavtag.events import Events
-from flavtag.inputs.variables import LEPTONS
+from flavtag.inputs.variables import LEPTONS, TRACK_QUANTITIES
 from flavtag.nets import read_nets
 from flavtag.ranges import FarLimits
 from flavtag.records import Depth, Leptons
-from flavtag.results import Reconstruction, Tagged
+from flavtag.results import PASS, PROBABILITIES, TAGS, Reconstruction, Tagged
 from flavtag.settings import ChainSettings
-from nn_core import LoadError, Model
+from nn_core import LoadError, Model, Output, ops
 from nn_core.errors import naming_model
 from nn_core.metadata import Metadata
 from nn_core.settings import Strict
@@ -32,6 +32,13 @@ if TYPE_CHECKING:
 
 SIDE_FILE = "chain.json"
 """In a folder of nine nets, holds what LCFIVertex's own files cannot."""
+
+
+class Cut(Strict):
+    """A jet passes if this column of ``hltml flav score`` is at least the threshold."""
+
+    tag: str
+    threshold: float
 
 
 class TaggerCard(Metadata):
@@ -45,12 +52,32 @@ class TaggerCard(Metadata):
     MIGRATIONS = (dict,)
 
     chain: ChainSettings
+    working_points: dict[str, Cut] = Field(default_factory=dict)
 
 
-def with_chain(model: Model, chain: ChainSettings, metadata: Mapping[str, Any]) -> Model:
+def with_card(model: Model, card: TaggerCard, metadata: Mapping[str, Any]) -> Model:
     """The model, carrying the settings of the chain that makes its inputs."""
-    card = TaggerCard(chain=chain).metadata()
-    return Model(model.outputs, {**model.metadata, **metadata, **card}, tuple(model.inputs.values()))
+    return Model(
+        model.outputs, {**model.metadata, **metadata, **card.metadata()}, tuple(model.inputs.values())
+    )
+
+
+def score_node(model: Model, tag: str) -> ops.Node:
+    """One of `TAGS`, or ``p_`` and a class."""
+    output = model.outputs["tags" if tag in TAGS else PROBABILITIES]
+    return ops.Select(output.node, (output.labels.index(tag.removeprefix("p_")),))
+
+
+def with_cuts(model: Model, cuts: Mapping[str, Cut]) -> Model:
+    """The model, with the output `PASS`: 1 or 0 for each working point."""
+    if not cuts:
+        return model
+    scores = ops.Concat(tuple(score_node(model, cut.tag) for cut in cuts.values()))
+    passes = ops.Arithmetic(
+        "greater_equal", scores, ops.Constant.of(*(cut.threshold for cut in cuts.values()))
+    )
+    outputs = {**model.outputs, PASS: Output(passes, tuple(cuts))}
+    return Model(outputs, model.metadata, tuple(model.inputs.values()))
 
 
 class _SideFile(Strict):
@@ -67,7 +94,9 @@ def side_file(model: Model) -> str:
 
 def _from_folder(folder: Path) -> Model:
     """Nets that come without a `SIDE_FILE` get the chain's defaults."""
-    model = with_chain(read_nets(folder), ChainSettings(), {"source": {"format": "LCFIVertex"}})
+    model = with_card(
+        read_nets(folder), TaggerCard(chain=ChainSettings()), {"source": {"format": "LCFIVertex"}}
+    )
     if not (path := folder / SIDE_FILE).exists():
         return model
     try:
@@ -76,7 +105,8 @@ def _from_folder(folder: Path) -> Model:
         )
     except (OSError, ValueError):
         raise LoadError(f"{path} is not as `hltml model convert` writes it; write the folder again") from None
-    return Model(model.outputs, {**model.metadata, **stored}, tuple(model.inputs.values()))
+    model = Model(model.outputs, {**model.metadata, **stored}, tuple(model.inputs.values()))
+    return with_cuts(model, TaggerCard.of(model).working_points)
 
 
 @dataclass(frozen=True)
@@ -107,10 +137,31 @@ class Tagger:
             raise LoadError("it lacks the output 'tags'")
         return cls(model, chain)
 
-    @property
+    def __post_init__(self) -> None:
+        widths = [self.model.inputs[name].width for name in ("jet", "tracks") if name in self.model.inputs]
+        if self.depth > Depth.LCFI_INPUTS and tuple(widths) != row_widths(self.settings, self.depth):
+            raise LoadError("chain.jet_branches and chain.track_branches must be as many as in training")
+
+    @cached_property
     def depth(self) -> Depth:
         """How far the chain must go to make the model's inputs."""
-        return Depth.TRACK_TAGGER_INPUTS if "tracks" in self.model.inputs else Depth.LCFI_INPUTS
+        if (tracks := self.model.inputs.get("tracks")) is None:
+            return Depth.LCFI_INPUTS
+        has_all = TRACK_QUANTITIES[-1].name in tracks.variables
+        return Depth.PARTICLE_INPUTS if has_all else Depth.TRACK_TAGGER_INPUTS
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those whose probabilities it gives. The nine nets give none."""
+        return self._labels(PROBABILITIES)
+
+    @property
+    def working_points(self) -> tuple[str, ...]:
+        """Their names. `TaggerCard` has their cuts."""
+        return self._labels(PASS)
+
+    def _labels(self, output: str) -> tuple[str, ...]:
+        return tuple(self.model.outputs[output].labels) if output in self.model.outputs else ()
 
     @cached_property
     def leptons(self) -> Leptons:
@@ -130,13 +181,13 @@ class Tagger:
 
         Returns
         -------
-        events * var * {btag, ctag, bctag, n_vertices, b_vertex_charge, c_vertex_charge, far_out}
-            One record for each jet. A jet that cannot be tagged has NaN tags and no vertices.
+        events * var * {btag, ctag, bctag, p_CLASS, pass_POINT, n_vertices, ...}
+            One record for each jet, with `Tagged.columns`. One that cannot be tagged has NaN tags.
         """
         from flavtag.layout import from_awkward
         from nn_core.runtime.records import zipped
 
-        flat = from_awkward(events, field)
+        flat = from_awkward(events, field, self.settings)
         return zipped(self.run(flat).columns(), [flat.jets.offsets])
 
     def run(self, events: Events) -> Tagged:
@@ -147,7 +198,10 @@ class Tagger:
         """`run`, from where the chain has left off."""
         misread = self.leptons == Leptons.UNKNOWN_AS_NONE and events.tracks.lepton is None
         far_out = (self._far_limits.exceeded(inputs) | misread) & (reconstruction.n_vertices > 0)
-        return Tagged(reconstruction, self.tags(inputs), far_out)
+        outputs: Any = self.model(inputs)
+        probabilities = {name: outputs[PROBABILITIES][:, k].copy() for k, name in enumerate(self.classes)}
+        passes = {name: outputs[PASS][:, k] > 0 for k, name in enumerate(self.working_points)}
+        return Tagged(reconstruction, outputs["tags"], far_out, probabilities, passes)
 
     def network_inputs(self, events: Events) -> NetworkInputs:
         """What `model` takes for these events."""

@@ -144,3 +144,18 @@ def vote_on_jet(work: Workspace, taggable: bool) -> None:
         _vote(work, _ON.charged_share, not 0.15 * jet.energy < charged < 3.0 * jet.energy)
         _vote(work, _ON.high_field, charged > 1.05 * jet.energy)
         _vote(work, _ON.low_field, charged < 0.55 * jet.energy)
+
+
+@subroutine
+def vote_on_identity(
+    work: Workspace, ionised: bool, by_ionisation: float, timed: bool, by_time: float
+) -> None:
+    """For a hadron, with its pulls as a pion."""
+    if work.settings.hadrons.ionisation_spread > 0.0:
+        _vote(work, _ON.no_ionisation, not ionised)
+    if work.settings.hadrons.time_resolution > 0.0:
+        _vote(work, _ON.no_time, not timed)
+    if ionised:
+        _vote(work, _ON.odd_ionisation, abs(by_ionisation) > 3.0)
+    if timed:
+        _vote(work, _ON.odd_time, abs(by_time) > 3.0)

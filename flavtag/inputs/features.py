@@ -5,10 +5,10 @@ import math
 from flavtag.inputs.decay import flight
 from flavtag.inputs.misses import miss_chi2, miss_distance, split_miss
 from flavtag.inputs.pairs import pair_variables
-from flavtag.inputs.shapes import shape_variables
 from flavtag.inputs.sums import Sum, add, mass, nothing, pion
+from flavtag.inputs.v0 import find_v0s
 from flavtag.inputs.variables import Row
-from flavtag.records import InputNeutral, Leptons
+from flavtag.records import Depth, Leptons
 from flavtag.results import Use
 from flavtag.vertexing.algebra import Vector, across, angle, minus, norm, unit
 from flavtag.vertexing.elementary import below, sqrt
@@ -124,10 +124,8 @@ def _describe_jet(work: Workspace, rows: Array[Row], of_jet: Row) -> None:
 
 
 @subroutine
-def track_tagger_inputs(
-    work: Workspace, neutrals: Array[InputNeutral], jet: int, rows: Array[Row], of_jet: Row
-) -> None:
-    """Fill in a row for each listed track, and the jet's row beyond the LCFI inputs."""
+def track_variables(work: Workspace, rows: Array[Row], of_jet: Row) -> None:
+    """Fill in what the listed tracks' vertices and impact parameters give, for each and for the jet."""
     for row in range(len(rows)):
         track = work.tracks[work.jet.listed[row]]
         clear(rows[row])
@@ -137,5 +135,6 @@ def track_tagger_inputs(
     for number in range(1, work.jet.n_secondaries + 1):
         _describe_vertex(work, number, rows)
     pair_variables(work, rows)
+    if work.settings.depth == Depth.PARTICLE_INPUTS:
+        find_v0s(work, rows)
     _describe_jet(work, rows, of_jet)
-    shape_variables(work, neutrals, jet, rows, of_jet)

@@ -4,12 +4,19 @@ from flavtag.inputs.decay import flight
 from flavtag.inputs.variables import Row
 from flavtag.vertexing.algebra import Vector, angle, dot, minus, norm, plus, unit
 from flavtag.vertexing.fitting import fit_pair, load_vertex
-from flavtag.vertexing.helix import ELECTRON_MASS, PION_MASS, displacement, momentum_at, pair_mass
+from flavtag.vertexing.helix import (
+    ELECTRON_MASS,
+    PION_MASS,
+    PROTON_MASS,
+    displacement,
+    momentum_at,
+    pair_mass,
+)
 from flavtag.vertexing.structs import Array, load
 from flavtag.vertexing.workspace import Workspace
 from nn_core.freestanding import subroutine
 
-PROTON_MASS, K0S_MASS, LAMBDA_MASS = 0.938272, 0.497611, 1.115683
+K0S_MASS, LAMBDA_MASS = 0.497611, 1.115683
 MOST_PAIRED = 16
 """Only so many tracks of a jet are paired: the most displaced."""
 

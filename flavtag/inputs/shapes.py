@@ -30,6 +30,11 @@ def _pt(p: Vector, axis: Vector) -> float:
 
 
 @subroutine
+def rapidity(energy: float, along: float) -> float:
+    return 0.5 * log((energy + along + 1e-6) / (energy - along + 1e-6))
+
+
+@subroutine
 def _weigh(work: Workspace, rows: Array[Row]) -> tuple[Sum, Vector, int]:
     """Say how surely each track is from a heavy decay. Returns their sum, the core axis and the hardest."""
     displaced, core, leading, best = nothing(), NULL, 0, -1.0
@@ -53,7 +58,7 @@ def _flight_axis(work: Workspace, core: Vector) -> Vector:
 
 
 @subroutine
-def _is_sound(p: Vector) -> bool:
+def is_sound(p: Vector) -> bool:
     measured = is_measured(p[0], 1e9) and is_measured(p[1], 1e9) and is_measured(p[2], 1e9)
     return measured and not (below(p[0], 1e-6) and below(p[1], 1e-6) and below(p[2], 1e-6))
 
@@ -66,7 +71,7 @@ def _cones(neutrals: Array[InputNeutral], jet: int, axis: Vector, displaced: Sum
         total, hadronic = nothing(), 0.0
         for row in range(len(neutrals)):
             p = load(neutrals[row].momentum)
-            if neutrals[row].jet != jet or not _is_sound(p):
+            if neutrals[row].jet != jet or not is_sound(p):
                 continue
             energy = norm(p)
             # 2 (1 - cos) is the squared angle, where it matters.
@@ -86,10 +91,10 @@ def _cones(neutrals: Array[InputNeutral], jet: int, axis: Vector, displaced: Sum
 @subroutine
 def _slices(work: Workspace, axis: Vector, rows: Array[Row], of_jet: Row) -> None:
     """Sum the tracks above some rapidities along the axis, which a hadron's decay products are near to."""
-    for place, rapidity in enumerate(_RAPIDITIES):
+    for place, least in enumerate(_RAPIDITIES):
         total, out = nothing(), of_jet.slices[place]
         for row in range(len(rows)):
-            weight = 1.0 / (1.0 + exp(4.0 * (rapidity - rows[row].rapidity)))
+            weight = 1.0 / (1.0 + exp(4.0 * (least - rows[row].rapidity)))
             total = add(total, weight, pion(work.tracks[work.jet.listed[row]]))
         out.mass, out.energy, out.pt = mass(total), total.energy, _pt(total.momentum, axis)
 
@@ -97,8 +102,8 @@ def _slices(work: Workspace, axis: Vector, rows: Array[Row], of_jet: Row) -> Non
 @subroutine
 def shape_variables(
     work: Workspace, neutrals: Array[InputNeutral], jet: int, rows: Array[Row], of_jet: Row
-) -> None:
-    """Fill in the variables that need the core or the flight axis. `neutrals` are the whole event's."""
+) -> tuple[Vector, Sum]:
+    """Fill in the variables that need the core or the flight axis. Returns that and the displaced tracks."""
     primary, axis = load_vertex(work.primary), unit(load(work.jet.momentum))
     displaced, core, leading = _weigh(work, rows)
     flight = _flight_axis(work, core)
@@ -118,7 +123,7 @@ def shape_variables(
         p, along = own.momentum, dot(own.momentum, flight)
         out.pt_core, out.pt_flight = _pt(p, core), _pt(p, flight)
         out.pt_displaced, out.pt_hard = _pt(p, decay), _pt(p, hard)
-        out.rapidity = 0.5 * log((own.energy + along + 1e-6) / (own.energy - along + 1e-6))
+        out.rapidity = rapidity(own.energy, along)
         out.core_forward, out.core_sideways, out.core_crossing = split_miss(track, primary, core)
         out.flight_forward, out.flight_sideways, out.flight_crossing = split_miss(track, primary, flight)
         out.mass_with_displaced = mass(add(displaced, 1.0 - out.displaced, own))
@@ -131,3 +136,4 @@ def shape_variables(
     of_jet.flight_jet_angle, of_jet.flight_hard_angle = angle(flight, axis), angle(flight, hard)
     of_jet.unseen_pt, of_jet.unseen_pl = _pt(unseen, flight), dot(unseen, flight)
     _slices(work, flight, rows, of_jet)
+    return flight, displaced

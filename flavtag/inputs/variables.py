@@ -1,7 +1,7 @@
 """What the track tagger sees, and the scale on which it sees each quantity.
 
-Only what a detector measures is here: no truth, and no particle identity beyond leptons. Nothing depends
-on the azimuth, on the origin of the coordinates or on the overall sign of the charges.
+Only what a detector measures is here: no truth. Nothing depends on the azimuth or on the origin of the
+coordinates, and only `SIGNED` on the overall sign of the charges.
 """
 
 import math
@@ -19,6 +19,8 @@ RAPIDITIES = (1.5, 2.0, 2.5)
 """Those above which tracks are summed."""
 LEPTONS = ("electron", "muon")
 """Flags that are both -1 for a track whose identity is not known."""
+MOST_NEUTRALS = 16
+"""So many neutral particles of a jet, the hardest, have a row of their own."""
 
 _Entry = tuple[str, str, *tuple[Column, ...]]
 
@@ -43,7 +45,7 @@ def _tanh(size: float) -> Column:
     return Column(0, factor=1 / size, function="tanh", scale=1.5)
 
 
-def _table(*rows: _Entry) -> tuple[Quantity, ...]:
+def _quantities(*rows: _Entry) -> tuple[Quantity, ...]:
     return tuple(Quantity(name, unit, tuple(views)) for name, unit, *views in rows)
 
 
@@ -58,7 +60,7 @@ def _split(axis: str) -> tuple[_Entry, ...]:
 
 _FLAG, _ANGLE, _PT = Column(0), _log(0.005, 1), _log(0.02, 5)
 
-TRACK_QUANTITIES = _table(
+_FIRST_OF_TRACKS = _quantities(
     # Kinematics and identity.
     ("momentum_fraction", "", _log(1e-3, 1), _tanh(0.4)),
     ("pt_rel", "GeV", _log(0.03, 10)),
@@ -113,7 +115,7 @@ TRACK_QUANTITIES = _table(
     ("charge_with_jet", "", _tanh(4)),
 )
 
-JET_QUANTITIES = _table(
+_FIRST_OF_JETS = _quantities(
     # `results.INPUTS`.
     ("JointProbRPhi", "", _FLAG, _log(1e-12, 1)),
     ("JointProbZ", "", _FLAG, _log(1e-12, 1)),
@@ -174,6 +176,62 @@ JET_QUANTITIES = _table(
     ),
 )
 
+FIRST_WIDTHS = len(_FIRST_OF_JETS), len(_FIRST_OF_TRACKS)
+"""A model of `Depth.TRACK_TAGGER_INPUTS` takes only so many quantities of a jet, and of a track."""
+
+TRACK_QUANTITIES = _FIRST_OF_TRACKS + _quantities(
+    # From ionisation and time of flight.
+    *((name, "", _FLAG) for name in ("identified", "kaon", "proton")),
+    ("kaon_odds", "", _tanh(5)),
+    # The K0S or Lambda that the track is in.
+    *((name, "", _FLAG) for name in ("in_k0s", "in_lambda")),
+    ("v0_flight", "mm", _log(3, 2000)),
+    ("v0_momentum_fraction", "", _tanh(0.3)),
+    # Against the jet's other tracks.
+    ("strange_fraction", "", _tanh(0.3)),
+    ("harder_fraction", "", _tanh(0.5)),
+    ("charge_with_kaons", "", _tanh(0.5)),
+    ("charge_with_displaced_kaons", "", _tanh(1.5)),
+    ("charge", "", _FLAG),
+    ("kaon_charge", "", _FLAG),
+)
+
+JET_QUANTITIES = _FIRST_OF_JETS + _quantities(
+    # Sums over all particles, of z^2, sqrt(z), z angle and z sqrt(angle); z is the share of the energy.
+    ("dispersion", "", _log(0.02, 1)),
+    ("soft_count", "", _log(1, 10)),
+    ("width", "", _log(0.03, 1)),
+    ("core_width", "", _log(0.1, 1)),
+    ("n_neutrals", "", _log(2, 60)),
+    ("neutral_hadron_fraction", "", _tanh(0.4)),
+    # With the hadrons' identities.
+    *((name, "", _tanh(3)) for name in ("kaons", "v0s", "displaced_kaons")),
+    ("leading_strange_fraction", "", _tanh(0.3)),
+    ("abs_kaon_charge", "", _tanh(0.5)),
+    ("displaced_mass", "GeV", _tanh(3)),
+    ("displaced_pt", "GeV", _tanh(1.5)),
+    *((f"{name}_charge", "", _tanh(2)) for name in ("b_vertex", "c_vertex", "displaced_kaon")),
+    *((f"{name}_charge", "", _tanh(0.7)) for name in ("jet", "jet_kaon")),
+)
+
+NEUTRAL_QUANTITIES = _quantities(
+    ("momentum_fraction", "", _log(3e-3, 1), _tanh(0.3)),
+    ("hadron", "", _FLAG),
+    ("jet_angle", "rad", _log(0.01, 3)),
+    ("track_angle", "rad", _log(0.01, 1)),
+    ("pt_flight", "GeV", _PT),
+    ("rapidity", "", Column(0, high=6, offset=-2, scale=0.7)),
+    ("mass_with_displaced", "GeV", _tanh(3)),
+)
+
+SIGNED = frozenset(
+    {
+        "charge",
+        *(f"{of}_charge" for of in ("kaon", "b_vertex", "c_vertex", "displaced_kaon", "jet", "jet_kaon")),
+    }
+)
+"""The quantities that only a tagger of quarks against antiquarks is shown."""
+
 
 class Row(Protocol):
     """A row of float32 as a struct, whose fields are the quantities' names."""
@@ -196,7 +254,7 @@ def _row(quantities: tuple[Quantity, ...], **groups: tuple[str, ...]) -> np.dtyp
 
 
 LCFI_ROW = _row(JET_QUANTITIES[: len(INPUTS)])
-TRACK_ROW = _row(TRACK_QUANTITIES)
+TRACK_ROW, NEUTRAL_ROW = _row(TRACK_QUANTITIES), _row(NEUTRAL_QUANTITIES)
 JET_ROW = _row(
     JET_QUANTITIES,
     groups=("loose_", "tight_", "vertexed_"),

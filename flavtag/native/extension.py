@@ -7,13 +7,14 @@ import numpy as np
 from flavtag.chain import pack_settings
 from flavtag.checks import CHECKS
 from flavtag.native.call import CONSTANTS, FIRST_STATUS, MAX_OUTPUTS, SPACE, tag_event
-from flavtag.records import FAILED_CHECK, MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Status
-from flavtag.results import Use
+from flavtag.records import FAILED_CHECK, MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Status
+from flavtag.results import PASS, PROBABILITIES, Use
 from flavtag.tagger import Tagger
 from nn_core import LoadError
 from nn_core.native.extension import Extension
 from nn_core.ragged import offsets_of
 
+_INPUTS = ("jet", "tracks", "neutrals")
 _MESSAGES = {
     0: "the tagger was trained with neutral particles, and the event has none",
     Status.TOO_MANY_TRACKS: f"the event has more than {MAX_EVENT_TRACKS} tracks",
@@ -34,13 +35,11 @@ def tracks_to_tags(tagger: Tagger) -> Extension:
     offsets = SPACE.itemsize + offsets_of(np.array(sizes))
     known = np.zeros(1, CONSTANTS)
     known["settings"] = pack_settings(tagger.settings, tagger.depth, tagger.leptons)
-    known["settings"]["neutrals"] = neutrals = (
-        tagger.settings.neutrals and tagger.depth == Depth.TRACK_TAGGER_INPUTS
-    )
-    known["jet_input"], known["tags_output"] = (
-        list(model.inputs).index("jet"),
-        list(model.outputs).index("tags"),
-    )
+    order = list(dict.fromkeys([*model.inputs, *_INPUTS]))
+    known["inputs"] = [order.index(name) for name in _INPUTS]
+    for field, name in (("tags", "tags"), ("probabilities", PROBABILITIES), ("passes", PASS)):
+        if name in model.outputs:
+            known[field] = list(model.outputs).index(name), model.outputs[name].node.width
     known["output_offsets"][0, : len(sizes)] = offsets[:-1]
     return Extension(
         "tag",
@@ -51,7 +50,9 @@ def tracks_to_tags(tagger: Tagger) -> Extension:
         workspace_bytes=int(offsets[-1]),
         statuses={FIRST_STATUS + status: message for status, message in _MESSAGES.items()},
         description={
-            "neutrals": neutrals,
+            "neutrals": bool(known["settings"]["neutrals"][0]),
+            "classes": tagger.classes,
+            "working_points": tagger.working_points,
             "limits": {"jets": MAX_EVENT_JETS, "tracks": MAX_EVENT_TRACKS, "jet_tracks": MAX_JET_TRACKS},
             "use": {flag.name: flag.value for flag in Use},
             "chain": tagger.settings.model_dump(mode="json"),

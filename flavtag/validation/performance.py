@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, flavours
+from flavtag.events import LIGHT, UNKNOWN, B, C, Events, Floats, Integers, Jets, flavours
 from flavtag.results import TAGS, Tagged
 from flavtag.validation.stages import OBSERVABLES, observe
 from nn_core.metrics import Estimate, Histogram, Roc, fraction, score_edges
@@ -46,6 +46,11 @@ class Selection:
     max_cos_theta: float = 1.0
     trained_on: NDArray[np.bool_] | None = None
 
+    def counts(self, jets: Jets) -> NDArray[np.bool_]:
+        """Which jets are counted."""
+        chosen = ((self.group >= 0) & np.isfinite(self.weight))[jets.event]
+        return np.asarray(chosen & ~(np.abs(jets.cos_theta) > self.max_cos_theta))
+
 
 @dataclass(frozen=True, eq=False)
 class JetTally:
@@ -79,9 +84,7 @@ class JetTally:
         truth = np.full(len(event), UNKNOWN) if events.jets.flavour is None else flavours(events.jets.flavour)
         flavour = np.equal.outer(truth, list(FLAVOURS.values())).argmax(axis=1)
         weight, group = selection.weight[event], selection.group[event].astype(np.int64)
-        counted = (
-            (group >= 0) & np.isfinite(weight) & ~(np.abs(events.jets.cos_theta) > selection.max_cos_theta)
-        )
+        counted = selection.counts(events.jets)
         histograms: Tally[tuple[str, str]] = Tally(selection.groups)
 
         def fill(name: str, values: Floats | Integers, edges: NDArray[np.float64], jet: Integers) -> None:
@@ -97,7 +100,7 @@ class JetTally:
             fair = fair[~selection.trained_on[event]]
         for tag, score in zip(TAGS, tagged.tags[fair].T, strict=True):
             fill(f"{tag} curve", score, _SCORE_EDGES, fair)
-        untagged = int(np.isnan(tagged.tags[counted]).any(axis=1).sum())
+        untagged = int(tagged.untagged[counted].sum())
         weightless = int(np.count_nonzero((group >= 0) & ~np.isfinite(weight)))
         return cls(histograms, np.bincount(flavour[counted], minlength=len(FLAVOURS)), untagged, weightless)
 

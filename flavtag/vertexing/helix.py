@@ -6,7 +6,7 @@ from flavtag.vertexing.algebra import Vector, across, dot, minus, norm, plus, sc
 from flavtag.vertexing.elementary import atan2, sqrt
 from nn_core.freestanding import subroutine
 
-PION_MASS, ELECTRON_MASS = 0.139567, 0.000511
+PION_MASS, ELECTRON_MASS, KAON_MASS, PROTON_MASS = 0.139567, 0.000511, 0.493677, 0.938272
 
 
 class Track(Protocol):

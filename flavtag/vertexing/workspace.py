@@ -7,6 +7,7 @@ start of each array.
 from typing import Annotated, Protocol
 
 from flavtag.checks import CHECKS
+from flavtag.inputs.variables import JET_ROW, TRACK_ROW, Row
 from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Settings, StoredVertex
 from flavtag.vertexing.helix import Track
 from flavtag.vertexing.sorting import Ranked
@@ -126,6 +127,7 @@ class Workspace(Protocol):
     votes: Annotated[Array[Votes], len(CHECKS)]
     primary: StoredVertex
     factor: Annotated[Array[float], 25]
+    odds: Three
     n_tracks: int
     spans: Annotated[Array[Span], MAX_EVENT_JETS + 1]
     """Of `tracks`: first those in no jet, then each jet's."""
@@ -147,6 +149,9 @@ class Workspace(Protocol):
     primary_disagreement: float
     """How far the event's own primary vertex is from the nearest collision; -1 if it has none."""
     jet: Jet
+    jet_rows: Annotated[Array[Annotated[Row, JET_ROW]], 1]
+    track_rows: Annotated[Array[Annotated[Row, TRACK_ROW]], MAX_JET_TRACKS]
+    """All that a track tagger can be told of the jet in hand."""
     finder: Finder
 
 

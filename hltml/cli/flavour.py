@@ -29,12 +29,28 @@ TaggerName = Annotated[
     ),
 ]
 
+Labelled = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[FILE]...", help="With truth: path.root, path.root:tree, a quoted glob or a URL."
+    ),
+]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class",
+        metavar="NAME[=FILES]",
+        help="A class and its files or, from the truth of FILE: b, c, s, ud, light, g, tau, bbar, ...",
+    ),
+]
+
 
 @app.command()
 @shared
 def train(
-    files: Files,
     output: Output,
+    files: Labelled = None,
+    classes: Classes = None,
     tagger: Annotated[
         Literal["tracks", "lcfi"],
         typer.Option(help="One network over all tracks, or LCFIVertex's nine nets."),
@@ -47,7 +63,7 @@ def train(
     from hltml.flavour.train import train
 
     add_settings(options, {"training.device": device, "training.seed": seed})
-    train(files, output, tagger=tagger, **options)
+    train(files or (), output, classes=classes or (), tagger=tagger, **options)
 
 
 @app.command()
@@ -62,12 +78,17 @@ def score(files: Files, model: TaggerName, output: Output, **options: Unpack[Wit
 @app.command()
 @shared
 def evaluate(
-    files: Files, model: Models, output: Folder, scores: StoredScores = None, **options: Unpack[WithBoth]
+    model: Models,
+    output: Folder,
+    files: Labelled = None,
+    classes: Classes = None,
+    scores: StoredScores = None,
+    **options: Unpack[WithBoth],
 ) -> None:
     """Report purity against efficiency, mis-tag rates, and the shapes of tags and inputs."""
     from hltml.flavour.evaluate import evaluate
 
-    evaluate(files, model, output, scores=scores or (), **options)
+    evaluate(files or (), model, output, classes=classes or (), scores=scores or (), **options)
     typer.echo(f"Open {output / 'report.html'}")
 
 

@@ -28,7 +28,15 @@ from hltml.settings import load_settings
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, read_bookkeeping, read_events
+from samples.jets.reader import (
+    CHUNK_ENTRIES,
+    FIELDS,
+    TREES,
+    InputSettings,
+    read_bookkeeping,
+    read_events,
+    read_for,
+)
 from samples.jets.stored import read_stored
 from training.flavour.identity import event_numbers
 
@@ -72,7 +80,7 @@ class _Examine:
         self, item: tuple[Chunk, Integers, NDArray[np.bool_]]
     ) -> tuple[JetTally, Probe, ProbedTracks]:
         chunk, rank, trained_on = item
-        events = read_events(chunk, self.input, self.tagger.settings.neutrals)
+        events = read_for(chunk, self.input, self.tagger.settings)
         with naming(chunk.source.path):
             found, inputs = run_chain(events, self.tagger.settings, self.tagger.depth, self.tagger.leptons)
         tagged = self.tagger.tagged(events, found, inputs)

@@ -17,7 +17,8 @@ from hltml.rivals import Rivals, concatenated, groups
 from nn_core.stats.contest import Contest
 from samples.io.reader import Chunk
 from samples.io.sources import naming
-from samples.jets.reader import InputSettings, read_bookkeeping, read_events
+from samples.jets.classes import Labelling
+from samples.jets.reader import InputSettings, read_bookkeeping, read_for
 from training.flavour.identity import event_numbers
 from training.seen import Overlap
 
@@ -31,13 +32,14 @@ class Tagging:
     rivals: Rivals
     taggers: Mapping[str, Tagger]
     overlaps: Sequence[Overlap]
+    labelling: Labelling
     reading: InputSettings
     max_cos_theta: float
 
     def __call__(self, chunk: Chunk) -> dict[object, NDArray[Any]]:
         columns: dict[object, NDArray[Any]] = {}
         for name, tagger in self.taggers.items():
-            events = read_events(chunk, self.reading, tagger.settings.neutrals)
+            events = self.labelling(chunk, read_for(chunk, self.reading, tagger.settings))[0]
             with naming(chunk.source.path):
                 columns[name] = tagger.run(events).tags[:, TAGS.index("btag")]
         jets, number = events.jets, event_numbers(chunk)

@@ -18,7 +18,7 @@ from hltml.settings import load_settings
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import Chunk
 from samples.io.sources import FileSpec, FileSpecs, naming
-from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, first_events, read_events
+from samples.jets.reader import CHUNK_ENTRIES, FIELDS, TREES, InputSettings, first_events, read_for
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def score(
 
     def count(table: Columns) -> None:
         counts.update(
-            untagged=int((table["n_vertices"] == 0).sum()),
+            untagged=int(np.isnan(table[f"p_{tagger.classes[0]}" if tagger.classes else "btag"]).sum()),
             broken=int(table["broken_tracks"].sum()),
             far_out=int(table["far_out"].sum()),
         )
@@ -89,7 +89,7 @@ def score(
 
 
 def _tag(tagger: Tagger, settings: InputSettings, truth: bool, chunk: Chunk) -> Columns:
-    events = read_events(chunk, settings, tagger.settings.neutrals)
+    events = read_for(chunk, settings, tagger.settings)
     with naming(chunk.source.path):
         tagged = tagger.run(events)
     jets, tracks, event = events.jets, events.tracks, events.jets.event

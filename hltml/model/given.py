@@ -50,11 +50,11 @@ def _taus(model: Model, file: str, most: int, branches: FileSpec | None) -> Inpu
 
 
 def _jets(model: Path, file: str, most: int, branches: FileSpec | None) -> Inputs:
-    from samples.jets.reader import FIELDS, TREES, read_events
+    from samples.jets.reader import FIELDS, TREES, InputSettings, read_for
 
     chunk = find_source(file, TREES, load_branch_map(branches, FIELDS)).chunks()[0].head(most)
     tagger = Tagger.load(model)
-    events = read_events(chunk, neutrals=tagger.settings.neutrals)
+    events = read_for(chunk, InputSettings(), tagger.settings)
     with naming(chunk.source.path):
         return dict(tagger.network_inputs(events))
 

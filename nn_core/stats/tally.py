@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nn_core.metrics import Doubles, Histogram
+from nn_core.metrics import Doubles, Estimate, Histogram, fraction
 
 Key = TypeVar("Key", bound=Hashable)
 #: For booleans: the one bin holds those that are true.
@@ -50,6 +50,11 @@ class Tally(Generic[Key]):
         """A histogram that was filled by group, less one group; whole for None."""
         edges, sums = self._sums[key]
         return Histogram(edges, *(sums if group is None else np.delete(sums, group, axis=1)).sum(axis=1))
+
+    def share(self, key: Key) -> Estimate:
+        """The share of a histogram of booleans that is true."""
+        flags = self[key]
+        return fraction(flags.sumw[1], flags.sumw2[1], flags.total, flags.sumw2.sum())
 
     def _add(self, key: Key, edges: Doubles, sums: Doubles) -> None:
         self._sums[key] = edges, self._sums[key][1] + sums if key in self._sums else sums

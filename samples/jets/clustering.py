@@ -57,7 +57,10 @@ def clustered(events: Events, n_jets: int) -> Events:
     jets, jet[used] = durham(np.column_stack([momentum, energy])[used], counts, n_jets)
     if events.jets.flavour is not None:
         old, angle = nearest_jet(events.jets, jets.event, jets.momentum[:, :3])
-        flavour = np.where(angle < _SAME_JET, np.append(events.jets.flavour, UNKNOWN)[old], UNKNOWN)
-        jets = replace(jets, flavour=flavour)
+        flavour, parton = (
+            None if truth is None else np.where(angle < _SAME_JET, np.append(truth, UNKNOWN)[old], UNKNOWN)
+            for truth in (events.jets.flavour, events.jets.parton)
+        )
+        jets = replace(jets, flavour=flavour, parton=parton)
     tracks, neutrals = replace(tracks, jet=jet[: len(tracks)]), replace(neutrals, jet=jet[len(tracks) :])
     return replace(events, jets=jets, tracks=tracks, neutrals=neutrals)

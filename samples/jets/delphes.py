@@ -14,6 +14,7 @@ from samples.io.reader import Chunk
 from samples.jets.field import implied_field
 from samples.jets.podio import events_of
 from samples.jets.settings import InputSettings
+from samples.jets.truth import Generated
 
 TREE = "Delphes"
 
@@ -91,6 +92,8 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
         helix=np.stack([track[name].values for name in _PARAMETERS], axis=1) * _TO_LCIO,
         covariance=errors * (_TO_LCIO[_ROW] * _TO_LCIO[_COLUMN]),
         lepton=np.where((kind == 11) | (kind == 13), kind, 0),
+        ionisation=_ionisation(chunk, names.tracks) if settings.ionisation else None,
+        flight=_flight(chunk, names.tracks) if settings.time else None,
     )
     if len(tracks) >= 100 and len(jets) >= 10 and not np.any(tracks.jet >= 0):
         raise InputError(
@@ -100,6 +103,38 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
     field = settings.field or implied_field(chunk, names.pt_and_omega)
     towers = _neutrals(chunk, constituents, jets) if neutrals else None
     return Events(np.full(len(jets.offsets) - 1, field), jets, tracks, towers)
+
+
+def _members(chunk: Chunk, collection: str, *names: str) -> list[Column] | None:
+    fields = [Field(f"{collection}.{name}", dtype=None) for name in names]
+    return list(chunk.read(fields).values()) if all(map(chunk.has, fields)) else None
+
+
+def _ionisation(chunk: Chunk, tracks: str) -> Floats | None:
+    """The density of the clusters that ClusterCounting draws, and its Poisson error."""
+    if not (columns := _members(chunk, tracks, "dNdx", "Nclusters")):
+        return None
+    density, clusters = (column.values for column in columns)
+    return np.column_stack([density, density / np.sqrt(np.maximum(clusters, 1))])
+
+
+def _flight(chunk: Chunk, tracks: str) -> Floats | None:
+    """A time that has no error has been through no TimeSmearing. It is truth, and is left out."""
+    if not (columns := _members(chunk, tracks, "TOuter", "ErrorT", "L")):
+        return None
+    seconds, error, path = (column.values for column in columns)
+    return np.column_stack([np.where(error > 0, 1e9 * seconds, 0), path])
+
+
+def generated(chunk: Chunk) -> Generated | None:
+    """The generator's particles, if the file has them."""
+    if not (columns := _members(chunk, "Particle", "PID", "M1", "Px", "Py", "Pz")):
+        return None
+    pdg, mother, *momentum = (column.values for column in columns)
+    event, offsets = events_of(columns[0]), columns[0].offsets[0]
+    stored = (mother >= 0) & (mother < np.diff(offsets)[event])
+    parent = np.where(stored, pdg[offsets[event] + mother * stored], 0)
+    return Generated(event, pdg, parent, np.column_stack(momentum))
 
 
 def _has_mixed_units(covariance: Floats) -> NDArray[np.bool_]:
@@ -149,8 +184,8 @@ def _jets(columns: dict[str, Column]) -> Jets:
         energy = np.hypot(pt * np.cosh(eta), mass)
         momentum = np.column_stack([_momentum(pt, eta, phi), energy])
     # 0 and 21 mean that no quark was found near the jet, which says nothing about its hadrons.
-    flavour = flavours(columns["Flavor"].values) if "Flavor" in columns else None
-    return Jets(columns["PT"].offsets[0], momentum, flavour)
+    parton = columns["Flavor"].values if "Flavor" in columns else None
+    return Jets(columns["PT"].offsets[0], momentum, None if parton is None else flavours(parton), parton)
 
 
 def _jet_of(constituents: ak.Array, jets: Jets, ids: Column) -> Integers:

@@ -13,7 +13,7 @@ from samples.io.reader import Chunk
 from samples.jets.field import implied_field, median_field
 from samples.jets.podio import Relation, events_of, members
 from samples.jets.settings import InputSettings
-from samples.jets.truth import Generated, match_flavour
+from samples.jets.truth import Generated
 
 # The usual names, in order of preference, and a member that tells a collection of each kind.
 _USUAL = {
@@ -40,9 +40,7 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
 
     If they are to be clustered, they have no jets.
     """
-    names = _Collections(
-        *(_collection(chunk, kind, getattr(settings, kind)) for kind in ("particles", "tracks"))
-    )
+    names = _Collections.of(chunk, settings)
     charged = names.charged(chunk)
     jets = Jets(np.zeros(len(chunk) + 1, np.int64), np.empty((0, 4)))
     jet = np.full(len(charged.charge.values), -1, np.int32)
@@ -64,6 +62,8 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
         # Newer files append the elements for the time.
         covariance=chunk.read([field])[field.name].values[charged.state, :15],
         lepton=_leptons(chunk, names.particles)[charged.particle],
+        ionisation=_ionisation(chunk, names.tracks, charged.track) if settings.ionisation else None,
+        flight=_flight(chunk, names.tracks, charged.track) if settings.time else None,
     )
     fields = np.full(len(jets.offsets) - 1, settings.field or np.nan)
     stored = chunk.read([_FIELD]).get(_FIELD.name)
@@ -73,6 +73,43 @@ def read(chunk: Chunk, settings: InputSettings) -> Events:
     elif settings.field is None:
         fields[:] = implied_field(chunk, names.pt_and_omega)
     return Events(fields, jets, tracks, _neutrals(chunk, names.particles, jet), None, _primary_z(chunk))
+
+
+def particles_of_tracks(chunk: Chunk, settings: InputSettings) -> tuple[Integers, Integers]:
+    """The offsets of the reconstructed particles, and the row among them of each track that `read` gives."""
+    charged = _Collections.of(chunk, settings).charged(chunk)
+    return charged.charge.offsets[0], charged.particle
+
+
+def _ionisation(chunk: Chunk, tracks: str, rows: Integers) -> Floats | None:
+    """Newer files have it in a collection that links to the tracks, and older ones in the tracks."""
+    name = next((n for n in (f"{tracks}_dNdx", f"{tracks}_dQdx") if chunk.has(f"{n}.dQdx.value")), None)
+    if name is None:
+        return (
+            _stack(_read(chunk, tracks, ("dEdx", "dEdxError")))[rows] if chunk.has(f"{tracks}.dEdx") else None
+        )
+    (link,), (any_member,) = (
+        _read(chunk, f"_{name}_track", ("index",)),
+        _read(chunk, tracks, ("trackStates_begin",)),
+    )
+    offsets, event = any_member.offsets[0], events_of(link)
+    stored = (link.values >= 0) & (link.values < np.diff(offsets)[event])
+    found = np.zeros((offsets[-1], 2), np.float32)
+    found[(offsets[event] + link.values)[stored]] = _stack(_read(chunk, name, ("dQdx.value", "dQdx.error")))[
+        stored
+    ]
+    return found[rows]
+
+
+def _flight(chunk: Chunk, tracks: str, rows: Integers) -> Floats | None:
+    """As the Delphes converter writes it: the path, and the time of the track's last hit in s or ns."""
+    if not (chunk.has(f"{tracks}_L") and chunk.has("TrackerHits.time")):
+        return None
+    (path,), (hits,) = chunk.read([Field(f"{tracks}_L")]).values(), _read(chunk, "TrackerHits", ("time",))
+    track, hit = Relation(tracks, "trackerHits", 0).follow(chunk, hits, "TrackerHits")
+    time = np.zeros_like(path.values)
+    time[track] = hits.values[hit]
+    return np.column_stack([np.where(time < 1e-4, 1e9 * time, time), path.values])[rows]
 
 
 def _primary_z(chunk: Chunk) -> Floats | None:
@@ -111,11 +148,12 @@ def _kind(chunk: Chunk, particles: str) -> str:
 
 @dataclass(frozen=True)
 class _Charged:
-    """The particles that have a track: their rows, the rows of their track states, and what those hold."""
+    """The rows of the particles that have a track, of their tracks and track states, and what those hold."""
 
     charge: Column
     states: str
     particle: Integers
+    track: Integers
     state: Integers
     helix: Floats
     pt: Floats
@@ -125,6 +163,10 @@ class _Charged:
 class _Collections:
     particles: str
     tracks: str
+
+    @classmethod
+    def of(cls, chunk: Chunk, settings: InputSettings) -> "_Collections":
+        return cls(*(_collection(chunk, kind, getattr(settings, kind)) for kind in ("particles", "tracks")))
 
     def charged(self, chunk: Chunk) -> _Charged:
         states = f"_{self.tracks}_trackStates"
@@ -150,10 +192,11 @@ class _Collections:
             & (state_of_track[track] >= 0)
         )
         once = np.sort(np.unique(track[keep], return_index=True)[1])
-        particle, state = particle[keep][once], state_of_track[track[keep][once]]
+        particle, track = particle[keep][once], track[keep][once]
+        state = state_of_track[track]
 
         px, py, pz = _stack(momentum)[particle].T
-        result = _Charged(charge, states, particle, state, _stack(helix)[state], np.hypot(px, py))
+        result = _Charged(charge, states, particle, track, state, _stack(helix)[state], np.hypot(px, py))
         astray = np.abs(np.arctan2(pz, result.pt) - np.arctan(result.helix[:, 4])) > 0.05
         if 2 * np.count_nonzero(astray) > len(astray) >= 10:
             raise relation.mismatch(chunk, self.tracks)
@@ -200,8 +243,8 @@ def _leptons(chunk: Chunk, particles: str) -> Integers:
     return lepton
 
 
-def flavour(chunk: Chunk, jets: Jets) -> Integers | None:
-    """Of these jets, from the chunk's generated particles if it has them."""
+def generated(chunk: Chunk) -> Generated | None:
+    """The generator's particles, if the file has them."""
     name = next((name for name in _GENERATED if chunk.has(f"{name}.PDG")), None)
     if name is None:
         return None
@@ -209,6 +252,4 @@ def flavour(chunk: Chunk, jets: Jets) -> Integers | None:
     child, parent = Relation(name, "parents", 0).follow(chunk, pdg, name)
     parent_pdg = np.zeros_like(pdg.values)
     parent_pdg[child[::-1]] = pdg.values[parent[::-1]]
-    return match_flavour(
-        jets, Generated(events_of(pdg), pdg.values, parent_pdg, _stack(momentum)), exclusive=False
-    )
+    return Generated(events_of(pdg), pdg.values, parent_pdg, _stack(momentum))

@@ -4,7 +4,7 @@ import awkward as ak
 import numpy as np
 
 from flavtag.events import Events, Integers
-from flavtag.layout import BEAM_SPOT, HITS, from_awkward, to_awkward
+from flavtag.layout import BEAM_SPOT, HITS, IONISATION, from_awkward, to_awkward
 from samples.io.column import Column
 from samples.io.fields import Field
 from samples.io.reader import Chunk
@@ -30,11 +30,20 @@ FIELDS = (
     Field("PV_z", unit="mm", required=False),
     *MOMENTUM,
     Field("Jet_flavour", ("Jet_flavor",), required=False, dtype=np.int32),
+    Field("Jet_parton", required=False, dtype=np.int32),
     Field("Track_jet", dtype=np.int32),
     Field("Track_charge", dtype=np.int32),
     *HELIX,
     *COVARIANCE,
     *(Field(f"Track_{name}", required=False, dtype=np.int32) for name in (*HITS, "lepton")),
+    Field(f"Track_{IONISATION[0]}", ("Track_ionization", "Track_dNdx", "Track_dEdx"), required=False),
+    Field(
+        f"Track_{IONISATION[1]}",
+        ("Track_ionizationError", "Track_dNdxError", "Track_dEdxError"),
+        required=False,
+    ),
+    Field("Track_time", required=False),
+    Field("Track_path", unit="mm", required=False),
 )
 
 

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag.events import Events
+from flavtag import ChainSettings, Events
 from nn_core.errors import InputError
 from samples.io.fields import Field
 from samples.io.reader import Chunk
 from samples.io.sources import naming
 from samples.jets import delphes, edm4hep, ntuple
 from samples.jets.clustering import clustered
+from samples.jets.extras import with_extras
 from samples.jets.isolation import without_lepton_labels
 from samples.jets.quantities import in_our_units
 from samples.jets.settings import InputSettings
+from samples.jets.truth import match_flavour, match_parton
 
 __all__ = [
     "CHUNK_ENTRIES",
@@ -26,6 +29,8 @@ __all__ = [
     "first_events",
     "read_bookkeeping",
     "read_events",
+    "read_for",
+    "with_partons",
 ]
 
 TREES = (ntuple.TREE, delphes.TREE)
@@ -60,15 +65,35 @@ def read_events(chunk: Chunk, settings: InputSettings | None = None, neutrals: b
         events = in_our_units(delphes.read(chunk, settings, neutrals), units)
     else:
         events = ntuple.read(chunk, settings, neutrals)
-    if not settings.leptons:
-        events = replace(events, tracks=replace(events.tracks, lepton=None))
+    wanted = {"lepton": settings.leptons, "ionisation": settings.ionisation, "flight": settings.time}
+    unwanted: dict[str, Any] = {name: None for name, is_wanted in wanted.items() if not is_wanted}
+    events = replace(events, tracks=replace(events.tracks, **unwanted))
     if settings.cluster:
         with naming(chunk.source.path):
             events = clustered(events, settings.cluster)
-    if is_edm4hep:
-        jets = replace(events.jets, flavour=edm4hep.flavour(chunk, events.jets))
+    if is_edm4hep and (generated := edm4hep.generated(chunk)):
+        jets = replace(events.jets, flavour=match_flavour(events.jets, generated, exclusive=False))
         events = without_lepton_labels(replace(events, jets=jets))
     return events if neutrals else replace(events, neutrals=None)
+
+
+def read_for(chunk: Chunk, settings: InputSettings, chain: ChainSettings) -> Events:
+    """`read_events`, with just what a tagger of this chain takes."""
+    used = {
+        "ionisation": settings.ionisation and chain.hadrons.ionisation_spread > 0,
+        "time": settings.time and chain.hadrons.time_resolution > 0,
+    }
+    events = read_events(chunk, settings.model_copy(update=used), chain.neutrals)
+    return with_extras(chunk, events, settings, chain)
+
+
+def with_partons(chunk: Chunk, events: Events) -> Events:
+    """The events with `Jets.parton` from the chunk's generated particles, if it has them."""
+    generated = edm4hep.generated(chunk) if edm4hep.recognises(chunk) else delphes.generated(chunk)
+    if generated is None:
+        return events
+    jets = replace(events.jets, parton=match_parton(events.jets, generated))
+    return replace(events, jets=jets)
 
 
 def first_events(chunks: Iterable[Chunk], settings: InputSettings) -> Iterator[Events]:

@@ -21,3 +21,7 @@ class InputSettings(Strict):
     """Make this many Durham jets of each event, without its isolated leptons, in place of the file's."""
     leptons: bool = True
     """Whether to believe the file's lepton identity."""
+    ionisation: bool = True
+    """Whether to read each track's dN/dx or dE/dx, if the file has it."""
+    time: bool = True
+    """Whether to read each track's time of flight, if the file has it."""

@@ -7,7 +7,8 @@ import numpy as np
 from flavtag.directions import nearest_jet
 from flavtag.events import LIGHT, UNKNOWN, B, C, Floats, Integers, Jets
 
-_MAX_ANGLE = 0.7  # radians
+_MAX_ANGLE, _MAX_PARTON_ANGLE = 0.7, 0.4  # radians
+_TAU, _GLUON = 15, 21
 _MIN_ENERGY_SHARE = 0.25
 
 
@@ -60,3 +61,27 @@ def match_flavour(jets: Jets, particles: Generated, *, exclusive: bool = True) -
     flavour[jet[~held]] = UNKNOWN
     np.maximum.at(flavour, jet[held], quark[held])
     return flavour
+
+
+def match_parton(jets: Jets, particles: Generated) -> Integers:
+    """The signed PDG code of each jet's origin; 0 if there is none.
+
+    That of a jet whose `flavour` is heavy is the quark in its hardest such hadron, before any mixing. That of
+    any other is the hardest light quark, gluon or tau near its axis, at any stage of the shower.
+    """
+    code, quark = np.abs(particles.pdg), heaviest_quark(particles.pdg)
+    # Hidden flavour, as in a J/psi, has no sign.
+    is_open = (code // 1000 % 10 > 0) | (code // 100 % 10 != code // 10 % 10)
+    heavy = np.isin(quark, (B, C)) & (heaviest_quark(particles.parent_pdg) < C) & is_open
+    rows = np.flatnonzero(heavy | np.isin(code, (1, 2, 3, _TAU, _GLUON)))
+    rows = rows[np.argsort(np.hypot(*particles.momentum[rows, :2].T), kind="stable")]
+    jet, angle = nearest_jet(jets, particles.event[rows], particles.momentum[rows])
+    flavour = np.append(np.full(len(jets), LIGHT) if jets.flavour is None else jets.flavour, UNKNOWN)[jet]
+    fits = np.where(heavy[rows], flavour == quark[rows], (flavour < C) & (angle < _MAX_PARTON_ANGLE))
+    rows, jet = rows[fits & (jet >= 0)], jet[fits & (jet >= 0)]
+    # A meson with a positive code holds a c quark, or a b antiquark.
+    is_b_meson = (quark == B) & (code // 1000 % 10 == 0)
+    signed = np.where(heavy, np.sign(particles.pdg) * np.where(is_b_meson, -quark, quark), particles.pdg)
+    parton = np.zeros(len(jets), np.int32)
+    parton[jet] = signed[rows]
+    return parton

@@ -18,9 +18,10 @@ def rng():
     return np.random.default_rng(11)
 
 
-def described(events, neutrals=False):
+def described(events, neutrals=False, **settings):
     """The jet's quantities and its tracks' by name, the most displaced track first."""
-    jet, tracks = run_chain(events, ChainSettings(neutrals=neutrals), Depth.TRACK_TAGGER_INPUTS)[1].values()
+    chain = ChainSettings(neutrals=neutrals, **settings)
+    jet, tracks, *_ = run_chain(events, chain, Depth.PARTICLE_INPUTS)[1].values()
     return (
         {quantity.name: value for quantity, value in zip(JET_QUANTITIES, jet[0], strict=True)},
         {quantity.name: column for quantity, column in zip(TRACK_QUANTITIES, tracks.values.T, strict=True)},

@@ -13,15 +13,15 @@ import numpy as np
 import pytest
 
 from flavtag import ChainSettings, Jets, reconstruct
-from flavtag.chain import empty_outputs, pack_events, pack_settings, run_chain, workspace
+from flavtag.chain import empty_outputs, pack_events, pack_settings, row_widths, run_chain, workspace
 from flavtag.checks import NAMES
 from flavtag.kernel import reconstruct_events
 from flavtag.records import MAX_EVENT_JETS, MAX_EVENT_TRACKS, MAX_JET_TRACKS, Depth, Leptons
 from nn_core import InputError
-from support.jets import faulty_events, with_neutrals
+from support.jets import RESPONSE, faulty_events, with_neutrals
 from support.toy_jets import AXIS, event_of, prompt, spray, with_tracks
 
-SETTINGS, DEPTH = ChainSettings(neutrals=True, skip_checks=NAMES), Depth.TRACK_TAGGER_INPUTS
+SETTINGS, DEPTH = ChainSettings(neutrals=True, hadrons=RESPONSE, skip_checks=NAMES), Depth.PARTICLE_INPUTS
 SIGNALLING_NAN = 0x7FF0000000000001
 
 
@@ -40,7 +40,7 @@ def at_the_limits():
 def digest(events):
     found, inputs = run_chain(events, SETTINGS, DEPTH)
     arrays = found.use, found.vertex, found.primary.position, found.secondary.covariance, found.significance
-    arrays += found.vertex_charge, inputs["jet"], inputs["tracks"].values
+    arrays += found.vertex_charge, inputs["jet"], inputs["tracks"].values, inputs["neutrals"].values
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
@@ -55,11 +55,11 @@ def test_the_workspace_may_hold_anything():
 @pytest.mark.parametrize("events", [faulty_events, lambda: with_neutrals(event_of([]))])
 def test_no_invalid_operation_division_by_zero_or_overflow_is_flagged(events):
     traps = {"x86_64": 0x01 | 0x04 | 0x08, "aarch64": 0x01 | 0x02 | 0x04}[platform.machine()]
-    libm, given = ctypes.CDLL(ctypes.util.find_library("m")), pack_events(events(), with_neutrals=True)
+    libm, given = ctypes.CDLL(ctypes.util.find_library("m")), pack_events(events(), SETTINGS)
     arguments = (
         pack_settings(SETTINGS, DEPTH, Leptons.UNUSED),
         given,
-        empty_outputs(given, with_rows=True),
+        empty_outputs(given, row_widths(SETTINGS, DEPTH)),
         workspace(),
     )
     reconstruct_events(*arguments)

@@ -12,6 +12,7 @@ import pytest
 
 import hltml
 from benchmarks.tag_events import build_program, run_program
+from flavtag import ChainSettings
 from flavtag.chain import pack_events
 from flavtag.layout import from_awkward
 from flavtag.native.call import EVENT, EVENT_TAGS, JET_TAGS
@@ -93,7 +94,7 @@ class Call:
         self.library.tagger_error.restype = ctypes.c_char_p
         self.library.tagger_tag.argtypes = [ctypes.c_void_p] * 3
         self.workspace = np.full(self.library.tagger_workspace_size() + 1, 0xFF, np.uint8)[1:]
-        given = pack_events(from_awkward(ak.Array(branches(slice(1)))), with_neutrals=False)
+        given = pack_events(from_awkward(ak.Array(branches(slice(1)))), ChainSettings())
         self.jets, self.tracks = given.jets, np.resize(given.tracks, 10_001)
         self.neutrals, self.out = np.zeros(1, given.neutrals.dtype), np.zeros(2, JET_TAGS)
         self.event, self.tags = np.zeros(1, EVENT), np.zeros(1, EVENT_TAGS)

@@ -10,6 +10,7 @@ import uproot
 
 from flavtag import Neutrals, reconstruct
 from flavtag.layout import from_awkward
+from flavtag.settings import HadronResponse
 from samples.bundled import bundled
 from samples.io.branch_map import load_branch_map
 from samples.io.reader import find_chunks
@@ -21,6 +22,13 @@ SGV, MARLIN = bundled("jets_sgv.root"), bundled("jets_marlin.root")
 LENGTHS = {"d0": 1, "omega": -1, "z0": 1} | {
     f"cov{index}": power for index, power in enumerate((2, 1, 0, 0, -1, -2, 2, 1, 0, 2, 1, 0, -1, 1, 0))
 }
+# That of `measured_as`.
+RESPONSE = HadronResponse(
+    ionisation=(np.log(1000) + 0.1 * np.arange(-1, 7, 0.5)).tolist(),
+    ionisation_spread=0.02,
+    time_offset=0.5,
+    time_resolution=0.03,
+)
 
 
 @cache
@@ -59,10 +67,29 @@ def with_neutrals(events):
     return replace(events, neutrals=Neutrals(events.jets.offsets, jet, momentum, jet == 0))
 
 
+def measured_as(masses, events, rng=None):
+    """With the ionisation and the times of particles of these masses: to 2% and 30 ps, if `rng` is given."""
+    helix, count = events.tracks.helix, len(events.tracks)
+    momentum = 2.99792458e-4 * 3.5 * np.hypot(1, helix[:, 4]) / np.abs(helix[:, 2])
+    beta, noise = (
+        momentum / np.hypot(momentum, masses),
+        rng.normal(size=(2, count)) if rng else np.zeros((2, 1)),
+    )
+    ionisation = 1000 * (momentum / masses) ** 0.1 / beta**2 * (1 + 0.02 * noise[0])
+    time = 0.5 + 2000 / 299.792458 / beta + 0.03 * noise[1]
+    pairs = {"ionisation": (ionisation, np.zeros(count)), "flight": (time, np.full(count, 2000.0))}
+    return replace(events, tracks=replace(events.tracks, **{k: np.column_stack(v) for k, v in pairs.items()}))
+
+
 def faulty_events():
     """Simulated events, with neutral particles and the odd faults that real files have."""
     events = deepcopy(from_awkward(ak.Array(branches(slice(300)))))
+    events = measured_as(0.13957, events)
     tracks = events.tracks
+    tracks.ionisation[7:10], tracks.flight[8:11] = (
+        [[np.nan, 1], [1e300, np.inf], [-999, -1]],
+        [[np.inf, 1], [1, np.nan], [1e-300, 1e8]],
+    )
     tracks.helix[5, 0], tracks.helix[50, 2], tracks.covariance[90], tracks.covariance[130, 9] = (
         np.nan,
         0,

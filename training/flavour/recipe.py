@@ -8,16 +8,19 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from flavtag import nets, network
+from flavtag import nets
 from flavtag.chain import NetworkInputs
 from flavtag.results import INPUTS
-from flavtag.tagger import with_chain
-from nn_core import InputError, Model, Output, Ragged, ops
+from flavtag.tagger import TaggerCard, with_card, with_cuts
+from nn_core import InputError, Model, Output, ops
+from nn_core.agreement import require_agreement
 from nn_core.ops.rewrite import rewritten
-from training.examples import Examples
+from training.examples import Examples, thinned
 from training.flavour.leptons import allowing_unknown_leptons
+from training.flavour.network import blank_network, track_tagger
 from training.flavour.sample import JetSample
-from training.flavour.settings import FlavourSettings, NetSettings, TrackSettings
+from training.flavour.settings import FlavourSettings, NetSettings, TagPoint, TrackSettings
+from training.flavour.working_points import fitted_cuts
 from training.losses import Loss
 from training.network import check_against_torch
 from training.provenance import provenance
@@ -29,7 +32,7 @@ from training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 _B, _C, _LIGHT = range(3)
-_CHECKED_JETS, _STANDARDISING_JETS = 2000, 20_000
+_CHECKED_JETS, _STANDARDISING_JETS, _JETS_FOR_CUTS = 2000, 20_000, 100_000
 
 
 @dataclass
@@ -39,16 +42,17 @@ class Recipe:
     sample: JetSample
     settings: FlavourSettings
     trainer: Trainer
+    points: dict[str, TagPoint]
     _losses: dict[str, float] = field(default_factory=dict)
 
     def train(self, seen: Seen) -> Model:
         """The model, with its chain's settings, input ranges, provenance and what it has `seen`."""
-        counts = {name: int((self.sample.classes == k).sum()) for k, name in enumerate(network.CLASSES)}
+        counts = {name: int((self.sample.classes == k).sum()) for k, name in enumerate(self.sample.names)}
         if not all(counts.values()):
             found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
             raise InputError(
-                f"training needs b, c and light jets, and the files have {found}."
-                " Flavours are 5 for b, 4 for c and 1 for light jets; 0 is unknown."
+                f"training needs jets of every class, and the files have {found}. Flavours are 5 for b, 4 for"
+                " c, 1 for light jets and 0 if unknown; finer classes need PDG codes. Choose with --class."
             )
         if isinstance(self.settings, TrackSettings):
             model = self._track_tagger(self.settings)
@@ -66,14 +70,28 @@ class Recipe:
             },
             **seen.metadata(),
         }
-        return with_chain(model, self.settings.chain, metadata)
+        cuts = fitted_cuts(model, self.points, self.sample.names, self.sample.take(self._unseen()))
+        card = TaggerCard(chain=self.settings.chain, working_points=cuts)
+        self._model = with_card(with_cuts(model, cuts), card, metadata)
+        return self._model
+
+    def _unseen(self) -> NDArray[np.intp]:
+        """The validation jets or, if a class has none there, all."""
+        usable, sample = np.isfinite(self.sample.weight), self.sample
+        rows = np.flatnonzero(usable & (sample.part == Part.VALIDATION))
+        totals = np.bincount(sample.classes[rows], sample.weight[rows], len(sample.names))
+        return thinned(rows if (totals > 0).all() else np.flatnonzero(usable), _JETS_FOR_CUTS)
 
     def check(self, saved: Model) -> float:
         """The worst difference between the saved model and torch, on some of the jets."""
         inputs = self._first(np.ones(len(self.sample.classes), np.bool_))
-        if output := saved.outputs.get("probabilities"):
-            return check_against_torch(saved(inputs)["probabilities"], output.node, inputs)
-        worst, trained = 0.0, nets.nets(saved)
+        worst = require_agreement(
+            saved(inputs), self._model(inputs), 0, "the saved model and the trained one"
+        )
+        if isinstance(self.settings, TrackSettings):
+            found = Model({"logits": self._logits})(inputs)["logits"]
+            return check_against_torch(found, self._logits, inputs)
+        trained = nets.nets(saved)
         for category in nets.CATEGORIES:
             inputs = self._first(self._category == category)
             for flavour, tag in zip(nets.FLAVOURS, saved(inputs)["tags"].T, strict=True):
@@ -82,8 +100,7 @@ class Recipe:
         return worst
 
     def _first(self, chosen: NDArray[np.bool_]) -> NetworkInputs:
-        rows = np.flatnonzero(chosen)[:_CHECKED_JETS]
-        return {name: column[rows] for name, column in self.sample.inputs.items()}
+        return self.sample.take(np.flatnonzero(chosen)[:_CHECKED_JETS])[0]
 
     @cached_property
     def _category(self) -> NDArray[np.int8]:
@@ -115,14 +132,11 @@ class Recipe:
         everyone = len(self.sample.classes)
         self._require_jets({"the track tagger": np.ones(everyone, np.bool_)})
         examples = self.sample.examples(self.sample.classes, np.ones(everyone, np.bool_))
-        spread = np.arange(0, everyone, -(-everyone // _STANDARDISING_JETS))
-        inputs = {name: column[spread] for name, column in self.sample.inputs.items()}
-        of_jets, of_tracks = inputs["jet"], inputs["tracks"]
-        assert isinstance(of_tracks, Ragged)
-        graph = network.blank_network(settings.network, np.asarray(of_jets), of_tracks.values)
-        logits = self._with_ranges(self._fit("tracks", graph, examples, "multiclass"))
-        classes, weight = self.sample.classes[spread], self.sample.weight[spread]
-        return network.track_tagger(allowing_unknown_leptons(logits, inputs, classes, weight))
+        typical = self.sample.take(thinned(np.arange(everyone), _STANDARDISING_JETS))
+        graph = blank_network(settings, self.sample.names, typical[0])
+        trained = self._with_ranges(self._fit("tracks", graph, examples, "multiclass"))
+        self._logits = allowing_unknown_leptons(trained, *typical)
+        return track_tagger(self._logits, self.sample.names)
 
     def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:
         """One of the nine. It learns from standardised slots, which then become part of its first layer."""

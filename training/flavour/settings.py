@@ -1,29 +1,65 @@
 """The settings of ``hltml flav train``. Nothing here imports torch."""
 
-from pydantic import Field
+from typing import Literal, Self
 
-from flavtag.network import Architecture
+from pydantic import Field, model_validator
+
 from flavtag.settings import ChainSettings
 from nn_core.settings import Strict
 from samples.jets.settings import InputSettings
+from samples.objects.layout import Label
 from training.settings import TrainingSettings
 from training.splits import Split
+from training.task.settings import Architecture, Width, WorkingPoint
+
+
+class TagPoint(WorkingPoint):
+    """A cut that the model stores, set on the validation jets."""
+
+    tag: str = Field(default="btag", description="btag, ctag, bctag, or p_ and a class")
+
+
+class TrackNetwork(Strict):
+    """The network over a jet's tracks, in the terms of a task file."""
+
+    kind: Literal["deepset", "rnn", "transformer"] = Field(default="deepset", description="over the tracks")
+    width: Width = Field(default=64, description="of a track's state")
+    depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the tracks")
+    heads: int = Field(default=4, ge=1, description="of attention")
+    head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the jet")
+    max_tracks: int = Field(
+        default=32, ge=1, le=500, description="the most displaced tracks of a jet are used"
+    )
+
+    @property
+    def of_tracks(self) -> Architecture:
+        """Up to the pooling."""
+        return Architecture(kind=self.kind, width=self.width, depth=self.depth, heads=self.heads, head=())
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        if self.kind == "transformer" and self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
 
 
 class FlavourSettings(Strict):
-    """What both taggers share. Unless given, ``chain.resolution`` and ``chain.neutrals`` follow the data."""
+    """What both taggers share. Unless given, the chain's resolution, hadrons and neutrals follow the data."""
 
     input: InputSettings = InputSettings()
     chain: ChainSettings = ChainSettings()
     split: Split = Split(validation=0.05, test=0.05)
     max_cos_theta: float = Field(default=1.0, gt=0, le=1, description="only more central jets are trained on")
+    working_points: dict[Label, TagPoint] | None = Field(
+        default=None, max_length=31, description="by default b70, b80, c50, and 80% for each further class"
+    )
     training: TrainingSettings = TrainingSettings()
 
 
 class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
-    network: Architecture = Architecture()
+    network: TrackNetwork = TrackNetwork()
     training: TrainingSettings = TrainingSettings(epochs=30, weight_decay=0.15, dropout=0.1, patience=30)
 
 
@@ -31,7 +67,9 @@ class NetSettings(FlavourSettings):
     """For ``--tagger lcfi``."""
 
     hidden: int = Field(default=14, ge=1, le=1024, description="neurons in each net's hidden layer")
-    max_cos_theta: float = Field(default=0.866, gt=0, le=1)
+    max_cos_theta: float = Field(
+        default=0.866, gt=0, le=1, description="only more central jets are trained on"
+    )
     training: TrainingSettings = TrainingSettings(
         epochs=60, learning_rate=0.03, weight_decay=0.0, patience=60
     )

@@ -87,7 +87,7 @@ class Recipe:
             score = ops.Select(outputs[PROBABILITIES].node, (task.signal_number,))
             self.roc = self._roc(score, np.flatnonzero(unseen))
         if task.working_points:
-            thresholds = self._thresholds(self.roc)
+            thresholds = {name: point.threshold(self.roc) for name, point in task.working_points.items()}
             outputs[PASS] = Output(
                 ops.Arithmetic("greater_equal", score, ops.Constant.of(*thresholds.values())),
                 tuple(thresholds),
@@ -186,19 +186,6 @@ class Recipe:
         scores, weight = in_blocks(score, self.sample, rows)[:, 0], self.sample.mixed_weight[rows]
         signal = self.sample.classes[rows] == self._task.signal_number
         return Roc.of(scores[signal], scores[~signal], weight[signal], weight[~signal])
-
-    def _thresholds(self, roc: Roc) -> dict[str, float]:
-        thresholds = {}
-        for name, point in self._task.working_points.items():
-            cut = (
-                roc.threshold_at(point.efficiency)
-                if point.efficiency
-                else roc.thresholds[roc.mistag.value <= (point.mistag or 0)][0]
-            )
-            # Half-way to the next lower score, so that no runtime's rounding decides on these objects.
-            below = roc.thresholds[(roc.thresholds < cut) & (roc.thresholds >= 0)]
-            thresholds[name] = min(float(cut + below.max() if len(below) else 2 * cut) / 2, 2.0)
-        return thresholds
 
     def _sizes(self) -> dict[str, tuple[float, float]]:
         return {

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from nn_core.metrics import Roc
 from nn_core.settings import Strict
 from samples.objects.inputs import SequenceSource, Sources
 from samples.objects.labelled import Files, Selected
@@ -88,6 +89,16 @@ class WorkingPoint(Strict):
         if (self.efficiency is None) == (self.mistag is None):
             raise ValueError("give either efficiency or mistag")
         return self
+
+    def threshold(self, roc: Roc) -> float:
+        """The cut on this curve; above 1 if nothing may pass."""
+        if self.efficiency:
+            cut = roc.threshold_at(self.efficiency)
+        else:
+            cut = roc.thresholds[roc.mistag.value <= (self.mistag or 0)][0]
+        # Half-way to the next lower score, so that no runtime's rounding decides on these objects.
+        below = roc.thresholds[(roc.thresholds < cut) & (roc.thresholds >= 0)]
+        return min(2.0, float(cut + below.max() if len(below) else 2 * cut) / 2)
 
 
 class Folds(Strict):

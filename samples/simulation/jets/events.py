@@ -9,7 +9,7 @@ from flavtag.events import Events, Tracks
 from flavtag.vertexing.helix import PION_MASS
 from samples.jets.clustering import durham
 from samples.jets.field import momenta
-from samples.jets.truth import match_flavour
+from samples.jets.truth import match_flavour, match_parton
 from samples.simulation.jets import marlin, sgv
 from samples.simulation.jets.collisions import ELECTRON, MUON, PHOTON, collide
 from samples.simulation.jets.geometry import Geometry
@@ -66,6 +66,7 @@ def simulate(batch: Batch) -> Events:
         lepton=lepton[tracked],
     )
     jets = replace(jets, flavour=match_flavour(jets, collisions.generated))
+    jets = replace(jets, parton=match_parton(jets, collisions.generated))
     return mark_v0s(Events(np.full(batch.count, geometry.field, np.float32), jets, tracks))
 
 

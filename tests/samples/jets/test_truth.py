@@ -1,7 +1,7 @@
 import numpy as np
 
 from flavtag.events import Jets
-from samples.jets.truth import Generated, heaviest_quark, match_flavour
+from samples.jets.truth import Generated, heaviest_quark, match_flavour, match_parton
 
 X, Y, Z = np.eye(3)
 
@@ -35,3 +35,22 @@ def test_a_hadron_outside_every_jet_labels_none():
 
 def test_a_soft_jet_beside_a_hard_hadron_has_no_label():
     assert label((0, 511, 5, 30 * X), (0, 411, 4, Y), exclusive=False) == [0, 4, 1, 1]
+
+
+def test_partons_are_signed_by_the_heavy_hadron_or_else_by_the_hardest_parton():
+    x, y = np.eye(3)[:2]
+    events = [
+        (5, [(-521, 5, 30 * x), (421, -521, 20 * x), (21, 0, 40 * x)], 5),  # a B- holds a b quark
+        (5, [(511, -5, 30 * x), (-511, 511, 30 * x)], -5),  # before it mixes
+        (5, [(5122, 5, 30 * x)], 5),
+        (4, [(-411, -4, 30 * x), (421, 4, 3 * x)], -4),
+        (4, [(443, 21, 30 * x)], 0),
+        (1, [(-3, 23, 40 * x), (21, -3, 10 * x), (2, 23, 50 * y)], -3),
+        (1, [(21, 25, 40 * x), (1, 21, 10 * x)], 21),
+        (1, [(-15, 25, 40 * x)], -15),
+        (1, [(2, 23, 50 * y)], 0),
+    ]
+    rows = [(event, *particle) for event, (_, particles, _) in enumerate(events) for particle in particles]
+    flavour, _, expected = zip(*events, strict=True)
+    jets = Jets(np.arange(10), np.tile([40.0, 0, 0, 41], (9, 1)), np.array(flavour))
+    assert match_parton(jets, Generated(*map(np.array, zip(*rows, strict=True)))).tolist() == list(expected)
