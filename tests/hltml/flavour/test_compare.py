@@ -9,31 +9,20 @@ import pytest
 import uproot
 
 import nn_core
+from benchmarks.flavour_faults import TRACK_FAULTS, compared, measured_again
 from flavtag import ChainSettings
-from flavtag.layout import from_awkward, to_awkward
+from flavtag.layout import from_awkward
 from flavtag.nets import nets
 from flavtag.results import INPUTS
-from hltml.flavour.compare import CompareSettings, Sample, run_comparison
 from hltml.flavour.models import load_tagger
-from hltml.jobs import Job
 from nn_core import InputError, ops
 from nn_core.ops.rewrite import rewritten
-from samples.jets.reader import TREES
 from support.jets import MARLIN, SGV, branches, write
 
 
 @pytest.fixture(scope="module")
 def tagger():
     return load_tagger("demo-lcfi")
-
-
-def compared(a, b, tagger, tagger_b=None, **settings):
-    with Job() as job:
-        sides = [
-            Sample("", job.chunks(files, TREES, entries=400), one)
-            for files, one in ((a, tagger), (b, tagger_b or tagger))
-        ]
-        return run_comparison(job, sides, CompareSettings(**settings))
 
 
 def with_bias_bug(model, stray, net=None):
@@ -159,40 +148,6 @@ def test_the_two_simulations_differ_in_their_tails_and_agree_in_purity(tagger):
     assert purities.startswith("The purities agree within")
     lenient = {"shape": 0.05, "tails": 0.25, "tracks": False}
     assert compared(SGV, MARLIN, tagger, tolerance=lenient).first_difference is None
-
-
-def measured_again(columns, seed):
-    """The tracks, smeared once more by their own covariances."""
-    events = from_awkward(ak.Array(columns))
-    covariance, (row, column) = np.zeros((len(events.tracks), 5, 5)), np.tril_indices(5)
-    covariance[:, row, column] = events.tracks.covariance * np.where(row == column, 1.0001, 1)
-    noise = np.linalg.cholesky(covariance) @ np.random.default_rng(seed).normal(size=(len(covariance), 5, 1))
-    array = to_awkward(
-        replace(events, tracks=replace(events.tracks, helix=events.tracks.helix + noise[..., 0]))
-    )
-    return columns | {name: array[name] for name in array.fields}
-
-
-def without_every_twentieth(c):
-    kept = ak.unflatten(np.arange(ak.count(c["Track_d0"])) % 20 != 0, ak.num(c["Track_d0"]))
-    return {name: ak.to_packed(c[name][kept]) for name in c if name.startswith("Track_")}
-
-
-TRACK_FAULTS = {
-    "mean pull of d0": lambda c: {"Track_d0": c["Track_d0"] + 0.003},
-    "mean pull of d0.* at phi from 45 to 90": lambda c: {
-        "Track_d0": c["Track_d0"] + 0.02 * (abs(c["Track_phi"] - 1.2) < 0.3)
-    },
-    r"error of d0 is -0\.105": lambda c: {
-        f"Track_cov{i}": c[f"Track_cov{i}"] * (0.9 if i else 0.81) for i in (0, 1, 3, 6, 10)
-    },
-    "correlation of": lambda c: {
-        f"Track_cov{i}": 0 * c[f"Track_cov{i}"] for i in {*range(15)} - {0, 2, 5, 9, 14}
-    },
-    r"number of tracks is -0\.05": without_every_twentieth,
-    "charge is reversed": lambda c: {"Track_charge": -c["Track_charge"]},
-    "identified leptons": lambda c: {"Track_lepton": 0 * c["Track_lepton"]},
-}
 
 
 @pytest.fixture(scope="module")
