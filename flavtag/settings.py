@@ -23,7 +23,9 @@ class Selection(Strict):
     """Which tracks a stage sees. Impact parameters are measured from the fitted primary vertex."""
 
     max_d0: PositiveFloat = 20.0
+    """In mm."""
     max_z0: PositiveFloat = 20.0
+    """In mm."""
     min_pt: NonNegativeFloat = 0.1
     """In GeV."""
 
@@ -32,8 +34,11 @@ class HitRule(Strict):
     """A track needs one of these counts. A count that the file lacks is taken as met."""
 
     vertex: NonNegativeInt = 3
+    """A track needs so many hits in the vertex detector,"""
     forward: NonNegativeInt = 3
+    """or so many in the forward disks,"""
     tpc: NonNegativeInt = 20
+    """or so many in the TPC."""
 
 
 class PrimaryFit(Strict):
@@ -58,28 +63,33 @@ class Vertexing(Selection):
     """The ZVRES vertex finder."""
 
     max_d0: PositiveFloat = 10.0
+    """In mm."""
     max_d0_error: PositiveFloat = 0.5
+    """In mm."""
     primary_size: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.005, 0.005, 0.02)
     """Widths in x, y and z that are added to the errors of the fitted primary vertex."""
     primary_weight: PositiveFloat = 1.0
+    """Of the primary vertex against a track, in the vertex function."""
     angle_weight: NonNegativeFloat = 0.125
     """Per GeV of jet energy and square radian from the jet axis."""
     pair_chi2: PositiveFloat = 10.0
+    """The most for a track of a two-track candidate."""
     trim_chi2: PositiveFloat = 10.0
+    """The most for a track of a final vertex."""
     resolver_cut: Fraction = 0.6
+    """Two maxima are apart if the vertex function between them falls below this share of the lower."""
 
 
 Shape = tuple[PositiveFloat, NonNegativeFloat, PositiveFloat, NonNegativeFloat, PositiveFloat]
 
 
 class Resolution(Strict):
-    """How the significances of prompt tracks are distributed, for the joint probabilities.
-
-    A fraction erfc(s / (sqrt(2) p0)) + p1 exp(-p2 s) + p3 exp(-p4 s), suitably normalised, lies above s.
-    """
+    """How the significances of prompt tracks are distributed, for the joint probabilities."""
 
     rphi: Shape = (0.943512, 0.191583, 0.334776, 0.168117, 0.0196978)
+    """A share erfc(s / (sqrt(2) p0)) + p1 exp(-p2 s) + p3 exp(-p4 s), normalised, lies above s."""
     z: Shape = (1.09571, 0.220066, 0.292588, 0.15417, 0.0251253)
+    """Likewise for the significances in z. Training fits both to the negative ones."""
 
 
 class HadronResponse(Strict):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hltml.flavour.score import score as flav_score
     from hltml.flavour.simulate import simulate as simulate_flav
     from hltml.flavour.train import train as flav_train
+    from hltml.flavour.trigger import trigger as flav_trigger
     from hltml.model.check import check as model_check
     from hltml.model.compile import compile as model_compile
     from hltml.model.convert import convert as model_convert
@@ -54,6 +55,7 @@ __all__ = [
     "flav_evaluate",
     "flav_score",
     "flav_train",
+    "flav_trigger",
     "model_check",
     "model_compile",
     "model_convert",

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator, model_validator
 
 from nn_core.expressions import evaluate
 from nn_core.settings import Strict
+from nn_core.stats.triggers import ranked, weakest_leg
 from tauid import working_points
 from tauid.card import Card
 from tauid.layout import CLASSES, ETA, SCALARS
@@ -177,8 +178,7 @@ class Chain(Strict):
                 np.where(seed > low, leg, np.nan) for leg, low in zip(legs, cycle(self.seed), strict=False)
             ]
         if not self.delta_r:
-            # The k-th highest threshold needs k taus above it, and that is enough to fill every leg.
-            return np.asarray(np.min([ranked(leg, event, events, k) for k, leg in enumerate(legs)], axis=0))
+            return weakest_leg(legs, event, events)
         first, second = _pairs(event, np.flatnonzero(~np.isnan(legs[1])))
         ends = {
             "a": columns[ETA][first],
@@ -197,19 +197,6 @@ def _pairs(event: NDArray[np.intp], rows: NDArray[np.intp]) -> tuple[NDArray[np.
     pairs = ak.combinations(ak.unflatten(rows, np.bincount(event[rows])), 2)
     one, other = (np.asarray(ak.flatten(side), np.intp) for side in ak.unzip(pairs))
     return np.concatenate([one, other]), np.concatenate([other, one])
-
-
-def ranked(values: Doubles, event: NDArray[np.intp], events: int, rank: int) -> Doubles:
-    """Return the largest value of each event for ``rank`` 0, the next for 1, and so on; NaN if it has none.
-
-    ``event`` holds the index, below ``events``, of the event of each value. NaN values do not count.
-    """
-    rows = np.flatnonzero(~np.isnan(values))
-    rows = rows[np.lexsort((-values[rows], event[rows]))]
-    place = np.arange(len(rows)) - np.searchsorted(event[rows], event[rows])
-    result = np.full(events, np.nan)
-    result[event[rows[place == rank]]] = values[rows[place == rank]]
-    return result
 
 
 PRESETS = {

@@ -41,6 +41,7 @@ SECTIONS = {
     "flav score": "hltml.flavour.models:TaggingSettings",
     "flav evaluate": "hltml.flavour.evaluate:EvaluateSettings",
     "flav compare": "hltml.flavour.compare:CompareSettings",
+    "flav trigger": "hltml.flavour.trigger:TriggerSettings",
     "cert train": "training.cert.settings:CertSettings",
     "cert run": "hltml.cert.settings:RunSettings",
     "cert evaluate": "hltml.cert.settings:EvaluateSettings",

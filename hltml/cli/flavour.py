@@ -6,14 +6,17 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 from hltml.cli.options import (
+    CrossSection,
     Device,
     Files,
     Folder,
+    Luminosity,
     Models,
     Output,
     StoredScores,
     TrainingSeed,
     WithBoth,
+    add_rate_settings,
     add_settings,
     shared,
 )
@@ -108,3 +111,22 @@ def compare(
 
     found = compare(a, b, model, output, model_b=model_b, branches_b=branches_b, **options)
     typer.echo("\n".join([*found.summary(), f"Open {output / 'report.html'}"]))
+
+
+@app.command()
+@shared
+def trigger(
+    signal: Annotated[list[str], typer.Option(metavar="FILE...", help="Events with true b jets.")],
+    background: Annotated[list[str], typer.Option(metavar="FILE...", help="Weighted events of any jets.")],
+    model: TaggerName,
+    output: Folder,
+    cross_section: CrossSection = None,
+    luminosity: Luminosity = None,
+    **options: Unpack[WithBoth],
+) -> None:
+    """Report efficiencies, turn-on curves and rates of b-jet trigger chains."""
+    from hltml.flavour.trigger import trigger
+
+    add_rate_settings(options, cross_section, luminosity)
+    trigger(signal, background, model, output, **options)
+    typer.echo(f"Open {output / 'report.html'}")

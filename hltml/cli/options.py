@@ -44,6 +44,10 @@ Overwrite = Annotated[
 Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="The same seed gives the same result.")]
 Device = Annotated[str | None, typer.Option(help="Where to train: cpu (the default), cuda, ...")]
 TrainingSeed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same model.")]
+CrossSection = Annotated[
+    float | None, typer.Option(metavar="PB", help="Of the events in the background files, for rates in Hz.")
+]
+Luminosity = Annotated[float | None, typer.Option(metavar="L", help="In cm^-2 s^-1, such as 2e34.")]
 
 
 class Running(TypedDict):
@@ -91,3 +95,9 @@ def settings_of(flags: dict[str, object]) -> list[str]:
 
 def add_settings(options: WithSettings, flags: dict[str, object]) -> None:
     options["overrides"] = [*(options["overrides"] or ()), *settings_of(flags)]
+
+
+def add_rate_settings(options: WithSettings, cross_section: float | None, luminosity: float | None) -> None:
+    """The options of a trigger study that turn weights into Hz."""
+    flags = {"cross_section": cross_section, "luminosity": luminosity}
+    add_settings(options, {key: f"{value:.15e}" for key, value in flags.items() if value is not None})

@@ -5,9 +5,11 @@ from typing import Annotated, Literal, Unpack
 import typer
 
 from hltml.cli.options import (
+    CrossSection,
     Device,
     Files,
     Folder,
+    Luminosity,
     ModelName,
     Models,
     Output,
@@ -15,6 +17,7 @@ from hltml.cli.options import (
     TrainingSeed,
     WithBoth,
     WithBranches,
+    add_rate_settings,
     add_settings,
     shared,
 )
@@ -87,19 +90,13 @@ def trigger(
     energy_scale: Annotated[
         str, typer.Option(metavar="fit|none|demo|FILE", help="fit trains one if the signal has true pT.")
     ] = "fit",
-    cross_section: Annotated[
-        float | None,
-        typer.Option(metavar="PB", help="Of the events in the background files, for rates in Hz."),
-    ] = None,
-    luminosity: Annotated[
-        float | None, typer.Option(metavar="L", help="In cm^-2 s^-1, such as 2e34.")
-    ] = None,
+    cross_section: CrossSection = None,
+    luminosity: Luminosity = None,
     **options: Unpack[WithBoth],
 ) -> None:
     """Report cut flows, turn-on curves and rates of trigger chains, with the network and with the BDT."""
     from hltml.tau.trigger import trigger
 
-    flags = {"cross_section": cross_section, "luminosity": luminosity}
-    add_settings(options, {key: f"{value:.15e}" for key, value in flags.items() if value is not None})
+    add_rate_settings(options, cross_section, luminosity)
     trigger(signal, background, model, output, energy_scale=energy_scale, **options)
     typer.echo(f"Open {output / 'report.html'}")

@@ -52,8 +52,9 @@ class CompareSettings(EvaluateSettings):
     input_b: InputSettings | None = None
     """For the second sample, where it differs from `input`."""
     stored: str | None = None
+    """How the first sample's branches start that hold another program's vertex counts, inputs and tags."""
     stored_b: str | None = None
-    """For each sample, how the branches start that hold another program's vertex counts, inputs and tags."""
+    """Likewise for the second sample."""
     match: Match = "auto"
     tolerance: Tolerances = Tolerances()
 

@@ -82,7 +82,7 @@ def read(chunk: Chunk, settings: InputSettings, neutrals: bool) -> Events:
         )
     errors[:, _ROW == _COLUMN] **= 2
     errors[_has_mixed_units(errors)] *= _FROM_METRES
-    jets = _jets(jet)
+    jets = jets_of(jet)
     constituents = chunk.objects(f"{names.jets}.Constituents").refs
     kind = np.abs(track["PID"].values)
     tracks = Tracks(
@@ -178,7 +178,8 @@ def _momentum(pt: Floats, eta: Floats, phi: Floats) -> Floats:
     return np.column_stack([pt * np.cos(phi), pt * np.sin(phi), pt * np.sinh(eta)])
 
 
-def _jets(columns: dict[str, Column]) -> Jets:
+def jets_of(columns: dict[str, Column]) -> Jets:
+    """From a collection's members, by their own names."""
     pt, eta, phi, mass = (columns[name].values.astype(np.float64) for name in ("PT", "Eta", "Phi", "Mass"))
     with np.errstate(all="ignore"):
         energy = np.hypot(pt * np.cosh(eta), mass)

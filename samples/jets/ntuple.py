@@ -16,6 +16,7 @@ from samples.jets.settings import InputSettings
 TREE = "events"
 
 _FIELD = Field("bField", ("magFieldBz",), required=False)
+TRUE_PT = Field("Jet_truePt", ("Jet_genPt",), "GeV", required=False)
 _NEUTRALS = (
     *(
         Field(f"Neutral_{axis}", unit="GeV", typical=(0.005, 50.0), required=False)

@@ -43,7 +43,7 @@ _DELPHES_BOOKS = (
     replace(_NUMBER, name="Event.Number", spellings=()),
     replace(_WEIGHT, name="Event.Weight", spellings=()),
 )
-FIELDS = (*ntuple.FIELDS, _NUMBER, _WEIGHT)
+FIELDS = (*ntuple.FIELDS, ntuple.TRUE_PT, _NUMBER, _WEIGHT)
 """What a branch map may name. For Delphes and EDM4hep it can state units, but renames no jet or track."""
 
 

@@ -7,30 +7,22 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from nn_core import InputError
-from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency, fraction, weighted_quantile
+from nn_core.metrics import Estimate, Histogram, Roc, fraction, weighted_quantile
 from nn_core.stats.jackknife import jackknife
+from nn_core.stats.triggers import Curve, efficiency_curve, rate_curve, rate_of
 from tauid import working_points
 from tauid.chains import STEPS, Chain, Doubles
 from tauid.checks import far_out_note
 from tauid.layout import CLASSES, ProngClass
 from tauid.study.settings import StudySettings, Variant
-from tauid.study.tally import PT_EDGES, Counts, threshold_edges
+from tauid.study.tally import PT_EDGES, Counts
 from tauid.trigger import Trigger
 
-# Fewer effective entries than these give nothing worth showing.
-_FEWEST_FOR_EFFICIENCY, _FEWEST_FOR_RESPONSE = 8, 30
+# Fewer effective entries than this give no response worth showing.
+_FEWEST_FOR_RESPONSE = 30
 _ONE_SIGMA = (0.15865, 0.5, 0.84135)
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Values in bins."""
-
-    edges: Doubles
-    values: Estimate
 
 
 @dataclass(frozen=True)
@@ -108,13 +100,6 @@ def _passing(histogram: Histogram) -> Estimate:
     return fraction(histogram.sumw[1], histogram.sumw2[1], histogram.total, histogram.sumw2.sum())
 
 
-def _curve(passed: Histogram, total: Histogram, scale: float = 1.0) -> Curve:
-    """Without the nearly empty bins at either end."""
-    filled = np.flatnonzero((total.sumw**2 > _FEWEST_FOR_EFFICIENCY * total.sumw2)[1:-1])
-    first, end = (filled[0], filled[-1] + 1) if len(filled) else (0, 1)
-    return Curve(scale * total.edges[first : end + 1], binned_efficiency(passed, total)[first:end])
-
-
 def _efficiency_at(roc: Roc, mistag: Estimate) -> Estimate:
     """The efficiency at a mistag rate that is itself uncertain."""
     middle = roc.efficiency_at(mistag.value)
@@ -129,21 +114,15 @@ def measure_chain(
 ) -> ChainResult:
     """``per_weight`` is the rate that a background event of weight 1 stands for."""
 
-    def rate(sumw: ArrayLike, sumw2: ArrayLike) -> Estimate:
-        return Estimate(sumw, np.sqrt(sumw2)) * per_weight
-
     def rates(*key: object) -> Curve:
-        sumw, sumw2 = tally["threshold", False, name, *key].above()
-        return Curve(threshold_edges(chain), rate(sumw[1:], sumw2[1:]))
+        return rate_curve(tally["threshold", False, name, *key], per_weight)
 
     def step(variant: Variant, which: str) -> tuple[Estimate, Estimate]:
         taus, jets = (tally["step", signal, name, variant, which] for signal in (True, False))
-        if not jets.sumw2[1]:  # No event fired, which says only that the rate is too low for this sample.
-            return _passing(taus), _passing(jets) * (jets.total * per_weight)
-        return _passing(taus), rate(jets.sumw[1], jets.sumw2[1])
+        return _passing(taus), rate_of(jets, per_weight)
 
     def against(axis: str, variant: Variant, scale: float = 1.0) -> Curve:
-        return _curve(tally[axis, True, name, variant], tally[axis, True, name], scale)
+        return efficiency_curve(tally[axis, True, name, variant], tally[axis, True, name], scale)
 
     def margins(variant: Variant, without: int | None = None) -> Roc:
         return Roc(*(tally.without(("margin", signal, name, variant), without) for signal in (True, False)))
@@ -207,7 +186,10 @@ def recovery(tally: Counts) -> dict[int, Recovery]:
         for axis, group in product(("pt", "mu"), ("any_tracks", "no_track", "two_tracks")):
             if (key := ("recovery", True, prongs, axis, group)) in tally:
                 passed, everything = tally[key], tally[*key[:-1], "all"]
-                overall[group], against[axis][group] = passed.share_of(everything), _curve(passed, everything)
+                overall[group], against[axis][group] = (
+                    passed.share_of(everything),
+                    efficiency_curve(passed, everything),
+                )
         if overall:
             found[prongs] = Recovery(overall, dict(against))
     return found
@@ -243,15 +225,7 @@ def measure(tally: Counts, trigger: Trigger, settings: StudySettings, notes: lis
                 f"{unscored.sumw[1]:,.0f} of {unscored.total:,.0f} {what}s could not be scored, and fail."
             )
     notes += far_out_note(tally["far_out", signal] for signal in (True, False))
-    total = settings.generated_weight or tally["weight", False].total
-    if not total > 0:
-        raise InputError(f"the background's weights add up to {total:g}, so it has no rate.")
-    if settings.hertz and not settings.generated_weight:
-        notes.append(
-            f"The cross-section is taken to be that of the events in the background files, whose weights add "
-            f"up to {total:.4g}. If it also covers events that were dropped, set generated_weight."
-        )
-    per_weight, identifiers = (settings.hertz or 1.0) / total, card.identifiers
+    per_weight, identifiers = settings.per_weight(tally["weight", False].total, notes), card.identifiers
     stages = ("raw", "calibrated") if trigger.energy_scale else ("raw",)
     return Study(
         "Hz" if settings.hertz else "relative",

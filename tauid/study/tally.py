@@ -10,8 +10,9 @@ from nn_core.metrics import score_edges
 from nn_core.stats.jackknife import GROUPS
 from nn_core.stats.reweighting import SPECTRUM_EDGES, Reweighting
 from nn_core.stats.tally import FLAG_EDGES, Tally
+from nn_core.stats.triggers import TURN_ON_EDGES, ranked, threshold_edges
 from tauid.candidates import Candidates
-from tauid.chains import STEPS, Chain, Doubles, Mask, Taus, ranked
+from tauid.chains import STEPS, Chain, Doubles, Mask, Taus
 from tauid.identifier import Choice
 from tauid.layout import PILEUP, PRONGS, PT, TRUE_PRONGS, TRUE_PT, ProngClass
 from tauid.study.settings import StudySettings
@@ -23,8 +24,6 @@ Counts = Tally[tuple[object, ...]]
 PT_EDGES = np.array([20, 25, 30, 40, 50, 70, 100, 150, 250, 500, 1000, 7000.0])
 PILEUP_EDGES = np.linspace(0, 300, 31)
 RESPONSE_EDGES = np.linspace(0, 2, 401)
-#: Of the true pT over the threshold.
-TURN_ON_EDGES = np.array([0.6, 0.7, 0.8, 0.9, 0.95, 1, 1.05, 1.1, 1.2, 1.3, 1.45, 1.6, 2, 2.5, 3.2, 4])
 #: A chain fires at the last of these that its margin reaches; the one just above 1 is its working point.
 MARGIN_EDGES = np.union1d(np.geomspace(1e-3, 1e3, 2400), [0, np.nextafter(1, 2)])
 
@@ -120,7 +119,7 @@ class Counter:
             pt > self.settings.plateau * low for pt, low in zip(true_pt, chain.thresholds, strict=True)
         ]
         counted = np.all(on_plateau, axis=0) if signal else np.ones(count, np.bool_)
-        weighed, scan = (weight[counted], events.group[counted]), threshold_edges(chain)
+        weighed, scan = (weight[counted], events.group[counted]), threshold_edges(chain.thresholds[-1])
         # For the turn-on of the last leg, only the others need be on their plateaus.
         places = {
             "turn_on": (true_pt[-1] / chain.thresholds[-1], TURN_ON_EDGES, np.all(on_plateau[:-1], axis=0))
@@ -172,11 +171,6 @@ class Counter:
 def _each_alone(events: Events) -> Events:
     own = events.event
     return replace(events, event=np.arange(len(own)), weight=events.weight[own], group=events.group[own])
-
-
-def threshold_edges(chain: Chain) -> Doubles:
-    """The thresholds of the last leg at which rates are given. Its own is among them."""
-    return np.union1d(np.geomspace(10, 1000, 101), chain.thresholds[-1:])
 
 
 def _highest_threshold(chain: Chain, pt: Doubles, events: Events) -> Doubles:

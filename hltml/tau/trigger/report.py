@@ -1,14 +1,15 @@
 """The tables and plots of a trigger study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from hltml.report import Report, plots
+from hltml.report import Report
+from hltml.report.chains import binned, rate_axis, rate_plot, turn_on_plot
 from hltml.report.plots import Tex
 from hltml.tau.report import identifier_names
 from tauid.card import Card
 from tauid.chains import Chain
 from tauid.layout import CLASSES, TITLES
-from tauid.study.results import ChainResult, Curve, Study
+from tauid.study.results import ChainResult, Study
 from tauid.study.settings import StudySettings, Variant
 
 _TRUE_PT = Tex(r"True visible $p_\mathrm{T}$ [GeV]")
@@ -17,8 +18,6 @@ _MU = Tex(r"$\mu$")
 _STEPS = ("pT threshold", "Core tracks", "Isolation tracks", "Identification")
 _TRUE_TAUS = {0: "All true taus", 1: "True 1-prong", 3: "True 3-prong"}
 _RECOVERED = {"no_track": "With no track", "two_tracks": "With two tracks"}
-# Samples usually start at 20 GeV, and a rate near there misses what the calibration would lift above it.
-_LOWEST_SCANNED = 24.0
 
 
 def write(report: Report, study: Study, settings: StudySettings, card: Card) -> None:
@@ -27,8 +26,7 @@ def write(report: Report, study: Study, settings: StudySettings, card: Card) -> 
     network = names["network"]
     if card.bdt_variables and (lacking := [TITLES[p] for p in CLASSES if p not in card.networks]):
         names["network"] += f" (BDT for {' and '.join(lacking)})"
-    rate = "Rate [Hz]" if study.rate_unit == "Hz" else "Rate [% of events]"
-    unit = 1.0 if study.rate_unit == "Hz" else 100.0
+    rate, unit = rate_axis(study.rate_unit)
 
     def label(chain: Chain, variant: Variant) -> str:
         return f"{names[variant.identifier]}, {variant.min_tracks}-{chain.max_tracks} tracks"
@@ -65,21 +63,13 @@ def write(report: Report, study: Study, settings: StudySettings, card: Card) -> 
         report.table(header, rows, "The cut flow.")
         last_tau = Tex(f"{_pt_label(study)} of the last tau")
         _plot_chain(report, name, result, labels, last_tau if chain.thresholds[1:] else _pt_label(study))
-        _plot_rates(report, name, chain, result, labels, (rate, unit))
+        _plot_rates(report, name, chain, result, labels, study.rate_unit)
     report.metrics |= vars(study) | {"settings": settings.model_dump(mode="json")}
 
 
 def _pt_label(study: Study) -> str:
     """Only a sample with true pT has a response."""
     return _TRUE_PT if study.response else _OWN_PT
-
-
-def _binned(
-    curves: Mapping[str, Curve], xlabel: str, ylabel: str, title: str = "", logx: bool = False
-) -> plots.Plot:
-    edges = next(iter(curves.values())).edges
-    values = {name: curve.values for name, curve in curves.items()}
-    return plots.binned(values, edges, xlabel, ylabel, title=title, logx=logx)
 
 
 def _same_rejection(report: Report, study: Study, settings: StudySettings, network: str) -> None:
@@ -112,7 +102,7 @@ def _recovery(report: Report, study: Study, settings: StudySettings) -> None:
         for prongs, result in study.recovery.items():
             if axis in result.against:
                 curves = {title: result.against[axis][group] for group, title in _RECOVERED.items()}
-                figure = _binned(curves, xlabel, "Share recovered", _TRUE_TAUS[prongs], logx=axis == "pt")
+                figure = binned(curves, xlabel, "Share recovered", _TRUE_TAUS[prongs], logx=axis == "pt")
                 figure.y.limits = 0, None
                 report.figure(f"recovery_{prongs or 'all'}p_{axis}", figure)
 
@@ -127,34 +117,22 @@ def _energy_scale(report: Report, study: Study) -> None:
     )
     stages = {stage.capitalize(): response for stage, response in study.response.items()}
     medians = {stage: response.median for stage, response in stages.items()}
-    report.figure("response", _binned(medians, _TRUE_PT, "Median response", logx=True))
+    report.figure("response", binned(medians, _TRUE_PT, "Median response", logx=True))
     widths = {stage: response.resolution for stage, response in stages.items()}
-    report.figure("resolution", _binned(widths, _TRUE_PT, "Relative resolution", logx=True))
+    report.figure("resolution", binned(widths, _TRUE_PT, "Relative resolution", logx=True))
 
 
 def _plot_chain(report: Report, name: str, result: ChainResult, labels: Sequence[str], xlabel: str) -> None:
     pairs = list(zip(labels, result.variants, strict=True))
-    turn_on = _binned({label: v.turn_on for label, v in pairs}, xlabel, "Efficiency", name)
-    turn_on.y.limits, turn_on.y.ticks = (0, 1.35), {step / 5: f"{step / 5:.1f}" for step in range(6)}
-    report.figure(f"{name}_turn_on", turn_on)
+    report.figure(f"{name}_turn_on", turn_on_plot({label: v.turn_on for label, v in pairs}, xlabel, name))
     if pileup := {label: v.against_pileup for label, v in pairs if v.against_pileup}:
-        report.figure(f"{name}_pileup", _binned(pileup, _MU, "Efficiency", name))
+        report.figure(f"{name}_pileup", binned(pileup, _MU, "Efficiency", name))
 
 
 def _plot_rates(
-    report: Report,
-    name: str,
-    chain: Chain,
-    result: ChainResult,
-    labels: Sequence[str],
-    axis: tuple[str, float],
+    report: Report, name: str, chain: Chain, result: ChainResult, labels: Sequence[str], rate_unit: str
 ) -> None:
-    (ylabel, unit), last = axis, chain.thresholds[-1]
     curves = {label: v.rates for label, v in zip(labels, result.variants, strict=True)}
-    series = {}
-    for label, curve in (curves | {"Threshold only": result.rates_without_cuts}).items():
-        near = (curve.edges > max(last / 2, min(_LOWEST_SCANNED, 0.95 * last))) & (curve.edges < 4 * last)
-        shown = near & (curve.values.error > 0)  # up to the last event that fires
-        series[label] = (curve.edges[shown], curve.values[shown] * unit)
+    curves["Threshold only"] = result.rates_without_cuts
     xlabel = "Threshold [GeV]" if len(chain.thresholds) == 1 else "Threshold of the last tau [GeV]"
-    report.figure(f"{name}_rate", plots.curves(series, xlabel, ylabel, title=name, log=True))
+    report.figure(f"{name}_rate", rate_plot(curves, chain.thresholds[-1], xlabel, rate_unit, name))
