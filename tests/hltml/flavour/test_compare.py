@@ -68,7 +68,8 @@ def test_a_bias_bug_too_small_to_move_any_curve_is_found_too(tagger):
 
 def test_a_fault_in_the_core_is_found_by_the_reference(tagger, monkeypatch):
     broken = with_bias_bug(tagger.model, 0.1)
-    monkeypatch.setattr(type(tagger), "tags", lambda _, inputs: broken(inputs)["tags"])
+    core = nn_core.Model.__call__
+    monkeypatch.setattr(nn_core.Model, "__call__", lambda _, inputs: core(broken, inputs))
     (reason,) = compared(MARLIN, MARLIN, tagger).reasons("networks")
     assert "float64 reference" in reason
 
