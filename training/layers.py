@@ -124,7 +124,7 @@ def _attend(node: ops.Attention, packing: Packing, x: Tensor, bias: Tensor | Non
     buckets = packing.buckets
     masks = [mask[:, None, None, :] for mask in buckets.masks]
     if bias is not None:
-        squares = bias.split([mask.numel() * mask.shape[1] for mask in buckets.masks])
+        squares = bias.split_with_sizes([mask.numel() * mask.shape[1] for mask in buckets.masks])
         masks = [
             square.view(len(mask), mask.shape[3], -1, node.heads).movedim(3, 1).masked_fill(~mask, -torch.inf)
             for square, mask in zip(squares, masks, strict=True)
@@ -132,7 +132,7 @@ def _attend(node: ops.Attention, packing: Packing, x: Tensor, bias: Tensor | Non
     results = []
     for rows, mask in zip(buckets.filled(x), masks, strict=True):
         queries, keys, values = (
-            part.transpose(1, 2) for part in rows.unflatten(2, (3, node.heads, -1)).unbind(2)
+            part.transpose(1, 2) for part in rows.view(*rows.shape[:2], 3, node.heads, -1).unbind(2)
         )
         mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
         results.append(mixed.transpose(1, 2).reshape(-1, node.width))

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import runpy
+import sys
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,7 +73,8 @@ class TorchModule(ops.Node):
     def reference(self, batch: Any, operands: list[Array]) -> Array:
         raise LoadError("a torch module runs in the core only once it is imported")
 
-    lower = reference
+    def lower(self, stage: Any, operands: list[Any]) -> Any:
+        return self.reference(stage, operands)
 
     @cached_property
     def _module(self) -> "_ByName":
@@ -81,7 +83,7 @@ class TorchModule(ops.Node):
         torch.backends.mha.set_fastpath_enabled(False)
         with self._blaming("could not be made"), torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
-            made = runpy.run_path(self.file)[self.name]
+            made = _run(self.file)[self.name]
             own = {name: width for name, width in widths.items() if not _is_mask(name, self.names)}
             return _ByName(made(own, self.outputs), self.names)
 
@@ -95,7 +97,7 @@ class TorchModule(ops.Node):
     def _state(self, own: Mapping[str, Tensor]) -> dict[str, Tensor]:
         state = {}
         for key, group in zip(self.trainable, self._groups, strict=True):
-            pieces = own[key].flatten().split([x.numel() for x in group.values()])
+            pieces = own[key].flatten().split_with_sizes([x.numel() for x in group.values()])
             for (name, x), piece in zip(group.items(), pieces, strict=True):
                 state[name] = (piece if x.requires_grad else piece.data).view(x.shape)
         return state
@@ -143,6 +145,15 @@ class _ByName(torch.nn.Module):
     def forward(self, *tensors: Tensor) -> Any:
         given = zip(self.names, tensors, strict=True)
         return self.module({name: x[..., 0] > 0 if _is_mask(name, self.names) else x for name, x in given})
+
+
+def _run(file: str) -> dict[str, Any]:
+    """As a script does, it may import the files beside it."""
+    sys.path.insert(0, folder := str(Path(file).parent))
+    try:
+        return runpy.run_path(file)
+    finally:
+        sys.path.remove(folder)
 
 
 def _is_mask(name: str, names: Sequence[str]) -> bool:

@@ -26,7 +26,7 @@ class Buckets:
     def filled(self, x: Tensor) -> list[Tensor]:
         """Packed rows in the buckets, each of shape (sequences, longest, F)."""
         sizes = [mask.numel() for mask in self.masks]
-        parts = x.new_zeros(sum(sizes), x.shape[1]).index_copy_(0, self.slots, x).split(sizes)
+        parts = x.new_zeros(sum(sizes), x.shape[1]).index_copy_(0, self.slots, x).split_with_sizes(sizes)
         return [part.view(*mask.shape, -1) for part, mask in zip(parts, self.masks, strict=True)]
 
 

@@ -40,9 +40,9 @@ class Embedded(Composite):
 
     @property
     def _proto(self) -> ModelProto:
-        from onnx import ModelProto
+        from onnx import load_model_from_string
 
-        return ModelProto.FromString(base64.b64decode(self.encoded))
+        return load_model_from_string(base64.b64decode(self.encoded))
 
     def check(self) -> Shape:
         return self.expansion.width, None

@@ -64,7 +64,7 @@ class Pairs(Composite):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PairAttention(Composite, Attention):
+class PairAttention(Composite, Attention):  # type: ignore[misc]
     """`Attention` whose logits are shifted by ``bias``: for each query and key, a column for each head."""
 
     bias: Node

@@ -1,6 +1,7 @@
 """Pair features, and a user's own torch module."""
 
 import pickle
+import shutil
 from pathlib import Path
 
 import awkward as ak
@@ -47,13 +48,15 @@ def test_what_only_pairs_show_is_learnt_and_deployed(folder, tmp_path, folds):
 
 
 def test_a_module_of_your_own_is_trained_and_takes_raw_branches(folder, tmp_path):
-    model = trained(folder, tmp_path, network={"module": f"{OWN}:Tagger"}, working_points={"loose": 0.9})
+    shutil.copy(OWN, tmp_path)
+    (tmp_path / "mine.py").write_text("from own_network import Tagger as Mine")
+    model = trained(folder, tmp_path, network={"module": "mine.py:Mine"}, working_points={"loose": 0.9})
     found = pickle.loads(pickle.dumps(model))(raw(FRESH))["probabilities"]
     assert roc_auc_score(TAU, found[:, 0]) > 0.95
     theirs = nn_core.OnnxRuntime(tmp_path / "m.onnx")(raw(FRESH))["probabilities"]
     np.testing.assert_allclose(found, theirs, atol=1e-5)
     assert hltml.model_check(tmp_path / "m.onnx").agree
-    assert OWN.name.encode() not in (tmp_path / "m.onnx").read_bytes()
+    assert b"mine.py" not in (tmp_path / "m.onnx").read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,7 @@ def test_a_module_of_your_own_is_trained_and_takes_raw_branches(folder, tmp_path
         ("class Tagger", "class Other", "could not be made"),
         ("inputs[name])", "inputs['tracks'])", r"own.py, line \d+: Tagger failed. KeyError: 'tracks'"),
         ("WIDTH, outputs", "WIDTH, 1", r"expected \(3, 3\)"),
-        ("torch.cat(parts, 1)", "torch.cat(parts, 1).cumsum(0)", "cannot be deployed"),
+        ("torch.cat(parts, 1)", "torch.cat(parts, 1).cumsum(0)", "cannot be deployed. LoadError"),
     ],
 )
 def test_a_module_that_cannot_work_is_refused(folder, tmp_path, old, new, message):
