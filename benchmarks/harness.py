@@ -20,7 +20,7 @@ class Row:
     note: str = ""
 
 
-def race(*contenders: Callable[[], object], seconds: float = 1.5, least: int = 3) -> list[float]:
+def race(*contenders: Callable[[], object], seconds: float = 1.0, least: int = 3) -> list[float]:
     """The median seconds of each contender, after a warm-up. They take turns, so drift hits all alike."""
     for contender in contenders:
         contender()

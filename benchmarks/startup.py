@@ -12,8 +12,8 @@ from samples.bundled import bundled
 
 
 def rows() -> Iterator[Row]:
-    yield _warm("hltml --help", 0.3, "--help")
-    yield _warm("hltml tau score --help", 0.3, "tau", "score", "--help")
+    yield _warm("hltml --help", "--help")
+    yield _warm("hltml tau score --help", "tau", "score", "--help")
     with TemporaryDirectory() as name:
         for system, sample in (("tau", "tau_signal.root"), ("flav", "jets_marlin.root")):
             command = (system, "score", bundled(sample), "--model", "demo", "-o", Path(name, "scores.root"))
@@ -21,13 +21,11 @@ def rows() -> Iterator[Row]:
             cold = cost(*command, env=cache)
             assert "Compiling" in cold.messages
             yield Row(
-                f"hltml {system} score, first call ever", cold.seconds, "s", "the aim", 30, 1, "cold cache"
+                f"hltml {system} score, first call ever", cold.seconds, "s", note="compiles the kernels"
             )
-            yield _warm(f"hltml {system} score, the bundled sample", 1.5, *command, env=cache)
+            yield _warm(f"hltml {system} score, the bundled sample", *command, env=cache)
 
 
-def _warm(work: str, aim: float, *arguments: object, env: dict[str, str] | None = None) -> Row:
+def _warm(work: str, *arguments: object, env: dict[str, str] | None = None) -> Row:
     times = [cost(*arguments, env=env).seconds for _ in range(5)]
-    return Row(
-        work, statistics.median(times), "s", "the aim", aim, 1, f"{min(times):.2f} to {max(times):.2f} s"
-    )
+    return Row(work, statistics.median(times), "s", note=f"{min(times):.2f} to {max(times):.2f} s")
