@@ -24,7 +24,7 @@ from nn_core.runtime.graph import unknown_lengths
 
 _NO_WEIGHT = -1e4  # A logit this low has a weight of exactly 0.
 _FAR_AWAY = 1e8  # A point with such coordinates is further away than any live one.
-_MOST_MASKS = 32
+_MOST_LISTS, _MOST_MASKS = 256, 32
 _KEPT = "kept"
 
 
@@ -332,7 +332,7 @@ def _trimmings(roots: Sequence[Node], name: str) -> Iterator[list[Node]]:
     """The graph without the dead slots of each mask to which some node is blind."""
     nodes = ops.ordered(roots)
     at_least = max((node.k for node in nodes if isinstance(node, ops.Nearest)), default=1)
-    for mask, dead in itertools.product(_masks(nodes)[:_MOST_MASKS], (0.0, 1.0)):
+    for mask, dead in itertools.product(_masks(nodes)[:_MOST_LISTS], (0.0, 1.0)):
         trimming = _Trimming(mask, dead, at_least, name)
         if any(map(trimming.blind_cut, nodes)):
             for node in nodes:  # In order, so that the recursion stays shallow.
@@ -346,7 +346,8 @@ def _trimmings(roots: Sequence[Node], name: str) -> Iterator[list[Node]]:
 def without_padding(roots: Sequence[Node]) -> list[Node]:
     current = list(roots)
     for number in range(_MOST_MASKS):
-        best = min(_trimmings(current, f"{_KEPT} {number:02}"), key=work, default=current)
+        candidates = itertools.islice(_trimmings(current, f"{_KEPT} {number:02}"), _MOST_MASKS)
+        best = min(candidates, key=work, default=current)
         if work(best) > 0.9 * work(current):
             break
         current = best

@@ -1,6 +1,6 @@
 """One attempt at an import: what it assumes about the sizes, and what it leaves for each call to check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ from nn_core.ops.sizes import (
     substituted,
     terms,
 )
+
+_MOST_AXES = 64
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,7 @@ class Attempt:
     assumed: Assumptions
     budget: Budget
     margins: dict[Dim, None] = field(default_factory=dict)
+    axes: dict[Dim, None] = field(default_factory=dict)
     counts: dict[Length, Count] = field(default_factory=dict)
     squeezes_batch: bool = False
 
@@ -115,8 +118,23 @@ def attempting(attempt: Attempt) -> Iterator[None]:
 
 
 def is_never_negative(size: Dim) -> bool:
-    """Whether that is plain, given that a call has at least one object."""
-    return never_negative(substituted(size, {OBJECTS: OBJECTS.size + 1}))
+    """Whether that is plain, given that a call has at least one object, and that no axis is negative."""
+    size, attempt = substituted(size, {OBJECTS: OBJECTS.size + 1}), current()
+    if never_negative(size):
+        return True
+    for axis in attempt.axes if isinstance(size, Size) else ():
+        if never_negative(size - axis):
+            attempt.margins[axis] = None
+            return True
+    return False
+
+
+def note_axes(shape: Iterable[Dim]) -> None:
+    """Remember the sizes of a tensor's axes, such as n - 2, whose sign is not plain."""
+    for size in shape:
+        is_given = all(length.rule == "given" and length != OBJECTS for length in lengths_in([size]))
+        if is_given and not never_negative(size) and len(current().axes) < _MOST_AXES:
+            current().axes[size] = None
 
 
 def assume_not_negative(size: Dim) -> None:

@@ -38,7 +38,7 @@ from nn_core.onnx.importer.call import (
     within_limit,
 )
 from nn_core.onnx.importer.limits import MAX_RANK, within
-from nn_core.onnx.importer.pair_lists import on_grid
+from nn_core.onnx.importer.pair_lists import bare, multiplied_by, on_grid
 from nn_core.onnx.importer.shapes import (
     ObjectNumber,
     along,
@@ -49,7 +49,7 @@ from nn_core.onnx.importer.shapes import (
     unsqueezed,
 )
 from nn_core.onnx.importer.signals import MixesObjects
-from nn_core.onnx.importer.slicing import sliced, taken
+from nn_core.onnx.importer.slicing import concatenated, inside, sliced, taken
 from nn_core.onnx.importer.tensor import (
     INTEGER,
     Factor,
@@ -100,31 +100,21 @@ def _is_place(node: ops.Node, size: Dim) -> bool:
     return isinstance(node, ops.TopK) and node.indices and node.x.axes[-1] == size
 
 
-def _bare(node: ops.Node) -> ops.Node:
-    node = unspread(node)
-    return _bare(node.sources[0]) if _is_rounding(node) else node
-
-
-def _is_offset(node: ops.Node, size: Dim) -> bool:
-    """Whether it is the object's number times this size."""
-    node = _bare(node)
-    if not (isinstance(node, ops.Arithmetic) and node.operator == "multiply"):
-        return False
-    for number, stride in permutations(map(_bare, node.sources)):
-        given = stride.start if isinstance(stride, ops.Range) and not stride.axes else number_of(stride)
-        if isinstance(number, ObjectNumber) and given == size:
-            return True
-    return False
+def _lies_in(index: Tensor, low: Dim, stop: Dim) -> Tensor:
+    return multiply(greater(stop, index), at_least(index, low))
 
 
 def _within_object(index: Tensor, size: Dim) -> Tensor:
     """From ``places + size * object``, which indexes all objects' rows laid end to end, the places."""
-    total = _bare(index.node)
+    total = bare(index.node)
     is_sum = isinstance(total, ops.Arithmetic) and total.operator == "add"
     if is_sum and index.node is unspread(index.node) and total.axes == index.node.axes:
         for places, offset in permutations(total.sources):
-            if _is_offset(offset, size) and _is_place(places, size) and places.width == total.width:
-                return Tensor(places, index.rows, index.columns, index.dims, INTEGER)
+            is_offset = isinstance(multiplied_by(offset, size), ObjectNumber)
+            if is_offset and places.width == total.width:
+                own = Tensor(places, index.rows, index.columns, index.dims, INTEGER)
+                # The file would read another object's row for a place outside.
+                return own if _is_place(places, size) else where(_lies_in(own, 0, size), own, np.nan)
     raise MixesObjects
 
 
@@ -177,8 +167,7 @@ def _from_the_front(index: Tensor, size: Dim) -> Tensor:
     """NaN for an index outside its own dimension, which a flattened one would hide."""
     if _is_place(index.node, size):
         return index
-    inside = multiply(greater(size, index), at_least(add(index, size), 0))
-    return where(inside, where(greater(0, index), add(index, size), index), np.nan)
+    return where(_lies_in(index, -size, size), where(greater(0, index), add(index, size), index), np.nan)
 
 
 def gathered(value: Value, indices: Sequence[Value]) -> Tensor:
@@ -193,7 +182,7 @@ def gathered(value: Value, indices: Sequence[Value]) -> Tensor:
 
 def scattered(value: Value, indices: Sequence[Value], updates: Value, operator: str | None) -> Tensor:
     """A copy of ``value`` after ``value[*indices] = updates``, or after combining them by an operator."""
-    for as_choice in () if operator else (_on_diagonal, _of_pairs):
+    for as_choice in () if operator else (_on_diagonal, _of_pairs, _of_entries):
         if chosen := as_choice(Tensor.of(value), broadcast(*indices), Tensor.of(updates)):
             return chosen
     return _scattered(value, indices, updates, operator)
@@ -235,6 +224,28 @@ def _on_diagonal(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor
     return typed(where(equal(first, second), updates.with_dims(()), data), data.dtype)
 
 
+def _takes_all(data: Tensor, index: Tensor, axis: int) -> bool:
+    """As the index for a colon does."""
+    size = data.shape[axis]
+    return number_of(index.node) == 0 if size == 1 else _counted_dim(index, size) == axis
+
+
+def _of_entries(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor | None:
+    """``data[:, :, fixed] = updates``, by which features are filled in one by one, as a choice of columns."""
+    *others, index = indices
+    axis, size = len(others), data.shape[len(others)]
+    if not (index.is_constant and isinstance(size, int) and index.ndim == len(indices) <= data.ndim):
+        return None
+    if without(index.stored, index.dims[axis]) or not all(f.is_fixed for f in index.dims[axis]):
+        return None
+    fits = updates.shape == replaced(data.shape, axis, index.shape[axis])
+    if not (fits and all(_takes_all(data, each, dim) for dim, each in enumerate(others))):
+        return None
+    written, places = index.values(index.dims[axis]).ravel().astype(int), np.arange(*within_limit([size]))
+    places[inside(written, size)] = size + np.arange(len(written))
+    return Tensor.of(taken(concatenated([data, updates], axis), axis, places))
+
+
 def _of_pairs(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor | None:
     """``data[..., i, j] = f(x[i], x[j])`` as a choice between the data and f on the whole grid."""
     last = data.ndim - 2
@@ -242,10 +253,7 @@ def _of_pairs(data: Tensor, indices: list[Tensor], updates: Tensor) -> Tensor | 
         return None
     *others, first, second = indices
     pairs, size = first.dims[-1], data.shape[-1]
-    are_counted = all(
-        number_of(index.node) == 0 if data.shape[axis] == 1 else _counted_dim(index, data.shape[axis]) == axis
-        for axis, index in enumerate(others)
-    )
+    are_counted = all(_takes_all(data, index, axis) for axis, index in enumerate(others))
     own, columns = updates.dims[-1], without(updates.stored, updates.dims[-1])
     if not (are_counted and first.stored == second.stored == pairs and len(pairs) == len(own) == 1):
         return None

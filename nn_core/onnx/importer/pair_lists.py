@@ -9,8 +9,9 @@ from nn_core import ops
 from nn_core.onnx.importer.tensor import made
 from nn_core.ops import Node
 from nn_core.ops.sizes import Dim
+from nn_core.rewrites.patterns import operands
 from nn_core.rewrites.rules import ROWWISE, with_sources
-from nn_core.rewrites.simplify import unspread
+from nn_core.rewrites.simplify import number_of, unspread
 
 
 def _is_same(a: Node, b: Node) -> bool:
@@ -26,26 +27,54 @@ def _is_most_of_the_grid(places: Node, size: Dim) -> bool:
     return not any(isinstance(node, ops.Input) for node in ops.ordered([places]))
 
 
+def bare(node: Node) -> Node:
+    """An integer, without its repetitions and its rounding."""
+    node = unspread(node)
+    return bare(node.x) if isinstance(node, ops.Activate) and node.activation.function == "integer" else node
+
+
+def multiplied_by(node: Node, size: Dim) -> Node | None:
+    """The integer that this one is ``size`` times."""
+    for number, stride in (map(bare, pair) for pair in operands(bare(node), "multiply")):
+        if (stride.start if isinstance(stride, ops.Range) and not stride.axes else number_of(stride)) == size:
+            return number
+    return None
+
+
+def _gathered_at(node: ops.Gather, down: Node, across: Node, size: Dim) -> Node | None:
+    """The grid that a gather reads, if it takes the row ``down``, or the entry at both."""
+    if node.x.axes == (size,) and _is_same(node.index, down):
+        return ops.Spread(node.x, (size, size), (0, None))
+    for start, rest in operands(bare(node.index), "add") if node.x.axes == (size * size,) else ():
+        if multiplied_by(start, size) is bare(down) and bare(rest) is bare(across):
+            return ops.Reshape(node.x, (size, size))
+    return None
+
+
+def _mirrored(grid: Node) -> Node:
+    return made(ops.Spread(made(grid), grid.axes, (1, 0)))
+
+
 def on_grid(listed: Node, first: Node, second: Node, size: Dim) -> Node | None:
     """The grid whose entry at ``first[p], second[p]`` is row p of ``listed``, if they alone determine it."""
     if listed.axes != first.axes or not all(_is_most_of_the_grid(x, size) for x in (first, second)):
         return None
     nodes = ops.ordered([listed], lambda node: node.sources if isinstance(node, ROWWISE) else ())
-    grid, found = (size, size), dict[Node, Node]()
+    gathers = [node for node in nodes if isinstance(node, ops.Gather) and node.fill is None]
     # Whichever list is read first runs down the grid, so that writing a mirror image computes nothing new.
-    sides: list[Node] = []
+    is_mirrored = bool(gathers) and not _gathered_at(gathers[0], first, second, size)
+    down, across = (second, first) if is_mirrored else (first, second)
+    found: dict[Node, Node] = {}
+    for node in gathers:
+        if grid := _gathered_at(node, down, across, size):
+            found[node] = made(grid)
+        elif grid := _gathered_at(node, across, down, size):
+            found[node] = _mirrored(grid)
     for node in nodes:
         if isinstance(node, ROWWISE):
             found[node] = made(with_sources(node, found.__getitem__))
         elif not unspread(node).axes:
-            found[node] = made(ops.Spread(unspread(node), grid, (None, None)))
-        elif isinstance(node, ops.Gather) and node.x.axes == (size,) and node.fill is None:
-            sides = sides or ([second, first] if _is_same(node.index, second) else [first, second])
-            along = [_is_same(node.index, side) for side in sides]
-            if not any(along):
-                return None
-            found[node] = made(ops.Spread(node.x, grid, (0, None) if along[0] else (None, 0)))
-        else:
+            found[node] = made(ops.Spread(unspread(node), (size, size), (None, None)))
+        elif node not in found:
             return None
-    is_mirrored = bool(sides) and sides[0] is not first
-    return made(ops.Spread(found[listed], grid, (1, 0) if is_mirrored else (0, 1)))
+    return _mirrored(found[listed]) if is_mirrored else found[listed]

@@ -12,7 +12,7 @@ from nn_core.encoding import MAX_INTEGER
 from nn_core.errors import LoadError
 from nn_core.onnx.importer.alignment import broadcast
 from nn_core.onnx.importer.arithmetic import add, at_least, equal, typed, where
-from nn_core.onnx.importer.attempt import assume_not_negative, current
+from nn_core.onnx.importer.attempt import assume_not_negative, current, note_axes
 from nn_core.onnx.importer.call import Call, Value, are_numbers, converter, dtype_of, size_array, within_limit
 from nn_core.onnx.importer.signals import MixesObjects, equate
 from nn_core.onnx.importer.tensor import INTEGER, Factor, Factors, Tensor, fixed, made
@@ -98,6 +98,7 @@ def _constant_of_shape(call: Call) -> Value:
 
 @converter("Shape")
 def _shape(call: Call) -> Value:
+    note_axes(call[0].shape)
     return size_array(call[0].shape[call.get("start", 0) : call.get("end")])
 
 

@@ -32,7 +32,7 @@ def _isolated(x: Tensor, axis: int) -> tuple[Tensor, Factor]:
     return tensor, factor
 
 
-def _inside(places: Array, size: int) -> Array:
+def inside(places: Array, size: int) -> Array:
     """Counted from the front."""
     if not ((-size <= places) & (places < size)).all():
         raise LoadError(f"an index lies outside an axis of {size}")
@@ -47,11 +47,11 @@ def taken(value: Value, axis: int, places: Array) -> Value:
     own = value.dims[axis]
     if len(own) > 1 and len(stored := among(own, value.stored)) == 1:  # Repeated values need not be made.
         shape = fixed(sizes(own))
-        places = np.unravel_index(_inside(places, math.prod(shape)), shape)[own.index(stored[0])]
+        places = np.unravel_index(inside(places, math.prod(shape)), shape)[own.index(stored[0])]
         value = value.with_dim(axis, *stored)
     (x, factor), new = _isolated(value, axis), Factor(len(places))
     (size,) = fixed([factor.size])
-    places = _inside(places, size)
+    places = inside(places, size)
     if factor in x.columns:
         within(x.node.width // size * len(places), MAX_WIDTH, "columns in one tensor")
         columns = np.arange(x.node.width).reshape(fixed(sizes(x.columns)))

@@ -17,9 +17,10 @@ from support.torch_models.network import Wrapped
 
 def traced(function, layers, axes, **example):
     file, tensors = io.BytesIO(), tuple(map(torch.from_numpy, example.values()))
+    named = {name: {axis: size or f"n_{name}" for axis, size in axes.items()} for name in example}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        options = {"input_names": list(example), "dynamic_axes": dict.fromkeys(example, axes)}
+        options = {"input_names": list(example), "dynamic_axes": named}
         torch.onnx.export(Wrapped(function, layers).eval(), tensors, file, dynamo=False, **options)
     return imported(file.getvalue())
 
@@ -64,6 +65,45 @@ def test_a_free_length_is_found_from_the_number_of_pairs_that_tracing_wrote_in()
     assert_as_onnxruntime(model, **{name: x[7:8] for name, x in padded_jets(8, 20).items()})
     with pytest.raises(InputError, match="20"):
         model(padded_jets(1, 21))
+
+
+@pytest.mark.parametrize("objects", [1, 2])
+def test_upart_fills_in_four_vectors_and_takes_pairs_from_a_repeated_tensor(objects):
+    torch.manual_seed(0)
+    pairs = nn.Sequential(nn.Conv1d(2, 64, 1), nn.GELU(), nn.Conv1d(64, 1, 1))
+
+    def vectors(x):
+        filled = torch.zeros(x.size(0), x.size(1), 2)
+        filled[:, :, 1], filled[:, :, 0] = x[:, :, 0] * x[:, :, 1].cos(), x[:, :, 2]
+        return filled
+
+    def forward(charged, neutral):
+        x = torch.cat([vectors(charged), vectors(neutral)], 1).transpose(1, 2)
+        (jets, _, slots), live = x.shape, torch.cat([charged[:, :, 0], neutral[:, :, 0]], 1) != 0
+        i, j = torch.ones(slots, slots).tril(-1).nonzero().t()
+        repeated, grid = x.unsqueeze(3).repeat(1, 1, 1, slots), torch.zeros(jets, 1, slots, slots)
+        listed = pairs(repeated[:, :, i, j] - 2 * repeated[:, :, j, i].abs())
+        grid[:, :, i, j] = listed
+        grid[:, :, j, i] = listed
+        return ((grid[:, 0] * live[:, None]).sum(2).tanh() * live).sum(1, keepdim=True)
+
+    example = {"charged": normal(objects, 26, 3), "neutral": normal(objects, 25, 3)}
+    model = traced(forward, [pairs], {0: "jets", 1: None}, **example)
+    charged, neutral = normal(objects, 6, 3), normal(objects, 45 if objects == 1 else 4, 3)
+    charged[:, 4:] = neutral[:, 3:] = 0
+    assert_as_onnxruntime(model, charged=charged, neutral=neutral)
+    assert all("kept" in rows for rows in layer_rows(model))
+
+
+def test_an_index_into_all_objects_rows_stays_within_its_own_object():
+    def forward(x, place):
+        return x[torch.arange(x.size(0)), place[:, 0]]
+
+    model = traced(forward, [], {0: "jets"}, x=normal(2, 5, 3), place=np.array([[4], [0]]))
+    assert_as_onnxruntime(model, x=normal(3, 5, 3), place=np.array([[4], [0], [2]]))
+    assert all(node.kind.batched for node in model.tensors)
+    with pytest.raises(InputError, match="index"):
+        model({"x": normal(2, 5, 3), "place": np.array([[5], [0]])})
 
 
 @pytest.mark.parametrize("in_front", [True, False])
