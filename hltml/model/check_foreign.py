@@ -33,6 +33,8 @@ _MADE_UP_OBJECTS, _REFERENCE_OBJECTS = 24, 4
 _TIMED_OBJECTS, _TIMED_ROUNDS, _TIMED_SECONDS = 24, (3, 200), 0.5
 # Explaining a difference takes many runs of the reference, and so many of them are not all ties.
 _MOST_UNEXPLAINED = 3
+# Rounding is taken to explain up to so many tolerances, in this share of the objects. More is a fault.
+_MOST_ROUNDING, _MOST_ROUNDED = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,10 @@ class Agreement:
 
     Attributes
     ----------
-    worst, output : the core's largest difference from onnxruntime, near ties apart, and where it is
+    worst, output : the core's largest difference from onnxruntime on the objects not counted apart, and where
     from_reference : the same from the float64 reference, on the first few objects
     near_ties : the objects that differ only since rounding chose another of two nearly equal neighbours
+    ill_conditioned : the few that differ by a little more, where onnxruntime is the further from float64
     not_finite : those for which onnxruntime gives NaN or infinity
     saturated : those for which it gives only values at 0 or 1
     latencies : by engine, the seconds for one object
@@ -56,6 +59,7 @@ class Agreement:
     output: str
     from_reference: float
     near_ties: int
+    ill_conditioned: int
     not_finite: int
     saturated: int
     latencies: Mapping[str, float]
@@ -99,6 +103,11 @@ class ForeignChecked:
         ]
         if ties := sum(d.near_ties for d in self.differences):
             sentences.append(f"For {ties} objects, rounding chose another of two nearly equal neighbours.")
+        if rounded := sum(d.ill_conditioned for d in self.differences):
+            sentences.append(
+                f"{rounded} objects differ by a little more and are counted apart: their results hang on "
+                "rounding, and the core's are the nearer to float64."
+            )
         if broken := sum(d.not_finite for d in self.differences):
             sentences.append(f"For {broken} objects, onnxruntime's outputs are not finite.")
         if all(d.saturated == d.objects for d in self.differences):
@@ -201,14 +210,19 @@ def _worst(found: Results, expected: Results) -> tuple[float, str]:
 
 def _compared(
     model: ForeignModel, runtime: ForeignSession, feeds: Sequence[Tensors], tolerance: float
-) -> tuple[float, str, float, int, int, int]:
+) -> tuple[float, str, float, int, int, int, int]:
     worst, from_reference = [(0.0, next(iter(model.outputs)))], [0.0]
-    ties = unexplained = broken = saturated = 0
+    ties = rounded = unexplained = broken = saturated = 0
     for index, feed in enumerate(feeds):
         theirs, ours = runtime(feed), model(feed)
         broken += not all(np.isfinite(values).all() for values in theirs.values())
         saturated += all(map(is_saturated, theirs.values()))
         found = _worst(ours, theirs)
+        if tolerance < found[0] < _MOST_ROUNDING * tolerance and rounded < _MOST_ROUNDED * len(feeds) - 1:
+            exact = nn_core.reference(model, feed)
+            if _worst(ours, exact) < _worst(theirs, exact):
+                rounded += 1
+                continue
         if found[0] > tolerance and unexplained < _MOST_UNEXPLAINED:
             # Both are then within half the tolerance of a reference, and so within it of each other.
             if all(explained_by_ties(model, feed, side, tolerance / 2) for side in (ours, theirs)):
@@ -218,7 +232,7 @@ def _compared(
         worst.append(found)
         if index < _REFERENCE_OBJECTS:
             from_reference.append(_worst(ours, nn_core.reference(model, feed))[0])
-    return *max(worst), max(from_reference), ties, broken, saturated
+    return *max(worst), max(from_reference), ties, rounded, broken, saturated
 
 
 def _raced(engines: Mapping[str, tuple[Callable[[Any], object], Sequence[object]]]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from nn_core.onnx.named.preprocessing import Group
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import Dim, Length, Size, lengths_in, value_of
 from nn_core.ragged import Ragged, offsets_of
+from nn_core.rewrites.padding import skips_padding
 from nn_core.runtime.arrays import Data
 from nn_core.runtime.graph import Results
 
@@ -128,6 +129,7 @@ class Maker:
         }
         masks = [node.kind.shape for node in model.tensors if _is_mask(node) and node.kind.shape]
         self._masked = {max(shape, key=lambda s: np.inf if isinstance(s, Size) else s) for shape in masks}
+        self._finds_padding = not masks and skips_padding(model.nodes)  # As by its zeros.
         self.pads = bool(self._groups) or any(self._is_padded(node) for node in model.tensors)
 
     def __call__(self, lengths: tuple[int, int], style: Style, padded: bool) -> Data:
@@ -173,10 +175,10 @@ class Maker:
         return found[0] if found else 0 if len(shape) == 2 and shape[0] != 1 else None
 
     def _is_padded(self, node: ops.TensorInput) -> bool:
-        """A free axis needs no padding, unless there is a mask for it."""
+        """A free axis needs no padding, unless the model has a mask for it."""
         if (axis := self._steps_axis(node)) is None:
             return len(node.kind.shape) == 3 and 1 not in node.kind.shape[:2]
-        return isinstance(size := node.kind.shape[axis], int) or size in self._masked
+        return isinstance(size := node.kind.shape[axis], int) or size in self._masked or self._finds_padding
 
     def _tensor(
         self, node: ops.TensorInput, free: dict[Length, int], style: Style, real: dict[Dim, int] | None

@@ -8,7 +8,7 @@ What lies in dead slots is taken to be finite: we give a score where the file wo
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -310,14 +310,16 @@ class _Trimming:
         return ops.Gather(self.trimmed(node.x, (cut, *cuts[2:])), index)
 
 
+def skips_padding(nodes: Iterable[Node]) -> bool:
+    """Whether any of them runs on the live slots alone."""
+    return any(length.name.startswith(_KEPT) for node in nodes for length in lengths_in(node.axes))
+
+
 def _masks(nodes: Sequence[Node]) -> list[Node]:
     """The lists of single values that are no mere function of another."""
 
     def is_list(node: Node) -> bool:
         return node.width == len(node.axes) == 1 and number_of(node) is None
-
-    def is_trimmed(node: Node) -> bool:
-        return any(length.name.startswith(_KEPT) for length in lengths_in(node.axes))
 
     def is_derived(node: Node) -> bool:
         return (
@@ -325,7 +327,7 @@ def _masks(nodes: Sequence[Node]) -> list[Node]:
             and sum(map(is_list, set(node.sources))) == 1
         )
 
-    return [node for node in nodes if is_list(node) and not is_derived(node) and not is_trimmed(node)]
+    return [node for node in nodes if is_list(node) and not is_derived(node) and not skips_padding([node])]
 
 
 def _trimmings(roots: Sequence[Node], name: str) -> Iterator[list[Node]]:

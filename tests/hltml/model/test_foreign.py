@@ -18,6 +18,7 @@ from hltml.model import check_foreign
 from nn_core.checking.made_up import made_up_cases
 from nn_core.checking.ties import explained_by_ties
 from nn_core.onnx.foreign import ForeignModel
+from nn_core.onnx.foreign_session import ForeignSession
 from support.native import needs_compilers
 from support.side_files import (
     CLASSES,
@@ -56,6 +57,20 @@ def test_a_fault_in_the_core_is_found(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(ForeignModel, "__call__", lambda *a: {"output": sound(*a)["output"] + 3e-4})
     outcome = cli("model", "check", tagger(tmp_path), "--objects", 4)
     assert outcome.code == 1 and "DISAGREE" in outcome.out
+
+
+@pytest.mark.parametrize(("every", "code"), [(12, 0), (1, 1)])
+def test_onnxruntimes_own_rounding_is_excused_in_a_few_objects_only(cli, tmp_path, monkeypatch, every, code):
+    sound, inputs = ForeignSession.__call__, np.arange(24, dtype="f").reshape(12, 2) / 24
+
+    def rounded(session, feed):
+        return {"y": sound(session, feed)["y"] + 2e-4 * (round(12 * feed["x"][0, 0]) % every == 0)}
+
+    monkeypatch.setattr(ForeignSession, "__call__", rounded)
+    np.savez(tmp_path / "x.npz", x=inputs)
+    file = save(tmp_path / "m.onnx", "g (float[N,2] x) => (float[N,2] y) { y = Tanh(x) }")
+    outcome = cli("model", "check", file, tmp_path / "x.npz")
+    assert outcome.code == code and "counted apart" in outcome.out
 
 
 def test_made_up_masks_come_with_padding(tmp_path):
