@@ -35,7 +35,7 @@ def files_by_class(classes: Classes) -> dict[str, list[str]]:
                 f"--class {name} should be NAME=FILES or NAME, with a name of letters, digits and _. Give"
                 " --class for each class, and again or with a glob for more files."
             )
-        found.setdefault(name, []).extend(map(fspath, files))
+        found.setdefault(name, []).extend(fspath(file) for file in files)
     if len({name.lower() for name in found}) < len(found) or len(found) > MOST_CLASSES:
         raise InputError(f"there can be {MOST_CLASSES} classes, whose names must differ in more than case.")
     return found

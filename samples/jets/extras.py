@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flavtag import ChainSettings
-from flavtag.events import Events, Floats
+from flavtag.events import Events, Floats, Integers
 from nn_core.errors import InputError
 from samples.io.fields import Field
 from samples.io.reader import Chunk
@@ -18,7 +18,8 @@ def with_extras(chunk: Chunk, events: Events, settings: InputSettings, chain: Ch
     if not (names := (*chain.jet_branches, *chain.track_branches)):
         return events
     columns, jets, tracks = chunk.read(map(Field, names)), events.jets, events.tracks
-    offsets, rows = tracks.offsets, np.arange(len(tracks))
+    offsets = tracks.offsets
+    rows: Integers = np.arange(len(tracks))
     if chain.track_branches and edm4hep.recognises(chunk):
         offsets, rows = edm4hep.particles_of_tracks(chunk, settings)
 

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from flavtag import ChainSettings
 from flavtag.chain import pack_events, workspace
 from flavtag.events import Events
 from flavtag.kernel import Inputs
@@ -27,9 +28,7 @@ _K0S_MASS, _LAMBDA_MASS, _PROTON_MASS = 0.497611, 1.115683, 0.938272
 def mark_v0s(events: Events) -> Events:
     """Give the tracks of V0s the charge 0, which keeps them out of flavour tagging."""
     charge, results = events.tracks.charge.copy(), np.empty(len(events.tracks), dtype_of(TrackResult))
-    _clear_charges(
-        pack_events(events, with_neutrals=False), cast(Any, results), cast(Any, charge), workspace()
-    )
+    _clear_charges(pack_events(events, ChainSettings()), cast(Any, results), cast(Any, charge), workspace())
     return replace(events, tracks=replace(events.tracks, charge=charge))
 
 
