@@ -226,4 +226,7 @@ CHECKS = (
     ),
 )
 
-NAMES = tuple(check.name for check in CHECKS)
+BRANCHES = Check("branches", "a branch that a user has added is unfilled, or in other units", 0)
+"""Made in Python, by `flavtag.ranges`."""
+
+NAMES = tuple(check.name for check in (*CHECKS, BRANCHES))

@@ -18,7 +18,7 @@ from flavtag.chain import NetworkInputs, row_widths, run_chain
 from flavtag.events import Events
 from flavtag.inputs.variables import LEPTONS, TRACK_QUANTITIES
 from flavtag.nets import read_nets
-from flavtag.ranges import FarLimits
+from flavtag.ranges import FarLimits, Sizes, require_as_in_training
 from flavtag.records import Depth, Leptons
 from flavtag.results import PASS, PROBABILITIES, TAGS, Reconstruction, Tagged
 from flavtag.settings import ChainSettings
@@ -53,6 +53,7 @@ class TaggerCard(Metadata):
 
     chain: ChainSettings
     working_points: dict[str, Cut] = Field(default_factory=dict)
+    branch_sizes: tuple[Sizes, ...] = ()
 
 
 def with_card(model: Model, card: TaggerCard, metadata: Mapping[str, Any]) -> Model:
@@ -173,6 +174,10 @@ class Tagger:
         return Leptons.UNKNOWN_AS_MINUS_ONE if flags[0].low == -1 else Leptons.UNKNOWN_AS_NONE
 
     @cached_property
+    def _branch_sizes(self) -> tuple[Sizes, ...]:
+        return TaggerCard.of(self.model).branch_sizes
+
+    @cached_property
     def _far_limits(self) -> FarLimits:
         return FarLimits.of(self.model)
 
@@ -196,6 +201,8 @@ class Tagger:
 
     def tagged(self, events: Events, reconstruction: Reconstruction, inputs: NetworkInputs) -> Tagged:
         """`run`, from where the chain has left off."""
+        if self.settings.jet_branches or self.settings.track_branches:
+            require_as_in_training(self.settings, inputs, self._branch_sizes)
         misread = self.leptons == Leptons.UNKNOWN_AS_NONE and events.tracks.lepton is None
         far_out = (self._far_limits.exceeded(inputs) | misread) & (reconstruction.n_vertices > 0)
         outputs: Any = self.model(inputs)

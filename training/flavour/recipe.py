@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 from flavtag import nets
 from flavtag.chain import NetworkInputs
+from flavtag.ranges import own_branches
 from flavtag.results import INPUTS
 from flavtag.tagger import TaggerCard, with_card, with_cuts
 from nn_core import InputError, Model, Output, ops
 from nn_core.agreement import require_agreement
 from nn_core.ops.rewrite import rewritten
+from nn_core.units import plausible_sizes
 from training.examples import Examples, thinned
 from training.flavour.leptons import allowing_unknown_leptons
 from training.flavour.network import blank_network, track_tagger
@@ -71,7 +73,9 @@ class Recipe:
             **seen.metadata(),
         }
         cuts = fitted_cuts(model, self.points, self.sample.names, self.sample.take(self._unseen()))
-        card = TaggerCard(chain=self.settings.chain, working_points=cuts)
+        typical = self.sample.take(thinned(np.arange(len(self.sample.classes)), _CHECKED_JETS))[0]
+        sizes = tuple(plausible_sizes(values) for _, values in own_branches(self.settings.chain, typical))
+        card = TaggerCard(chain=self.settings.chain, working_points=cuts, branch_sizes=sizes)
         self._model = with_card(with_cuts(model, cuts), card, metadata)
         return self._model
 

@@ -85,6 +85,16 @@ def test_arrays_give_what_files_give_and_a_nan_costs_its_jet_alone(folder, score
         tagger(ak.without_field(events, "Track_noise"))
 
 
+@pytest.mark.parametrize(
+    ("name", "factor", "message"),
+    [("Jet_hint", 0, "varied in training"), ("Track_noise", 1e3, "median size")],
+)
+def test_a_users_branch_that_is_unfilled_or_in_other_units_is_refused(folder, name, factor, message):
+    events = sample(SGV)[0]
+    with pytest.raises(InputError, match=f"{name} .*{message}"):
+        Tagger.load(folder / "m.onnx")(ak.with_field(events, factor * events[name], name))
+
+
 def test_the_report_has_each_pair_of_classes_and_the_working_points(cli, folder, scores, tmp_path):
     assert (
         cli("flav", "evaluate", folder / "fresh.root", "--model", folder / "m.onnx", "-o", tmp_path).code == 0
