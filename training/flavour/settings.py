@@ -23,8 +23,8 @@ class TrackNetwork(Strict):
     """The network over a jet's tracks, in the terms of a task file."""
 
     kind: Literal["deepset", "rnn", "transformer"] = Field(default="deepset", description="over the tracks")
-    width: Width = Field(default=64, description="of a track's state")
-    depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the tracks")
+    width: Width = Field(default=96, description="of a track's state")
+    depth: int = Field(default=3, ge=1, le=32, description="layers, or blocks, over the tracks")
     heads: int = Field(default=4, ge=1, description="of attention")
     head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the jet")
     max_tracks: int = Field(
@@ -60,7 +60,7 @@ class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
     network: TrackNetwork = TrackNetwork()
-    training: TrainingSettings = TrainingSettings(epochs=30, weight_decay=0.15, dropout=0.1, patience=30)
+    training: TrainingSettings = TrainingSettings(epochs=24, weight_decay=0.6, dropout=0.05, patience=24)
 
 
 class NetSettings(FlavourSettings):
