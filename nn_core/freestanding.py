@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -29,14 +30,27 @@ _PASSES = (
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """One function's IR. What it calls is joined to it only when a kernel asks, and not at every level."""
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def _get_module_for_linking(self) -> Any:
+        libraries = [self]
+        for library in libraries:
+            callees = library._linking_libraries if isinstance(library, _Unoptimised) else ()
+            libraries += [callee for callee in dict.fromkeys(callees) if callee not in libraries]
+        joined = self._final_module.clone()
+        for library in sorted(libraries[1:], key=lambda each: not isinstance(each, _Unoptimised)):
+            own = isinstance(library, _Unoptimised)
+            joined.link_in(library._final_module if own else library._get_module_for_linking(), preserve=True)
+        for function in joined.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr  # Several of a kernel's callees may bring it.
+        return joined
 
 
 class _Translator(Compiler):  # type: ignore[misc]

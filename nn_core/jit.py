@@ -4,8 +4,8 @@
 """
 
 import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -52,24 +52,28 @@ def entry_point(compiled: F, integers: int) -> F:
     return cast(F, cast(Any, compiled).compile((numba.int64,) * integers))
 
 
-@contextmanager
-def _undisturbed() -> Iterator[None]:
+def _undisturbed(compile: Callable[..., object], *arguments: object) -> object:
     """Compile without the garbage collector and other packages' extensions, which add much of the time."""
     collecting, extended = gc.isenabled(), getattr(entrypoints, "_already_initialized", False)
     gc.disable()
     entrypoints._already_initialized = True
     try:
-        yield
+        return compile(*arguments)
     finally:
         entrypoints._already_initialized = extended
         if collecting:
             gc.enable()
 
 
+# CPython maps and unmaps a block of frames whenever a call crosses its end, which Numba's deep recursion does
+# all the time. A frame of just over a megabyte gets a block of two, and the rest of that holds the recursion.
+_undisturbed.__code__ = _undisturbed.__code__.replace(co_stacksize=1 << 17)
+
+
 def _cached(function: F, origin: Callable[..., object], **options: bool) -> F:
     compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     compiled._compilation_chain_init_hook = lambda: None  # It would import every installed Numba extension.
-    compiled._compiler.compile = _undisturbed()(compiled._compiler.compile)
+    compiled._compiler.compile = partial(_undisturbed, compiled._compiler.compile)
     try:
         compiled._cache = KernelCache(origin)
     except RuntimeError:

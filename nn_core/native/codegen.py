@@ -21,8 +21,7 @@ def translated(function: Any, signature: Any) -> tuple[str, str]:
     function.compile(signature)
     result = function.overloads[signature]
     with global_compiler_lock:
-        result.library._ensure_finalized()
-    return result.library.get_llvm_str(), result.fndesc.llvm_func_name
+        return str(result.library._get_module_for_linking()), result.fndesc.llvm_func_name
 
 
 def object_file(text: str, function: str, symbol: str, target: Target, level: Level) -> bytes:

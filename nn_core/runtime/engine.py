@@ -16,8 +16,6 @@ from nn_core.runtime.plan import Plan
 from nn_core.runtime.results import blank, finished
 from nn_core.runtime.workspace import Workspace, Workspaces, address_of, check, run
 
-_copy_object = entry_point(handover.copy_object, 2)
-
 
 def _table(inputs: list[Array | Ragged], outputs: list[Array]) -> tuple[Array, int, int]:
     """The C interface's inputs and outputs, and their addresses. The caller keeps the arrays alive."""
@@ -47,6 +45,7 @@ class OneObject:
         self.results = [(name, np.zeros(out.node.width, np.float32)) for name, out in graph.outputs.items()]
         table, inputs, outputs = _table(self._inputs, [values for _, values in self.results])
         self._kept = np.array(words, np.int64), table, workspace
+        self.copy = entry_point(handover.copy_object, 2)
         self.addresses = address_of(self._kept[0]), workspace.model, inputs, outputs, workspace.address
 
 
@@ -93,7 +92,7 @@ class Engine:
                 return self._any_one(data)
             call = self._local.buffers = OneObject(self._graph, self.workspaces.usual)
         buffers, model, inputs, outputs, workspace = call.addresses
-        if not _copy_object(buffers, id(data)) or run(model, 1, inputs, outputs, workspace):
+        if not call.copy(buffers, id(data)) or run(model, 1, inputs, outputs, workspace):
             return self._any_one(data)
         results = {}
         for name, values in call.results:  # A comprehension would cost a call of its own.

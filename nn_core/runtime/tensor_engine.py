@@ -15,8 +15,6 @@ from nn_core.runtime.plan import Plan
 from nn_core.runtime.results import shape_of, typed
 from nn_core.runtime.workspace import Workspaces, address_of, check, run
 
-_point_at_tensors = entry_point(handover.point_at_tensors, 2)
-
 
 class Tables(threading.local):
     """One thread's arguments for the native call, and preallocated outputs for a single object."""
@@ -54,12 +52,13 @@ class TensorEngine:
     def __init__(self, graph: Graph) -> None:
         self._graph, self.plan = graph, Plan(graph)
         self.workspaces, self._tables = Workspaces(self.plan), Tables(graph)
+        self._point_at_tensors = entry_point(handover.point_at_tensors, 2)
 
     def batch(self, feed: Data) -> Results:
         wanted, inputs, outputs, single = self._tables.single
         if type(feed) is dict:
             feed = feed.copy()  # It keeps the arrays alive, whatever another thread does.
-        objects = _point_at_tensors(wanted, id(feed))
+        objects = self._point_at_tensors(wanted, id(feed))
         if objects == 1 and single:
             workspace = self.workspaces.usual
             if not run(workspace.model, 1, inputs, outputs, workspace.address):
