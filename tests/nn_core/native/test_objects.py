@@ -43,7 +43,7 @@ def test_a_damaged_file_is_made_again_with_the_same_bytes_and_then_reused(tmp_pa
 
 def test_only_kernels_that_reach_the_tile_are_translated_for_each_level(model):
     shaped = {kernel.name: kernel.shaped for kernel in kernels(model)}
-    assert (shaped["dense"], shaped["recurrent_relu_lstm"], shaped["forest"]) == (True, True, False)
+    assert (shaped["dense"], shaped["move_columns"], shaped["forest"]) == (True, True, False)
 
 
 def test_a_kernel_in_a_script_is_refused_with_the_remedy():
