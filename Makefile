@@ -120,7 +120,7 @@ cpp-flavour-everywhere: $(VENV)/.extras
 	HLTML_EVERYWHERE=1 $(BIN)/python -m pytest tests/flavtag/test_native.py
 
 # Compiled models: the examples, and the checks that need more than a C compiler.
-.PHONY: threads-example rdataframe-example other-cpus bench-cpp
+.PHONY: threads-example rdataframe-example other-cpus bench-cpp bench-page
 ROOT_PREFIX ?= build/root
 APT ?= $(if $(filter 0,$(shell id -u)),,sudo) apt-get
 
@@ -141,5 +141,11 @@ other-cpus: $(VENV)/.extras
 		{ $(APT) update && $(APT) install --yes qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross valgrind; }
 	HLTML_OTHER_CPUS=1 $(BIN)/python -m pytest tests/test_other_cpus.py
 
+WITH_CPP_PEER = ONNXRUNTIME=$(ONNXRUNTIME) LD_PRELOAD=$(abspath $(ONNXRUNTIME))/lib/libstdc++.so.6
 bench-cpp: $(VENV)/.extras $(ONNXRUNTIME)/lib/libonnxruntime.so
-	ONNXRUNTIME=$(ONNXRUNTIME) LD_PRELOAD=$(abspath $(ONNXRUNTIME))/lib/libstdc++.so.6 $(BIN)/python -m benchmarks native
+	$(WITH_CPP_PEER) $(BIN)/python -m benchmarks native
+
+# Rewrites the tables of docs/performance.md.
+bench-page: $(VENV)/.extras $(ONNXRUNTIME)/lib/libonnxruntime.so
+	$(INSTALL) --editable '.[bench]'
+	$(WITH_CPP_PEER) $(BIN)/python -m benchmarks --write
