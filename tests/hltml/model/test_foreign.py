@@ -22,7 +22,6 @@ from nn_core.onnx.foreign_session import ForeignSession
 from support.native import needs_compilers
 from support.side_files import (
     CLASSES,
-    PARTICLE,
     RANGES,
     expected,
     jets,
@@ -254,7 +253,7 @@ def delta_phi(a, b):
     return (a - b + np.pi) % (2 * np.pi) - np.pi
 
 
-def test_the_hlt_particlenet_on_pfnano(reference_data, pfnano, tmp_path):
+def test_the_hlt_particlenet_on_pfnano_by_score_and_in_coffea(reference_data, pfnano, tmp_path):
     file, config = reference_data / "onnx/cms_hlt_pnet_ak4.onnx", EXAMPLES / "pfnano_particlenet.yaml"
     hltml.score(
         reference_data / "cms/pfnano.root", file, tmp_path / "s.root", config=config, overrides=["where=1"]
@@ -272,32 +271,12 @@ def test_the_hlt_particlenet_on_pfnano(reference_data, pfnano, tmp_path):
     found = scores(tmp_path / "s.root", [f"p_{name}" for name in side["output_names"]])
     np.testing.assert_allclose(found, expected(file, side, data), atol=1e-4)
 
-
-def test_the_coffea_example(reference_data, pfnano, tmp_path):
-    graph = """g (float[N,3,n] pf_features) => (float[N,3] y)
-        <int64[1] a = {0}, int64[1] b = {3}, int64[1] c = {2}> {
-        leading = Slice(pf_features, a, b, c)
-        y = ReduceMean<axes = [2], keepdims = 0>(leading) }"""
-    side = RANGES | {"input_names": ["pf_features"]}
-    (tmp_path / "preprocess.json").write_text(json.dumps(side))
-    file = save(tmp_path / "net.onnx", graph)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # coffea's, about its own dependencies and the file's other links
         example = runpy.run_path(str(EXAMPLES / "coffea_foreign.py"))
-        found = example["tagged"](example["read"](str(reference_data / "cms/pfnano.root")), file).prob_b
-    columns = zip(
-        *(
-            (
-                np.log(j["PFCands_pt"]),
-                j["PFCands_eta"] - j["Jet_eta"],
-                delta_phi(j["PFCands_phi"], j["Jet_phi"]),
-            )
-            for j in pfnano["pf"]
-        ),
-        strict=True,
-    )
-    wanted = expected(file, side, dict(zip(PARTICLE, columns, strict=True)))
-    np.testing.assert_allclose(ak.flatten(found), wanted[:, 0], atol=1e-5)
+        jets = example["tagged"](example["read"](str(reference_data / "cms/pfnano.root")), file)
+    wanted = found[:, side["output_names"].index("label_b")]
+    np.testing.assert_allclose(ak.flatten(jets.prob_b), wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize(
