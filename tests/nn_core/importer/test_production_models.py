@@ -1,6 +1,7 @@
 """The experiments' own files, against onnxruntime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import nn_core
@@ -66,3 +67,20 @@ def test_padded_slots_may_hold_other_values_than_zeros(reference_data, name, fil
                 copies = values[:, :, np.resize(np.flatnonzero(live), (~live).sum())]
                 values[:, :, ~live] = copies if filling == "copies" or "vectors" in key else filling
         graphs.assert_close(model(feed), runtime(feed), TOLERANCE)
+
+
+def test_the_acts_network_is_about_as_near_to_float64_as_onnxruntime_is(reference_data):
+    model, calls = loaded(reference_data, "acts_exatrkx_gnn")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    plain, runtime = onnxruntime.InferenceSession(model.original, options), nn_core.OnnxRuntime(model)
+    gaps = []
+    for feed in calls.values():
+        results = nn_core.reference(model, feed), model(feed), runtime(feed)
+        exact, ours, theirs = (each["gnn_edge_score"] for each in results)
+        pairs = (ours, exact), (theirs, exact), (plain.run(None, feed)[0], theirs)
+        gaps.append([worst_difference(*pair) for pair in pairs])
+    core, peer, unoptimised = np.max(gaps, axis=0)
+    print(f"from float64: core {core:.0e}, onnxruntime {peer:.0e}, which moves by {unoptimised:.0e}")
+    assert core < 3 * peer

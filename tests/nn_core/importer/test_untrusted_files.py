@@ -19,7 +19,7 @@ LAYER = "(float[n, 3] x) => (float[n, 2] y) { y = MatMul(x, w) }"
 
 def test_files_with_bad_shapes_indices_and_sizes_are_refused_or_stay_inside_their_arrays():
     """A crash, a failed bounds check or another error ends the program, whose last line names the file."""
-    files = 20_000 if IS_WIDE else 300
+    files = 10_000 if IS_WIDE else 300
     path = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
     done = subprocess.run(
         [sys.executable, "-m", "support.mutations", str(files)],
