@@ -15,9 +15,11 @@ def text(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(text(page))], ids=lambda page: page.name
-)
+# The tutorial needs its shell commands too, and has a test of its own.
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(text(page)) and page.name != "tutorial.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_one_after_another(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}

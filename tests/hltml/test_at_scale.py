@@ -135,7 +135,8 @@ def test_kill_9_at_random_moments_leaves_no_broken_output_and_no_worker(inputs, 
         kills += 1
     assert kills > 0
     assert contents(output) == serial["0*.root"]
-    assert [path.name for path in tmp_path.iterdir()] == ["out.root"]
+    # A kill between making the temporary folder and locking it leaves that folder, empty.
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["out.root"]
 
 
 def assert_gone(processes):
@@ -147,7 +148,7 @@ def assert_gone(processes):
                 time.sleep(0.01)
 
 
-@pytest.mark.parametrize(("name", "size"), [("out.root", 600), ("out.root", 20_000), ("out.parquet", 9000)])
+@pytest.mark.parametrize(("name", "size"), [("out.root", 600), ("out.root", 20_000), ("out.parquet", 4000)])
 def test_a_full_disk_keeps_the_earlier_output_and_the_rerun_succeeds(inputs, serial, tmp_path, name, size):
     (tmp_path / name).write_text("earlier")
     command = scoring(inputs, tmp_path / name, "--overwrite", pattern="0*.root")
