@@ -7,6 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 import nn_core
 from datacert import format1
@@ -171,19 +172,20 @@ class Certifier:
         found = read(records, tuple((name,) for name in ("run", "lumi", *columns)))
         for name, column in columns.items():
             lists = found[name,]
+            present: NDArray[np.bool_]
             if lists.plain and lists.offsets:
                 present = np.ones(len(records), np.bool_)
             elif lists.offsets:  # A missing histogram is an empty list.
                 present = lists.offsets[0][1:] > lists.offsets[0][:-1]
                 lists.offsets = (np.unique(lists.offsets[0]), *lists.offsets[1:])
             else:
-                present = ~np.ma.getmaskarray(lists.values).all(axis=tuple(range(1, lists.ndim)))
+                present = np.asarray(~np.ma.getmaskarray(lists.values).all(axis=tuple(range(1, lists.ndim))))
                 lists.values = lists.values[present]
             try:
                 counts = lists.regular()
             except ValueError:
                 raise InputError(f"the binning of {name!r} changes from one record to the next.") from None
             if isinstance(counts, np.ma.MaskedArray):
-                counts = counts.astype(np.float64).filled(np.nan)
+                counts = np.ma.filled(counts.astype(np.float64), np.nan)
             run, lumi = (np.asarray(found[key,].values[present]) for key in ("run", "lumi"))
             yield Histograms(name, self.spec.histograms[column].binning, run, lumi, counts)
