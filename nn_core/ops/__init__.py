@@ -11,6 +11,7 @@ from nn_core.ops.forest import Forest, Tree
 from nn_core.ops.histogram import SquaredDistance, UnitArea
 from nn_core.ops.indexing import Gather, Nearest, Positions, Scatter, TopK
 from nn_core.ops.inputs import Input, TensorInput, TensorType, Variable
+from nn_core.ops.loop import Carried, Loop
 from nn_core.ops.node import Node, ordered
 from nn_core.ops.padding import Padded, Unpadded
 from nn_core.ops.pairs import PairAttention, Pairs
@@ -30,11 +31,11 @@ from nn_core.ops.winograd import Winograd
 
 __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
-    "Attention", "CheckIntegers", "CheckSizes", "Column", "Concat", "Constant", "Dense", "DotProducts",
-    "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm", "Nearest", "Node", "Padded",
-    "PairAttention", "Pairs",
-    "Pool", "Positions", "RMSNorm", "Range", "Rearrange", "Recurrent", "RecurrentAlong", "Reduce",
-    "ReduceColumns", "Repeat", "Reshape", "Route", "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong",
-    "Spread", "SquaredDistance", "Sum", "Table", "TensorInput", "TensorType", "Tiled", "TopK", "Transform",
-    "Tree", "UnitArea", "Unpadded", "Variable", "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
+    "Attention", "Carried", "CheckIntegers", "CheckSizes", "Column", "Concat", "Constant", "Dense",
+    "DotProducts", "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm", "Loop",
+    "Nearest", "Node", "Padded", "PairAttention", "Pairs", "Pool", "Positions", "RMSNorm", "Range",
+    "Rearrange", "Recurrent", "RecurrentAlong", "Reduce", "ReduceColumns", "Repeat", "Reshape", "Route",
+    "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong", "Spread", "SquaredDistance", "Sum", "Table",
+    "TensorInput", "TensorType", "Tiled", "TopK", "Transform", "Tree", "UnitArea", "Unpadded", "Variable",
+    "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
 ]  # fmt: skip

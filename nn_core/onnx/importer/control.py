@@ -1,4 +1,4 @@
-"""Branches, loops and sequences of tensors. A loop is written out, so its number of turns must be fixed."""
+"""Branches, loops and sequences of tensors. A loop with a fixed number of turns is written out."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from nn_core.errors import LoadError
 from nn_core.onnx.importer.arithmetic import typed, where
 from nn_core.onnx.importer.attempt import current
 from nn_core.onnx.importer.call import Call, Value, constant_of, converter, dtype_of, is_constant
+from nn_core.onnx.importer.free_loops import OPEN_LOOP, free_turns, looped
 from nn_core.onnx.importer.indexing import take
 from nn_core.onnx.importer.shapes import reshaped, unsqueezed
 from nn_core.onnx.importer.signals import MixesObjects, Undecided
@@ -35,12 +36,14 @@ def _if(call: Call) -> list[Any]:
 
 def _known(value: Value) -> int:
     if not is_constant(value):
-        raise LoadError("a number of turns that depends on the inputs is not supported")
+        raise LoadError(OPEN_LOOP)
     return int(constant_of(value).item())
 
 
 @converter("Loop")
 def _loop(call: Call) -> list[Any]:
+    if free := free_turns(call):
+        return looped(call, free)
     turns = np.inf if call[0] is None else _known(call[0])
     goes_on, state = call.given(1, default=np.array(True)), call.inputs[2:]
     collected: list[list[Value]] = []
