@@ -10,13 +10,20 @@ from nn_core import ops
 from nn_core.errors import LoadError
 from nn_core.onnx.importer.attempt import Assumptions, Attempt, attempting
 from nn_core.onnx.importer.limits import COMPUTED_PER_BYTE, MAX_NODES, MAX_TENSORS, Budget, within
-from nn_core.onnx.importer.operators import all_nodes, following, local_functions, needed, unsupported
+from nn_core.onnx.importer.operators import (
+    all_nodes,
+    following,
+    local_functions,
+    needed,
+    put_in_order,
+    unsupported,
+)
 from nn_core.onnx.importer.shapes import ObjectNumber
 from nn_core.onnx.importer.signals import MixesObjects, MustEqual, NotFeatures, Refused, Undecided
 from nn_core.onnx.importer.signature import (
     first_assumptions,
     given_inputs,
-    input_node,
+    input_nodes,
     input_tensor,
     output_of,
 )
@@ -36,6 +43,7 @@ def graph_of(proto: ModelProto, outputs: Sequence[str] | None = None) -> Graph:
     """
     with refusing_nonsense():
         _check_limits(proto)
+        put_in_order(proto.graph)
         names = _chosen_outputs(proto, outputs)
         left_out = _beyond_our_operators(proto, names, bool(outputs))
         budget = Budget()
@@ -129,7 +137,7 @@ def _with_assumptions_found(proto: ModelProto, outputs: list[str], budget: Budge
 def _converted(proto: ModelProto, names: list[str], attempt: Attempt) -> Graph:
     assumed = attempt.assumed
     with attempting(attempt):
-        inputs = tuple(input_node(info, assumed) for info in given_inputs(proto.graph))
+        inputs = input_nodes(given_inputs(proto.graph), assumed)
         tensors = {node.name: input_tensor(node, assumed) for node in inputs}
         features = frozenset(f.size for t in tensors.values() if len(t.stored) > 1 for f in t.columns)
         walk = Walk(opset_of(proto.opset_import, FIRST_OPSET), features, local_functions(proto))

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Iterable, Iterator
 from functools import cache
+from graphlib import TopologicalSorter
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
@@ -43,6 +44,17 @@ def _read_by(node: NodeProto) -> Iterator[str]:
     for inner in all_nodes([node]):
         yield from filter(None, inner.input)
         yield from (output.name for graph in subgraphs(inner) for output in graph.output)
+
+
+def put_in_order(graph: GraphProto) -> None:
+    """Each node after those that it reads. The standard asks for that, but onnxruntime does not."""
+    givers = {name: place for place, node in enumerate(graph.node) for name in node.output}
+    numbered = list(enumerate(graph.node))
+    if any(givers.get(name, -1) > place for place, node in numbered for name in node.input if name):
+        reads = {place: [givers[n] for n in _read_by(node) if n in givers] for place, node in numbered}
+        nodes = [graph.node[place] for place in TopologicalSorter(reads).static_order()]
+        graph.node.extend(nodes)
+        del graph.node[: len(nodes)]
 
 
 def needed(nodes: Iterable[NodeProto], outputs: Iterable[str]) -> list[NodeProto]:

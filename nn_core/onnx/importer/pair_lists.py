@@ -65,11 +65,11 @@ def on_grid(listed: Node, first: Node, second: Node, size: Dim) -> Node | None:
     is_mirrored = bool(gathers) and not _gathered_at(gathers[0], first, second, size)
     down, across = (second, first) if is_mirrored else (first, second)
     found: dict[Node, Node] = {}
-    for node in gathers:
-        if grid := _gathered_at(node, down, across, size):
-            found[node] = made(grid)
-        elif grid := _gathered_at(node, across, down, size):
-            found[node] = _mirrored(grid)
+    for gather in gathers:
+        if grid := _gathered_at(gather, down, across, size):
+            found[gather] = made(grid)
+        elif grid := _gathered_at(gather, across, down, size):
+            found[gather] = _mirrored(grid)
     for node in nodes:
         if isinstance(node, ROWWISE):
             found[node] = made(with_sources(node, found.__getitem__))

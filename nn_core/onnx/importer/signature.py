@@ -47,8 +47,18 @@ def first_assumptions(inputs: list[ValueInfoProto]) -> Assumptions:
     return Assumptions("free" if is_batch else "written")
 
 
-def input_node(info: ValueInfoProto, assumed: Assumptions) -> ops.TensorInput:
-    shape = [substituted(size, assumed.sizes) for size in written_shape(info)]
+def input_nodes(inputs: list[ValueInfoProto], assumed: Assumptions) -> tuple[ops.TensorInput, ...]:
+    """Files often call every first axis a batch, be it of nodes or of edges. Only use makes two equal."""
+    shapes = [written_shape(info) for info in inputs]
+    firsts = [shape[:1] for shape in shapes]
+    for place, (info, shape) in enumerate(zip(inputs, shapes, strict=True)):
+        if shape and isinstance(shape[0], Size) and shape[:1] in firsts[:place]:
+            shape[0] = _free_length(f"{shape[0]}_of_{info.name}")
+    return tuple(_input_node(info, shape, assumed) for info, shape in zip(inputs, shapes, strict=True))
+
+
+def _input_node(info: ValueInfoProto, written: list[Dim], assumed: Assumptions) -> ops.TensorInput:
+    shape = [substituted(size, assumed.sizes) for size in written]
     dtype = np.dtype(helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)).name
     if dtype not in Element.names():
         raise LoadError(f"the input {info.name!r} is {dtype}; the types are {', '.join(Element.names())}")

@@ -8,10 +8,11 @@ import pytest
 import torch
 from torch import nn
 
+import nn_core
 from nn_core import InputError, LoadError, ops
 from nn_core.onnx.foreign import imported
 from support import graphs
-from support.onnx_text import assert_as_onnxruntime, kinds, loaded, normal
+from support.onnx_text import assert_as_onnxruntime, kinds, loaded, normal, parsed
 from support.torch_models.network import Wrapped
 
 
@@ -195,3 +196,45 @@ def test_float64_goes_in_and_out_but_float16_is_refused():
     np.testing.assert_allclose(found, x @ w, rtol=1e-5, strict=True)
     with pytest.raises(LoadError, match="float16"):
         loaded(text.replace("double", "float16"), w=w.astype("f2"))
+
+
+MASKED_STEPS = """(float[jets, n, 3] x) => (float[jets, 4] y) {{
+  steps = Transpose<perm = [1, 0, 2]>(x) shape = Shape(x) n = Gather(shape, one)
+  front = Gather<axis = 1>(x, zero) h0 = MatMul(front, w) always = Less(zero, one) any = Less(zero, n)
+  count, last, every = Loop({start}, zero, h0) <body = b (int64 t, bool c, int64 i, float[] h)
+      => (bool d, int64 j, float[] next, float[] same) {{
+    j = Add(i, one) d = {condition} row = Gather(steps, i) a = MatMul(row, w) b = MatMul(h, u) sum = Add(a, b)
+    new = Tanh(sum) top = ReduceMax(row, axes) live = Greater(top, cut) next = Where(live, new, h)
+    same = Identity(next) }}>
+  total = ReduceSum<keepdims = 0>(every, first) y = Add(last, total)
+}}"""
+
+
+def masked_steps(start, condition):
+    text = MASKED_STEPS.format(start=start, condition=condition)
+    return loaded(text, zero=0, one=1, axes=[1], first=[0], cut=np.float32(0.5), w=(3, 4), u=(4, 4))
+
+
+@pytest.mark.parametrize(("start", "condition"), [(", any", "Less(j, n)"), ("n, always", "Identity(c)")])
+def test_a_loop_along_a_free_axis_as_tensorflow_and_torch_write_it(start, condition):
+    model = masked_steps(start, condition)
+    for length in (1, 7, 90):
+        x = normal(3, length, 3)
+        assert_as_onnxruntime(model, x=x)
+        graphs.assert_close(nn_core.reference(model, {"x": x}), model({"x": x}))
+
+
+def test_a_loop_that_the_values_end_is_refused():
+    with pytest.raises(LoadError, match="number of turns"):
+        masked_steps("n, always", "Less(i, one)")
+
+
+def test_nodes_in_any_order():
+    proto = parsed("(float[n, 3] x) => (float[n, 3] y) { y = Add(a, b) b = Tanh(a) a = Relu(x) }")
+    assert_as_onnxruntime(imported(proto.SerializeToString()), x=normal(2, 3))
+
+
+def test_first_axes_of_one_name_may_differ_where_they_are_no_batch():
+    text = """(float[batch, 3] nodes, int64[batch] ends, float[batch, 3] edges) => (float[?, 3] y) {
+      found = Gather(nodes, ends) y = Mul(found, edges) }"""
+    assert_as_onnxruntime(loaded(text), nodes=normal(4, 3), ends=np.arange(9) % 4, edges=normal(9, 3))
