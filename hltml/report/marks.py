@@ -49,6 +49,7 @@ class Points:
     x_bars: tuple[ArrayLike, ArrayLike] | None = None
     y_bars: tuple[ArrayLike, ArrayLike] | None = None
     notes: Sequence[str] = ()
+    size: float = 5
 
     def draw(self, sheet: Sheet, place: Placing) -> None:
         x, y = place(self.x, self.y)
@@ -59,7 +60,7 @@ class Points:
         if self.y_bars is not None:
             ends = place(0, np.column_stack(self.y_bars))[1]
             sheet.lines(x[shown, None], ends[shown], self.colour, 1.2)
-        sheet.markers(x[shown], y[shown], self.marker, self.colour, 5)
+        sheet.markers(x[shown], y[shown], self.marker, self.colour, self.size)
         for note, left, bottom in zip(self.notes, x, y, strict=False):
             if sheet.window is not None and sheet.window.contains(left, bottom):
                 sheet.text(left + 5, bottom + 9, note, 11)
