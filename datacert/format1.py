@@ -4,7 +4,7 @@ import numpy as np
 
 from datacert.autoencoder import window_shifts
 from datacert.scores import apply
-from datacert.spec import Spec
+from datacert.spec import FORMAT_1_LOCAL, Spec
 from nn_core import Model, Output, ops
 
 WIDEST_WINDOW = 64
@@ -28,6 +28,7 @@ def upgraded(model: Model, spec: Spec) -> tuple[dict[str, Output], Spec]:
         weights = np.where(np.array(sizes) <= WIDEST_WINDOW, np.power(sizes, -0.5), 0)
         drift = np.full(counts.width, old["drift"] * old["limits"][0])
         local = ops.Select(ops.WindowPulls(counts, rebuilt.node, drift, shifts, weights), (1,))
+        local = apply("multiply", local, apply("greater_equal", local, FORMAT_1_LOCAL))
         shape = apply("divide", model.outputs[f"h{column}_error"].node, allowed)
         outputs |= {
             f"h{column}_signals": Output(ops.Concat((shape, local))),

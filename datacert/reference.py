@@ -171,8 +171,10 @@ class Reference:
             add(density > 1, density[density > 1], Cause.FREQUENT_FLAGS)
         # A brief fault, which is already out, must not take the rest of its run with it.
         if screen.wrong and (rest := table["cause"] == Cause.NONE).any():
-            summed = self._with_table([seen.run.number], seen.summed(rest)[None], conditions)
-            distance = self.part("run_distance")(summed)["run_distance"][0, 0]
+            # The sum of a long run mixes its pile-ups, so it can look wrong where no part of it does.
+            views = np.array([seen.summed(rest), seen.features[rest].mean(axis=0)])
+            both = self._with_table([seen.run.number] * 2, views, conditions)
+            distance = self.part("run_distance")(both)["run_distance"].min()
             if (score := distance * min(rest.sum() / screen.lumisections, 1) / screen.wrong) > 1:
                 add(rest, float(min(score, HIGHEST)), Cause.WRONG_RUN)
 

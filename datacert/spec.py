@@ -22,6 +22,8 @@ SIGNALS = BRIEF + LASTING
 
 LASTING_RATE = 0.1, 0.3
 """The least and the greatest limit on a lasting change of log rate, whatever the training runs did."""
+FORMAT_1_LOCAL = 150
+"""The limit on a squared pull where training set none. Below it, a model keeps the score that it had."""
 
 
 class Limits(Strict):
@@ -133,7 +135,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         _, _, rate_jump, shape_jump, trough, balance = old["limits"]
         limits = {"shape": 1.0}
         if signals:
-            limits |= {"local": 100 / threshold, "novelty": 1, "rate_jump": rate_jump}
+            limits |= {"local": FORMAT_1_LOCAL / threshold, "novelty": 1, "rate_jump": rate_jump}
             limits |= {"shape_jump": shape_jump, "lasting_rate": float(np.clip(trough, *LASTING_RATE))}
             limits |= {} if fields["luminosity"] else {"balance": balance * threshold}
         kept = {key: value for key, value in old.items() if key not in ("noise", "drift")}

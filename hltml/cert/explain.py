@@ -69,7 +69,7 @@ def explain(
         judged, row = certifier.judge(found, inputs.conditions), int(np.searchsorted(found.lumi, lumisection))
         with report:
             headline, ranked = _verdict(report, judged, row)
-            report.figure("scores", plots.scores([judged.verdicts.lumisections], None, lumisection))
+            report.figure("scores", plots.scores(judged.verdicts.lumisections, marked=lumisection))
             # What could not be scored is drawn too, if it has bins to draw.
             unusable = judged.seen.unusable[:, row]
             drawable = (judged.seen.entries[:, row] > 0) & (unusable != Cause.INVALID)

@@ -1,166 +1,121 @@
 """The plots that only certification needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.findings import Trend
-from datacert.histograms import Axis
 from datacert.judged import Judged
 from datacert.kernels import Floats
 from datacert.performance import Labels
 from datacert.verdicts import Cause, Status
 from hltml.cert.exhibits import Bins, Exhibit
-from hltml.report.plots import COLOURS, axes, legend, literal
+from hltml.report.marks import Mark
+from hltml.report.plots import COLOURS, Axis, Boxes, Line, Plot, Points, literal
 
-GOOD, BAD, UNSCORED, LABELLED, OFF = COLOURS[0], COLOURS[1], COLOURS[3], "#ffd9a0", "0.75"
-WIDTH = 17.7
+GOOD, BAD, UNSCORED, LABELLED, OFF = COLOURS[0], COLOURS[1], COLOURS[3], "#ffd9a0", "0.8"
 MAP_ROWS = 40
+LEVELS = (0.7, "0.7 to 1", "#b9d7f2"), (1, "1 to 10", "#f08a6c"), (10, "above 10", BAD)
+"""Of the score in a map: from where, its name and its colour."""
 NUMBERED_RUNS = 25
-_COLUMNS = 3
 
 
-def scores(runs: Sequence[NDArray[np.void]], labels: Labels | None, marked: int | None = None) -> Figure:
-    """A panel for each run: score against lumisection, over bands for the DCS bits and the labels."""
-    columns = min(len(runs), _COLUMNS)
-    rows = -(-len(runs) // columns)
-    figure = Figure(figsize=(WIDTH, 0.7 + 2.3 * rows))
-    # Margins in inches. Automatic layout would take longer than drawing all the panels.
-    height = figure.get_figheight()
-    figure.subplots_adjust(0.05, 0.62 / height, 0.99, 1 - 0.75 / height, wspace=0.13, hspace=0.42)
-    for index, table in enumerate(runs):
-        ax = figure.add_subplot(rows, columns, index + 1)
-        _panel(ax, table, labels)
-        if marked is not None:
-            ax.axvline(marked, color="k", linewidth=1)
-        ax.set_xlabel("Lumisection" * (index >= len(runs) - columns))
-        ax.set_ylabel("Score" * (index % columns == 0))
-    marks = (
-        ("good", GOOD, "."),
-        ("bad", BAD, "o"),
-        ("unscored", UNSCORED, "x"),
-        ("PCA on the moments", "0.6", "."),
-    )
-    handles = [
-        Line2D([], [], color=colour, marker=marker, linestyle="", label=name)
-        for name, colour, marker in marks
-    ]
-    bands = [
-        Patch(color=OFF, label="DCS off"),
-        *([Patch(color=LABELLED, label="labelled bad")] if labels else []),
-    ]
-    figure.legend(handles=[*handles, *bands], loc="upper right", ncols=6, borderaxespad=0.2)
-    return figure
+def _lumisection_axis(lumi: NDArray[np.int64]) -> Axis:
+    margin = 1 + 0.01 * np.ptp(lumi)
+    return Axis("Lumisection", (lumi[0] - margin, lumi[-1] + margin), "whole")
 
 
-def _panel(ax: Axes, table: NDArray[np.void], labels: Labels | None) -> None:
-    lumi, status, score = table["lumi"], table["status"], np.clip(table["score"], 0.1, 1e4)
-    top = max(3 * np.fmax.reduce(score, initial=1.0), 10)
-    bands = [(table["cause"] == Cause.DCS_OFF, OFF), *([(labels.of(table)[1], LABELLED)] if labels else [])]
-    for chosen, colour in bands:
-        spans = np.split(lumi[chosen], np.flatnonzero(np.diff(lumi[chosen]) > 1) + 1) if chosen.any() else []
-        ax.broken_barh([(span[0] - 0.5, len(span)) for span in spans], (0.09, top), color=colour, linewidth=1)
-    ax.plot(lumi, np.clip(table["pca"], 0.1, top), ".", color="0.6", markersize=2)
-    ax.plot(lumi[status == Status.GOOD], score[status == Status.GOOD], ".", color=GOOD, markersize=4)
-    ax.plot(lumi[status == Status.BAD], score[status == Status.BAD], "o", color=BAD, markersize=4)
-    unscored = lumi[status == Status.UNSCORED]
-    ax.plot(unscored, np.full(len(unscored), top / 1.4), "x", color=UNSCORED)
-    ax.axhline(1, color="k", linestyle=":", linewidth=1)
-    ax.set(
-        yscale="log",
-        ylim=(0.09, top),
-        xlim=(lumi[0] - 1 - 0.01 * np.ptp(lumi), lumi[-1] + 1 + 0.01 * np.ptp(lumi)),
-    )
-    ax.set_title(f"Run {table['run'][0]}")
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_minor_locator(NullLocator())
+def _spans(lumi: NDArray[np.int64], least: float) -> Doubles:
+    """The edges of each range of consecutive lumisections, at least so wide. Shape (ranges, 2)."""
+    breaks = np.diff(lumi, prepend=-1, append=-1) != 1
+    first, last = lumi[breaks[:-1]], lumi[breaks[1:]]
+    pad = np.maximum(least - (last - first), 1) / 2
+    return np.column_stack([first - pad, last + pad])
 
 
-def signal_map(judged: Judged) -> Figure:
+def scores(table: NDArray[np.void], labels: Labels | None = None, marked: int | None = None) -> Plot:
+    """One run's score against the lumisection, over bands for the DCS bits and the labels."""
+    lumi, status, score = table["lumi"], table["status"], np.clip(table["score"], 0.11, 1e4)
+    highest = float(np.fmax.reduce(score, initial=2.0))
+    top = highest * (10 * highest) ** 0.6
+    y = Axis("Score", (0.1, top), "log")
+    plot = Plot(_lumisection_axis(lumi), y, title=f"Run {table['run'][0]}", targets=[1], height=3.4)
+    bands = [("DCS off", OFF, table["cause"] == Cause.DCS_OFF)]
+    for name, colour, rows in bands + ([("labelled bad", LABELLED, labels.of(table)[1])] if labels else []):
+        if len(spans := _spans(lumi[rows], np.ptp(lumi) / 300)):
+            plot.marks.append(Boxes(spans, np.tile([0.1, 1.3 * highest], (len(spans), 1)), colour, name))
+    for kind, colour, marker, size, values in (
+        (Status.GOOD, GOOD, "s", 1.5, score),
+        (Status.BAD, BAD, "o", 3.5, score),
+        (Status.UNSCORED, UNSCORED, "v", 3.5, np.full(len(lumi), highest)),
+    ):
+        if (rows := (status == kind) & np.isfinite(values)).any():
+            name = str(kind) * (kind == Status.UNSCORED)
+            plot.marks.append(Points(lumi[rows], values[rows], colour, name, marker, size=size))
+    if marked is not None:
+        plot.marks.append(Line([marked] * 2, [0.1, 1.3 * highest], "k", f"lumisection {marked}", ":"))
+    return plot
+
+
+def signal_map(judged: Judged) -> Plot:
     """Histogram against lumisection, for the histograms with the highest signals."""
-    table, names = judged.verdicts.lumisections, judged.verdicts.names
-    worst = judged.worst
-    rows = np.sort(np.argsort(-np.nan_to_num(worst).max(axis=0), kind="stable")[:MAP_ROWS])
-    figure, ax = axes(WIDTH, 1.9 + 0.24 * len(rows))
-    colours = colormaps["RdBu_r"].with_extremes(bad="0.6")
-    values = np.clip(worst[:, rows].T, 0.1, 10)
-    image = ax.imshow(values, colours, LogNorm(0.1, 10), aspect="auto", interpolation="nearest")
-    ticks = np.unique(np.linspace(0, len(table) - 1, 11).round().astype(int))
-    ax.set_xticks(ticks, list(map(str, table["lumi"][ticks])))
-    ax.set_yticks(range(len(rows)), [literal(_short(names[row])) for row in rows], fontsize=11)
-    ax.minorticks_off()
-    ax.tick_params(length=0)
-    some = f": {len(rows)} of {len(names)} histograms" if len(rows) < len(names) else ""
-    ax.set(xlabel="Lumisection", title=f"Run {table['run'][0]}{some}")
-    figure.colorbar(
-        image, ax=ax, label="Score", pad=0.01, fraction=0.03, aspect=4 + len(rows) / 2, format="{x:g}"
-    )
-    return figure
+    table, names, worst = judged.verdicts.lumisections, judged.verdicts.names, judged.worst
+    columns = np.sort(np.argsort(-np.nan_to_num(worst).max(axis=0), kind="stable")[:MAP_ROWS])[::-1]
+    some = f": {len(columns)} of {len(names)} histograms" if len(columns) < len(names) else ""
+    y = Axis("", (-0.6, len(columns) + 4.6), ticks={row: _short(names[at]) for row, at in enumerate(columns)})
+    title, lumi = f"Run {table['run'][0]}{some}", table["lumi"]
+    plot = Plot(_lumisection_axis(lumi), y, title=title, width=11.8, height=2.2 + 0.24 * len(columns))
+    levels = [(name, colour, worst > start) for start, name, colour in LEVELS]
+    for name, colour, cells in (("unscored", OFF, np.isnan(worst)), *levels):
+        spans = [_spans(lumi[cells[:, at]], np.ptp(lumi) / 500) for at in columns]
+        if len(rows := np.repeat(np.arange(len(columns)), list(map(len, spans)))):
+            plot.marks.append(Boxes(np.vstack(spans), np.add.outer(rows, [-0.42, 0.42]), colour, name))
+    return plot
 
 
-def trend(shown: Exhibit, along: Trend) -> Figure:
+def trend(shown: Exhibit, along: Trend) -> Plot:
     """A rate or a moment against the lumisection, over the range that good data had."""
-    figure, ax = axes(5.9, 5.2)
     lumi, good = shown.table["lumi"], shown.table["status"] == Status.GOOD
-    entries = {
-        "training": ax.axhspan(along.low, along.high, color=GOOD, alpha=0.12, linewidth=0),
-        "good": ax.plot(lumi[good], along.values[good], ".", color=GOOD, markersize=4)[0],
-        "not golden": ax.plot(lumi[~good], along.values[~good], ".", color=BAD, markersize=5)[0],
-    }
-    ax.plot(shown.lumi, along.values[lumi == shown.lumi], "ko", markersize=11, fillstyle="none")
-    low, high = ax.get_ylim()
-    ax.set(xlabel="Lumisection", ylabel=along.quantity, ylim=(low, high + 0.3 * (high - low)))
-    ax.set_title(_title(shown), fontsize=12)
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    legend(ax, entries)
-    return figure
+    x, here = _lumisection_axis(lumi), lumi == shown.lumi
+    marks: list[Mark] = [
+        Boxes([[lumi[0], lumi[-1]]], [[along.low, along.high]], "#e3eefa", "training"),
+        Points(lumi[good], along.values[good], GOOD, "good", "s", size=1.5),
+        Points(lumi[~good], along.values[~good], BAD, "not golden", size=2.5),
+        Points(lumi[here], along.values[here], "k", marker="D"),
+    ]
+    return Plot(x, Axis(along.quantity), marks, _title(shown), height=5)
 
 
-def exhibit(shown: Exhibit, bins: Bins) -> Figure:
+def exhibit(shown: Exhibit, bins: Bins) -> Plot | Figure:
     """A histogram over what was expected, with residuals in statistical errors. A map shows all three."""
-    binning, counts, expected = shown.binning, bins.counts, bins.expected
+    axis, counts, expected = shown.binning.x, bins.counts, bins.expected
     pulls = (counts - expected) / np.sqrt((2 * expected + counts) / 3 + 1e-30)
     reach, top = max(4.0, 1.1 * float(np.abs(pulls).max())), float(max(counts.max(), expected.max()))
-    if binning.y is not None:
-        return _maps(shown, binning.y, {"Data": counts, bins.against: expected}, pulls, reach)
-    figure = Figure(figsize=(5.9, 5.2), layout="constrained")
-    ax, lower = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    edges = np.linspace(binning.x.low, binning.x.high, binning.x.bins + 1)
-    data = ax.errorbar((edges[1:] + edges[:-1]) / 2, counts, np.sqrt(counts), fmt="k.", linewidth=1)
-    rebuilt = ax.stairs(expected, edges, color=GOOD, linewidth=1.8)
+    if shown.binning.y is not None:
+        return _maps(shown, {"Data": counts, bins.against: expected}, pulls, reach)
     # A fault in a sparse tail would be lost on a linear axis.
-    if max(counts[np.argmax(np.abs(pulls))], expected[np.argmax(np.abs(pulls))]) < 0.05 * top and top > 100:
-        ax.set(yscale="log", ylim=(0.5, 30 * top))
-    else:
-        ax.set_ylim(0, 1.4 * top)
-    ax.set_ylabel("Entries")
-    ax.set_title(_title(shown), fontsize=12)
-    legend(ax, {"Data": data.lines[0], bins.against: rebuilt})
-    lower.stairs(pulls, edges, color=BAD, fill=True)
-    lower.set(ylim=(-reach, reach), xlim=(edges[0], edges[-1]))
-    lower.set_ylabel("Pull", loc="center")
-    figure.align_ylabels()
-    return figure
+    sparse = top > 100 and np.maximum(counts, expected)[np.argmax(np.abs(pulls))] < 0.05 * top
+    y = Axis("Entries", (0.5, 30 * top), "log") if sparse else Axis("Entries", (0, 1.4 * top))
+    edges, x = np.linspace(axis.low, axis.high, axis.bins + 1), Axis("", (axis.low, axis.high))
+    cells, bars = np.column_stack([edges[:-1], edges[1:]]), (counts - counts**0.5, counts + counts**0.5)
+    marks: list[Mark] = [
+        Line(cells.ravel(), expected.repeat(2), GOOD, bins.against),
+        Points(cells.mean(axis=1), counts, "k", "Data", y_bars=bars, size=2.5),
+    ]
+    lower = Plot(x, Axis("Pull", (-reach, reach)), [Boxes(cells, np.outer(pulls, [0, 1]), BAD)])
+    return Plot(x, y, marks, _title(shown), ratio=lower, height=4)
 
 
-def _maps(shown: Exhibit, y: Axis, contents: Mapping[str, Floats], pulls: Floats, reach: float) -> Figure:
+def _maps(shown: Exhibit, contents: Mapping[str, Floats], pulls: Floats, reach: float) -> Figure:
     """Bins are drawn square, so a disk is round and a strip is long, within a factor of three."""
-    x, top = shown.binning.x, max(float(np.quantile(values, 0.999)) for values in contents.values())
+    (x, y), top = shown.binning.axes, max(float(np.quantile(values, 0.999)) for values in contents.values())
     box = float(np.clip(y.bins / x.bins, 1 / 3, 3))
     side = min(4.9, 5.5 / box)
     figure = Figure(figsize=(max(3 * (side + 1), 8), 1.2 + side * box), layout="constrained")
-    figure.suptitle(_title(shown, ": "), fontsize=13)
+    figure.suptitle(literal(_title(shown)), fontsize=13)
     panels = [(name, values, "viridis", 0.0, top) for name, values in contents.items()]
     panels.append(("Pull", pulls, "RdBu_r", -reach, reach))
     for ax, (name, values, colours, low, high) in zip(figure.subplots(1, 3), panels, strict=True):
@@ -172,46 +127,35 @@ def _maps(shown: Exhibit, y: Axis, contents: Mapping[str, Floats], pulls: Floats
     return figure
 
 
-def _title(shown: Exhibit, joint: str = "\n") -> str:
-    verdict = "" if np.isnan(shown.score) else f", {shown.cause!s} {shown.score:.3g}"
-    return literal(f"{_short(shown.name)}{joint}Run {shown.run}, lumisection {shown.lumi}{verdict}")
+def _title(shown: Exhibit) -> str:
+    return f"{shown.run}:{shown.lumi}  {_short(shown.name)}"
 
 
-def plane(runs: NDArray[np.void], bad: Doubles | None) -> Figure:
+def plane(runs: NDArray[np.void], bad: Doubles | None) -> Plot:
     """The runs in the plane of the first two principal components. Far ones are drawn at its edge."""
-    figure, ax = axes(7.5, 5.6)
     placed = np.isfinite(runs["plane"]).all(axis=1)
-    reach = 3 * max(float(np.quantile(np.abs(runs["plane"][placed]), 0.75)), 1.0) if placed.any() else 1.0
-    x, y = np.clip(runs["plane"], -reach, reach).T
-    entries = {}
-    for name, chosen, colour in (("GOOD", ~runs["grey"], GOOD), ("GREY", runs["grey"], "0.35")):
-        (entries[name],) = ax.plot(x[chosen], y[chosen], "o", color=colour, markersize=6, alpha=0.8)
-    if bad is not None:
-        (entries["labelled bad"],) = ax.plot(
-            x[bad > 0], y[bad > 0], "o", color=BAD, markersize=11, fillstyle="none"
-        )
+    sizes = np.quantile(np.abs(runs["plane"][placed]), 0.75, axis=0) if placed.any() else np.zeros(2)
+    across, up = reach = 3 * np.maximum(sizes, 1.0)
+    points = np.clip(runs["plane"], -reach, reach)
     # The worst runs are numbered first, and no number is written over another.
     numbered: list[int] = []
     for at in np.argsort(-np.nan_to_num(runs["score"]), kind="stable").tolist():
-        near = (np.abs(x[numbered] - x[at]) < 0.22 * reach) & (np.abs(y[numbered] - y[at]) < 0.1 * reach)
+        near = (np.abs(points[numbered] - points[at]) < reach * (0.24, 0.1)).all(axis=1)
         if placed[at] and not near.any() and len(numbered) < NUMBERED_RUNS:
             numbered.append(at)
-            side = -1 if x[at] > 0.7 * reach else 1
-            align = "right" if side < 0 else "left"
-            ax.annotate(
-                str(runs["run"][at]),
-                (x[at], y[at]),
-                (6 * side, 3),
-                textcoords="offset points",
-                fontsize=9,
-                ha=align,
-            )
-    ax.set(xlim=(-1.06 * reach, 1.06 * reach), ylim=(-1.06 * reach, 1.6 * reach))
-    ax.set(xlabel="First component", ylabel="Second component")
-    if not placed.all():
-        ax.set_title(f"Not drawn: {np.sum(~placed)} with missing values")
-    legend(ax, entries)
-    return figure
+    axes = (
+        Axis("First component", (-1.06 * across, 1.3 * across)),
+        Axis("Second component", (-1.06 * up, 1.7 * up)),
+    )
+    title = "" if placed.all() else f"Not drawn: {np.sum(~placed)} with missing values"
+    plot = Plot(*axes, title=title, width=7.5, height=5.6)
+    if bad is not None:
+        plot.marks.append(Points(points[bad > 0, 0], points[bad > 0, 1], COLOURS[2], "labelled bad", size=11))
+    for name, chosen, colour in (("GOOD", ~runs["grey"], GOOD), ("GREY", runs["grey"], "0.35")):
+        plot.marks.append(Points(points[chosen, 0], points[chosen, 1], colour, name))
+    notes = list(map(str, runs["run"][numbered]))
+    plot.marks.append(Points(points[numbered, 0], points[numbered, 1], "k", notes=notes, size=0.1))
+    return plot
 
 
 def _short(name: str) -> str:

@@ -19,7 +19,6 @@ from hltml.report import Report
 from nn_core.metrics import Estimate
 
 RANGES_SHOWN = 20
-RUNS_A_FIGURE = 12
 
 
 def headline(verdicts: Verdicts) -> str:
@@ -119,13 +118,11 @@ def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None)
     shown = tables[: outcome.settings.report.runs]
     which = "Every run" if len(shown) == len(tables) else f"The worst {len(shown)} of {len(tables):,} runs"
     report.section("Step 2: lumisections", f"{which}, worst first. A score above 1 is bad.")
-    for page, start in enumerate(range(0, len(shown), RUNS_A_FIGURE), 1):
-        report.figure(f"scores-{page}", plots.scores(shown[start : start + RUNS_A_FIGURE], labels))
+    for table in shown:
+        report.figure(f"scores-{table['run'][0]}", plots.scores(table, labels))
     for judged in outcome.maps:
         run = judged.verdicts.runs["run"][0]
-        report.figure(
-            f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal. Grey is unscored."
-        )
+        report.figure(f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal.")
     if outcome.exhibits:
         report.section("Flagged histograms", "The worst lumisection of each of the worst ranges.")
         exhibits(report, outcome.exhibits, outcome.job, outcome.inputs)
@@ -138,7 +135,7 @@ def exhibits(
     binned = [item for item in shown if always_bins or item.trend is None]
     bins = dict(zip(binned, bins_of(binned, job, inputs), strict=True))
     for item in shown:
-        place, caption = f"{item.run}-{item.lumi}", f"{item.name}: {item.finding}."
+        place, caption = f"{item.run}-{item.lumi}", f"{item.name}, {item.cause!s}: {item.finding}."
         if item.trend is not None:
             report.figure(f"trend-{place}", plots.trend(item, item.trend), caption)
         if item in bins:

@@ -8,7 +8,7 @@ import pytest
 import nn_core
 from datacert import Axis, Binning, Cause, Certifier, Conditions, Histograms, Luminosity, LumiSet
 from nn_core import InputError
-from support.dqm import changed, peak
+from support.dqm import BINNING, changed, peak
 from training.cert.recipe import merged, train
 from training.cert.settings import AutoencoderSettings, CertSettings
 
@@ -178,6 +178,18 @@ def test_a_run_that_step_1_finds_plainly_wrong_is_held_back_but_not_for_a_brief_
     first, *others = run_of(20)
     brief = wide([changed(first, 20, [50], lambda counts: counts + 1e6 * (np.arange(20) == 19)), *others])
     assert brief.runs["grey"][0] and golden(brief) > 0.95
+
+
+def test_a_run_is_not_wrong_for_mixing_conditions_that_training_saw_one_at_a_time():
+    def at(number, centres):
+        x = np.arange(20) / 2 + 0.25 - centres[:, None]
+        counts = np.random.default_rng(number).poisson(2e5 * np.exp(-0.5 * (x / 0.8) ** 2))
+        return Histograms("h", BINNING, np.full(len(x), number), LUMI[: len(x)], counts)
+
+    short = [at(run, np.linspace(0, 0.16 * (run % 3 == 0), 80) + 4.65 + 0.04 * (7 * run % 16)) for run in range(1, 17)]
+    trained = train(short, LumiSet.whole_runs(range(1, 17)), settings=LINEAR)
+    verdicts = trained([at(20, np.linspace(4.8, 5.2, 200))])
+    assert verdicts.runs["score"][0] > trained.spec.screen.wrong and golden(verdicts) > 0.9
 
 
 def test_a_lasting_fault_that_is_flagged_only_now_and_then_is_one_row(wide):

@@ -49,7 +49,7 @@ def test_run_writes_the_verdicts_and_names_stay_text(cli, model, data, tmp_path)
     assert listed == {key for key, row in rows.items() if row["status"] == "good"}
     assert len(listed) >= 110
     assert "<script>alert" not in (out / "report.html").read_text()
-    assert {"scores-1.png", "map-11.png", "runs.png"} < {plot.name for plot in (out / "plots").iterdir()}
+    assert {"scores-11.png", "map-11.png", "runs.png"} < {plot.name for plot in (out / "plots").iterdir()}
     assert list((out / "plots").glob("trend-11-2[01].png"))
 
 
