@@ -27,8 +27,8 @@ def upgraded(model: Model, spec: Spec) -> tuple[dict[str, Output], Spec]:
             sizes.append(2 * sizes[-1] if shift else 1)
         weights = np.where(np.array(sizes) <= WIDEST_WINDOW, np.power(sizes, -0.5), 0)
         drift = np.full(counts.width, old["drift"] * old["limits"][0])
-        local = ops.Select(ops.WindowPulls(counts, rebuilt.node, drift, shifts, weights), (1,))
-        local = apply("multiply", local, apply("greater_equal", local, FORMAT_1_LOCAL))
+        pull = ops.Select(ops.WindowPulls(counts, rebuilt.node, drift, shifts, weights), (1,))
+        local = apply("multiply", pull, apply("greater_equal", pull, FORMAT_1_LOCAL))
         shape = apply("divide", model.outputs[f"h{column}_error"].node, allowed)
         outputs |= {
             f"h{column}_signals": Output(ops.Concat((shape, local))),

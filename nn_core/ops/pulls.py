@@ -85,17 +85,23 @@ class WindowPulls(Node):
         expected = op("Mul", shares, entries)
         spread = op("Add", op("Mul", scope.parameter(self, "drift"), entries), floats(self.noise))
         middle = op("Div", op("Add", op("Add", expected, expected), counts), floats(3.0))
-        bins = sums = [op("Sub", counts, expected), op("Mul", middle, spread)]
-        pulls = []
-        for shift in self.shifts:
-            pads = ints([0] * last + [-shift] + [0] * last + [shift])
-            sums = [op("Add", x, op("Pad", x, pads)) for x in sums] if shift else bins
-            pulls.append(op("Div", op("Mul", sums[0], sums[0]), op("Add", sums[1], floats(LEAST_VARIANCE))))
-        largest = op("Concat", *(op("ReduceMax", squares, axes=[last]) for squares in pulls), axis=last)
+        # Excess and variance go through the windows together, and all sizes through the rest.
+        pair = (
+            op("Unsqueeze", x, ints([-3, -2]))
+            for x in (op("Sub", counts, expected), op("Mul", middle, spread))
+        )
+        sums = [op("Concat", *pair, axis=-3)]
+        for shift in self.shifts[1:]:
+            pads = ints([0] * (last + 2) + [-shift] + [0] * (last + 2) + [shift])
+            sums.append(op("Add", sums[-1], op("Pad", sums[-1], pads)) if shift else sums[0])
+        stacked = op("Concat", *sums, axis=-2)
+        excess, variance = (op("Gather", stacked, ints(part), axis=-3) for part in (0, 1))
+        pulls = op("Div", op("Mul", excess, excess), op("Add", variance, floats(LEAST_VARIANCE)))
+        largest, single = op("ReduceMax", pulls, axes=[-1], keepdims=0), op("Gather", pulls, ints(0), axis=-2)
         worst = op("ReduceMax", op("Mul", largest, scope.parameter(self, "weights")), axes=[last])
-        found = op("Concat", op("ReduceSum", pulls[0], ints([last])), worst, axis=last)
+        found = op("Concat", op("ReduceSum", single, ints([last])), worst, axis=last)
         # The root of a negative count is NaN.
-        return scope.keep_nan(found, op("Add", op("Sqrt", counts), pulls[0]), last)
+        return scope.keep_nan(found, op("Add", op("Sqrt", counts), single), last)
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
         out, room = stage.slot(self), self.counts.width + LANES

@@ -186,7 +186,10 @@ def test_a_run_is_not_wrong_for_mixing_conditions_that_training_saw_one_at_a_tim
         counts = np.random.default_rng(number).poisson(2e5 * np.exp(-0.5 * (x / 0.8) ** 2))
         return Histograms("h", BINNING, np.full(len(x), number), LUMI[: len(x)], counts)
 
-    short = [at(run, np.linspace(0, 0.16 * (run % 3 == 0), 80) + 4.65 + 0.04 * (7 * run % 16)) for run in range(1, 17)]
+    short = [
+        at(run, np.linspace(0, 0.16 * (run % 3 == 0), 80) + 4.65 + 0.04 * (7 * run % 16))
+        for run in range(1, 17)
+    ]
     trained = train(short, LumiSet.whole_runs(range(1, 17)), settings=LINEAR)
     verdicts = trained([at(20, np.linspace(4.8, 5.2, 200))])
     assert verdicts.runs["score"][0] > trained.spec.screen.wrong and golden(verdicts) > 0.9

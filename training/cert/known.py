@@ -40,7 +40,7 @@ def fit_known(moments: ops.Input, good: Sample, bad: Sample, settings: CertSetti
     values = np.vstack([np.hstack([s.features, s.levels, s.features - s.levels]) for s in (good, bad)])
     label = np.arange(len(values)) >= len(good.keys)
     fold, share = eras(np.concatenate([good.run, bad.run]), settings.folds), np.zeros(len(values))
-    forest = ExtraTreesClassifier(TREES, min_samples_leaf=5, max_leaf_nodes=128, random_state=settings.seed)
+    forest = ExtraTreesClassifier(TREES, min_samples_leaf=5, max_leaf_nodes=64, random_state=settings.seed)
     for held in (fold == index for index in np.unique(fold)):
         if 0 < label[~held].sum() < np.sum(~held):
             share[held] = forest.fit(values[~held], label[~held]).predict_proba(values[held])[:, 1]

@@ -58,12 +58,12 @@ def _units(values: Doubles, errors: Doubles) -> Doubles:
 def novelty(x: ops.Node, values: Doubles, units: Doubles, seed: int) -> ops.Node:
     """A soft distance to the nearest prototype of the good `values`."""
     middle, count = np.median(values, axis=0), units.shape[1]
-    centres, shares, widths = _prototypes((values - middle) @ units, np.random.default_rng(seed))
+    found, shares, widths = _prototypes((values - middle) @ units, np.random.default_rng(seed))
     z = linear(x, middle, units)
     # Each column is (|z - centre|^2 + width) / sqrt(share). Expanding the square would lose float32's digits.
-    scale = shares**-0.25
-    distances: ops.Node = ops.Constant(widths * scale**2)
-    for axis, along in zip(np.eye(count), centres.T, strict=True):
+    scale, centres = (shares**-0.25).astype(np.float32), found.astype(np.float32)
+    distances: ops.Node = ops.Constant(widths.astype(np.float32) * scale**2)
+    for axis, along in zip(np.eye(count, dtype=np.float32), centres.T, strict=True):
         offset = ops.Dense(z, np.outer(axis, scale), -along * scale)
         distances = ops.Arithmetic("add", squared(offset), distances)
     one = ops.Constant.of(1)
