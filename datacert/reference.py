@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from datacert.autoencoder import local_test, numbered_input
 from datacert.conditions import Conditions, Doubles
-from datacert.features import Observation, observe
+from datacert.features import PILEUP, Observation, observe
 from datacert.findings import locate
 from datacert.histograms import Histograms
 from datacert.judged import CAUSES, Judged
@@ -25,6 +25,8 @@ LOCATED = 0.8
 """Of its limit. A window with a larger pull has its place recorded."""
 FREQUENT = 0.25
 """A share of marginal flags that lies so far above the stated loss marks a lasting fault."""
+JUST_BAD = 1.001
+"""The score of what lies between such flags, so that they still give their range its reason."""
 REACH = 20
 """The lumisections on either side among which that share is taken."""
 
@@ -153,7 +155,7 @@ class Reference:
         """Add the signals that look at all histograms together, and so set every flag."""
         table, known, screen = verdicts.lumisections, self.period.known_limit, self.period.screen
 
-        def add(rows: NDArray[np.bool_], score: Floats | Doubles | float, cause: Cause) -> None:
+        def add(rows: NDArray[np.bool_], score: Floats | float, cause: Cause) -> None:
             table["score"][rows] = np.fmax(table["score"][rows], score)
             found = rows & (table["score"] > 1) & (table["cause"] == Cause.NONE)
             table["cause"][found], verdicts.flags[found] = cause, Status.BAD
@@ -167,8 +169,8 @@ class Reference:
             scored, density = table["cause"] < Cause.LOW_STATISTICS, np.zeros(len(table))
             marginal = (table["score"] > 1) & (table["score"] < MARGINAL)
             density[scored] = share_around(marginal[scored], REACH)
-            density /= FREQUENT + 2 * self.period.loss
-            add(density > 1, density[density > 1], Cause.FREQUENT_FLAGS)
+            between = (density > FREQUENT + 2 * self.period.loss) & (table["cause"] == Cause.NONE)
+            add(between, JUST_BAD, Cause.FREQUENT_FLAGS)
         # A brief fault, which is already out, must not take the rest of its run with it.
         if screen.wrong and (rest := table["cause"] == Cause.NONE).any():
             # The sum of a long run mixes its pile-ups, so it can look wrong where no part of it does.
@@ -187,12 +189,15 @@ class Reference:
         table, seen, findings = judged.verdicts.lumisections, judged.seen, {}
         for _, _, row in judged.verdicts.doubtful():
             key, column = (seen.run.number, int(table["lumi"][row])), int(table["histogram"][row])
-            if table["cause"][row] == Cause.NEW_CONDITIONS:
-                low, _, high = self.period.ranges[-2]
-                findings[key] = f"pile-up {seen.pileup[row]:.3g}, where training had {low:.3g} to {high:.3g}"
-            elif table["status"][row] == Status.BAD and column >= 0:
-                findings[key] = judged.finding(row, column)
+            parts = []
+            if table["status"][row] == Status.BAD and column >= 0:
+                parts.append(judged.finding(row, column))
             elif table["status"][row] == Status.BAD:
                 column = int(np.argmax(judged.worst[row]))
-                findings[key] = f"most unusual is {self.period.names[column]}, {judged.finding(row, column)}"
+                parts.append(f"most unusual is {self.period.names[column]}, {judged.finding(row, column)}")
+            if self.period.luminosity and (parts or table["cause"][row] == Cause.NEW_CONDITIONS):
+                (low, _, high), pileup = self.period.ranges[-len(PILEUP)], seen.pileup[row]
+                if pileup < low or pileup > high:
+                    parts.append(f"pile-up {pileup:.3g}, where training had {low:.3g} to {high:.3g}")
+            findings[key] = "; ".join(parts)
         return findings

@@ -20,7 +20,7 @@ class InputSettings(Strict):
     include: str | tuple[str, ...] = Field(
         default="*", description="the histograms, or columns of a run table, to read"
     )
-    exclude: str | tuple[str, ...] = ()
+    exclude: str | tuple[str, ...] = Field(default=(), description="those to leave out")
     datasets: dict[str, str | tuple[str, ...]] = Field(
         default={},
         description="by primary dataset, patterns of file paths, for files that do not name theirs",

@@ -35,10 +35,16 @@ CMS_FLAGS: Patterns = {
 class ScreenSettings(Strict):
     """Step 1, which judges whole runs."""
 
-    classifier: Literal["best", "bdt", "svm", "sgd", "pca"] = "best"
-    features: int = Field(default=30, ge=1, description="how many recursive elimination keeps")
-    min_runs: int = Field(default=5, ge=4, description="of each class; with fewer, PCA is used")
-    grey_share: float = Field(default=0.1, gt=0, lt=1, description="of held-out good runs, where PCA is used")
+    classifier: Literal["best", "bdt", "svm", "sgd", "pca"] = Field(
+        default="best", description="the best is that with the highest Matthews correlation on held-out runs"
+    )
+    features: int = Field(default=30, ge=1, description="how many features recursive elimination keeps")
+    min_runs: int = Field(
+        default=5, ge=4, description="the fewest good runs, and bad runs, for a classifier; else PCA"
+    )
+    grey_share: float = Field(
+        default=0.1, gt=0, lt=1, description="the share of held-out good runs that PCA calls GREY"
+    )
 
 
 class AutoencoderSettings(Strict):
@@ -59,20 +65,24 @@ class CertSettings(Strict):
     """Everything that shapes a certification model."""
 
     loss: float = Field(default=0.01, gt=0, le=0.5, description="the share of good data that may be flagged")
-    score: Score = "signals"
+    score: Score = Field(default="signals", description="all signals, or the autoencoders' plain MSE alone")
     known_faults: bool = Field(default=True, description="also learn from the bad data of the training runs")
     min_entries: float = Field(
-        default=100, ge=1, description="or a tenth of a histogram's usual entries, if that is less"
+        default=100,
+        ge=1,
+        description="fewer are low statistics; a tenth of the usual entries, if that is less",
     )
-    neighbours: int = Field(default=20, ge=1, le=1000, description="lumisections on either side")
+    neighbours: int = Field(
+        default=20, ge=1, le=1000, description="lumisections on either side, for the running median"
+    )
     sample: int = Field(default=5000, ge=20, description="good lumisections to train and calibrate on")
     folds: int = Field(default=5, ge=2, le=100, description="blocks of runs that are held out in turn")
-    seed: int = Field(default=0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31, description="of the sample and of every model")
     flags: Patterns = Field(
-        default=CMS_FLAGS, description="a histogram belongs to the first flag that matches its name"
+        default=CMS_FLAGS, description="name patterns by flag; the first match wins, and the rest go to Other"
     )
     groups: Patterns = Field(
-        default={}, description="channels of the fuzzy AND; by default, the primary datasets"
+        default={}, description="name patterns by channel of the fuzzy AND; by default, the datasets"
     )
     step1: ScreenSettings = ScreenSettings()
     autoencoder: AutoencoderSettings = AutoencoderSettings()

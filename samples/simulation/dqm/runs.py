@@ -26,13 +26,13 @@ FaultKind = Literal["dead region", "timing shift", "noise", "rate dip"]
 class SimulationSettings(Strict):
     """The settings of ``hltml simulate dqm``."""
 
-    runs: int = Field(default=40, ge=1, le=100_000)
+    runs: int = Field(default=40, ge=1, le=100_000, description="how many runs to make")
     first: int = Field(
         default=0, ge=0, le=1_000_000, description="runs of the same year to skip; drift goes on"
     )
     lumisections: int = Field(default=300, ge=10, le=5000, description="in an average good run")
     histograms: int = Field(default=100, ge=1, le=2000, description="shared among the four datasets")
-    bins: int = Field(default=100, ge=8, le=1000)
+    bins: int = Field(default=100, ge=8, le=1000, description="of each 1D histogram")
     faults: float = Field(default=0.01, ge=0, le=0.2, description="the expected share of faulty lumisections")
 
 
