@@ -18,6 +18,8 @@ ENOUGH_RUNS = 8
 """To say how well an autoencoder rebuilds the worst of good runs."""
 MANY_RUNS = 30
 MOST_MARGIN = 3
+CHANCE_PULL = 8
+"""About the largest squared pull that counting gives in a hundred bins."""
 LEAST_PERSISTENT = 0.7
 LEAST_LASTING_NOVELTY = 0.5
 OUTLIER = 4.0
@@ -157,9 +159,11 @@ def with_margins(
     if (wider := margin(runs := len(np.unique(run)))) == 1:
         return {}
     local = run_medians(signals["local"], run)[1].max(axis=0)
+    # The worst of a large map's many windows is high by chance, and no drift multiplies that.
+    local += (wider - 1) * np.minimum(local, CHANCE_PULL)
     return {
         "shape": wider * found["shape"],
-        "local": np.maximum(found["local"], wider * local),
+        "local": np.maximum(found["local"], local),
         "novelty": found["novelty"] * (1 + wider / runs),
     }
 
