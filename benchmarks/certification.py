@@ -23,13 +23,15 @@ import nn_core
 from benchmarks.core import BATCH_SIZES, peak
 from benchmarks.harness import Row, race
 from benchmarks.plain_onnx import Plain
-from datacert import Histograms, LumiSet
+from datacert import Certifier, Histograms, LumiSet
 from datacert.autoencoder import autoencoder, numbered_input
 from nn_core import Model, ops
+from samples.bundled import bundled
+from samples.dqm.files import read_histograms
 from samples.simulation.dqm.runs import SimulationSettings, simulate_run
 from samples.simulation.dqm.writer import write_parquet
 from training.cert.autoencoder import train_autoencoder
-from training.cert.recipe import train
+from training.cert.recipe import merged, train
 from training.cert.settings import AutoencoderSettings, CertSettings
 
 HISTOGRAMS = 106
@@ -113,16 +115,25 @@ def year_rows(lumisections: int) -> Iterator[Row]:
         )
         reading = (time.perf_counter() - start) * total * HISTOGRAMS / read
     work = f"hltml cert run, {total:,} lumisections by {HISTOGRAMS} histograms"
-    yield Row(
-        work, seconds, "s", note=f"{busy:.0f} s of CPU; pyarrow needs about {reading:.0f} s just to read them"
-    )
+    yield Row(work, seconds, "s", "pyarrow, only reading", reading, 0.5, f"{busy:.0f} s of CPU")
     yield Row(f"{work}, peak memory", kilobytes / 1024, "MB")
+
+
+def small_row() -> Row:
+    """The fixed cost of a call, against that of a lumisection among many."""
+    certifier = Certifier.load(bundled("cert_model.onnx"))
+    every = merged(read_histograms(bundled("dqm") / "histograms.parquet"))
+    ten = [item[np.arange(10, 20)] for item in every]
+    few, many = race(partial(certifier, ten), partial(certifier, every))
+    note = f"the cost of {few / many * len(every[0]):.0f} among many"
+    return Row(f"Certifier, ten lumisections by {len(ten)} histograms", few * 1e3, "ms", note=note)
 
 
 def rows(lumisections: int = 20_000) -> Iterator[Row]:
     for work, bins, count in (("100 bins", 100, 8192), ("44 bins", 44, 8192), ("60 by 60 bins", 3600, 1024)):
         yield autoencoder_row(work, bins, count)
     yield autoencoder_row("300 by 200 bins", 60_000, 256)
+    yield small_row()
     yield from year_rows(lumisections)
 
 

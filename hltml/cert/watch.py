@@ -64,8 +64,10 @@ def watch(
     watched, certifier = Path(folder).resolve(), Certifier.load(path)
     if not watched.is_dir() or watched == Path(output).resolve():
         raise InputError(f"{folder} must be a folder that exists, and not the output.")
-    if not certifier.spec.names:
-        raise InputError(f"{path} knows only a table of runs. Use `hltml cert run`.")
+    if certifier.spec.screen.columns:
+        raise InputError(
+            f"{path} needs a table of runs, which exists when they are over. Use `hltml cert run`."
+        )
     if certifier.spec.luminosity and lumi is None:
         certifier.require(Conditions())
     destination = OutputFolder(output, TITLE, (*VERDICT_FILES, FLAGGED), overwrite)
@@ -83,8 +85,13 @@ def watch(
             if idle is not None and time.monotonic() - last_change >= idle:
                 break
             time.sleep(interval)
-    if not (files := watcher.files()):
+    watcher.look()
+    if not (files := watcher.files_read):
         raise InputError(f"no file of histograms arrived in {folder}. They end in {', '.join(SUFFIXES)}.")
+    if others := sorted(set(watcher.files()).difference(files)):
+        log.warning(
+            "Left out %d file(s) that gave none of the histograms, such as %s.", len(others), others[0]
+        )
     final = run(
         files, path, output, dcs=dcs, lumi=lumi, config=config, overrides=overrides, overwrite=overwrite
     )
@@ -120,6 +127,7 @@ class Watcher:
     output: Path
     dcs: FileSpec | None
     lumi: FileSpec | None
+    files_read: list[str] = field(default_factory=list)
     _conditions: Conditions | None = None
     _stamps: dict[str, str] = field(default_factory=dict)
     _inspected: dict[str, list[Piece]] = field(default_factory=dict)
@@ -148,7 +156,7 @@ class Watcher:
         changed = {
             path for path in stamps.keys() | self._stamps if stamps.get(path) != self._stamps.get(path)
         }
-        self._stamps, stale = stamps, set()
+        stale: set[int] = set()
         if self._conditions is None or changed.intersection(lists):
             try:
                 self._conditions, stale = read_conditions(self.dcs, self.lumi), set(self._judged)
@@ -159,17 +167,22 @@ class Watcher:
             if path in stamps:
                 self._inspect(path)
         if not changed or self._conditions is None:
+            self._stamps = stamps
             return False
         pieces = gathered([piece for path in sorted(self._inspected) for piece in self._inspected[path]])
-        stored = {self._place(piece): piece for piece in pieces}
+        stored = {self._place(piece, stamps): piece for piece in pieces}
         for place in self._runs_of.keys() - stored:
             stale |= self._runs_of.pop(place)
         for place in [place for place in stored if place not in self._runs_of]:
             self._runs_of[place] = self._reduce(stored[place], place)
             stale |= self._runs_of[place]
         self.keep_only(set(stored))
+        self.files_read = sorted(
+            {path for at, piece in stored.items() if self._runs_of[at] for path in piece.paths}
+        )
         for number in stale:
             self._judge(number, stored, self._conditions)
+        self._stamps = stamps  # Last, so that a look which Ctrl-C cuts short is taken again.
         return True
 
     def verdicts(self) -> Verdicts:
@@ -193,13 +206,13 @@ class Watcher:
         except InputError as error:
             log.warning("Waiting: %s", error)
             return
-        if not isinstance(found, list):
-            raise InputError(f"{path}: a table of runs exists only when they are over. Use `hltml cert run`.")
-        self._inspected[path] = found
+        if isinstance(found, list):
+            self._inspected[path] = found
 
-    def _place(self, piece: Piece) -> Path:
-        stamps = [self._stamps[path] for path in piece.paths]
-        key = repr((self.model_stamp, stamps, piece, piece.lumisections.to_json()))
+    def _place(self, piece: Piece, stamps: dict[str, str]) -> Path:
+        key = repr(
+            (self.model_stamp, [stamps[path] for path in piece.paths], piece, piece.lumisections.to_json())
+        )
         return self.output / RECORDS / f"{xxhash.xxh3_128_hexdigest(key.encode())}.npy"
 
     def _reduce(self, piece: Piece, place: Path) -> set[int]:

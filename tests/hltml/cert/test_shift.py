@@ -86,6 +86,18 @@ def test_watch_is_provisional_at_the_edge_survives_a_restart_and_ends_as_run_doe
         assert (out / name).read_bytes() == (tmp_path / "run" / name).read_bytes()
 
 
+def test_watch_passes_over_the_other_files_of_a_folder(cli, model, data, tmp_path):
+    (inbox := tmp_path / "in").mkdir()
+    write_csv_2017(inbox / "a.csv", data)
+    write_lumi_json(inbox / "golden.json", LumiSet.whole_runs([11]))
+    (inbox / "faults.csv").write_text("run,first,last\n11,20,21\n")
+    (inbox / "notes.txt").write_text("Beam dumped at 03:10.\n")
+    result = cli("cert", "watch", inbox, "--model", model, "-o", tmp_path / "out", "--idle", 0, *QUICK)
+    assert (result.code, "Left out 3 file(s)" in result.err) == (0, True)
+    golden = read_lumi_json(tmp_path / "out/golden.json")
+    assert len(golden) >= 112 and not golden.contains(11, [20, 21]).any()
+
+
 def test_explain_draws_any_lumisection_and_says_which_bins_are_off(cli, model, data, tmp_path):
     command = "cert", "explain", write_csv_2017(tmp_path / "new.csv", data)
     options = "--model", model, "-o", tmp_path / "out"
