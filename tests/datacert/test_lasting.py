@@ -116,6 +116,8 @@ def test_a_new_prescale_column_explains_a_step_in_a_dataset_but_not_in_one_histo
 def test_prescaled_runs_in_training_make_no_other_loss_pass_and_excuse_no_earlier_run(good_runs):
     prescaled = [item for run in (11, 12, 13) for item in scaled(run_of(run, length=60), LUMI, 0.5, "A")]
     retrained = train(good_runs + prescaled, LumiSet.whole_runs(range(1, 14)), settings=LINEAR)
+    # The prescale is known at every luminosity, and not only at that of its three runs.
+    assert golden(retrained(scaled(run_of(20, 9000), LUMI, 0.5, "A"))) > 0.8
     for data in (run_of(20), scaled(run_of(20), LUMI, 0.5, "A")):
         assert golden(retrained(data)) > 0.95
         assert golden(retrained(scaled(data, LUMI, 0.6, "A:a1"))) == 0

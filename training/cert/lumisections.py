@@ -22,7 +22,7 @@ from training.cert.autoencoder import train_autoencoder
 from training.cert.components import described, evaluate, pca
 from training.cert.known import fit_known
 from training.cert.novelty import fit_novelty
-from training.cert.rates import fit_patterns, with_usual_rates
+from training.cert.rates import fit_patterns, other_prescales, with_usual_rates
 from training.cert.sample import COMPARED, Sample
 from training.cert.settings import CertSettings
 from training.cert.shapes import fit_shapes
@@ -129,6 +129,8 @@ class Step2:
         """With `bulk`, the autoencoders stay linear, and the tolerances follow the median lumisection."""
         period = with_usual_rates(self.period.model_copy(update={"ranges": ranges_of(sample)}), sample)
         patterns, balance = fit_patterns(period, sample)
+        period = period.model_copy(update={"patterns": patterns})
+        shifts = other_prescales(period, sample, np.random.default_rng(self.settings.seed))
         moments = described("moments", feature_names(period), sample.features)
         signals = {name: sample.compared(name) for name in COMPARED} | {"balance": balance}
         signals |= {name: np.full_like(balance, np.nan) for name in ("shape", "local", "novelty")}
@@ -156,7 +158,14 @@ class Step2:
             outputs[f"{name}_reconstruction"] = Output(shapes.rebuilt)
             error = np.sqrt(shapes.noise / histogram.usual_entries)
             novelty, signals["novelty"][rows, column] = fit_novelty(
-                period, column, moments, sample.features[rows], fold, error, settings.seed
+                period,
+                column,
+                moments,
+                sample.features[rows],
+                shifts[rows, column],
+                fold,
+                error,
+                settings.seed,
             )
             novelties.append(novelty)
             noise.append(shapes.noise)
@@ -164,7 +173,7 @@ class Step2:
                 self.advance()
         outputs["novelty"] = Output(ops.Concat(tuple(novelties)), period.names)
         return _Fitted(
-            period.model_copy(update={"patterns": patterns}),
+            period,
             moments,
             outputs,
             {name: values[sample.complete] for name, values in signals.items()},

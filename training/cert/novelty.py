@@ -20,9 +20,19 @@ ITERATIONS = 10
 
 
 def fit_novelty(
-    period: Period, column: int, moments: ops.Input, features: Floats, fold: Integers, error: float, seed: int
+    period: Period,
+    column: int,
+    moments: ops.Input,
+    features: Floats,
+    shifts: Floats,
+    fold: Integers,
+    error: float,
+    seed: int,
 ) -> tuple[ops.Node, Floats]:
-    """One histogram's novelty, and its values on held-out runs. `error` is that of the usual log rate."""
+    """One histogram's novelty, and its values on held-out runs.
+
+    `error` is that of the usual log rate. Each row is as good with its log rate moved by its `shifts`.
+    """
     own = feature_slices(period)[column]
     # Skew is too noisy in one lumisection.
     columns = [at for at in range(own.start, own.stop) if at == own.start or (at - own.start) % 3]
@@ -32,10 +42,13 @@ def fit_novelty(
     state, held_out = features[:, columns].astype(np.float64), np.empty(len(features), np.float32)
     # All folds measure in the same units. One or two runs alone would have far too small a spread.
     units = _units(state, errors)
-    for held in (fold == index for index in np.unique(fold)):
-        trained = novelty(numbered_input("state", len(columns)), state[~held], units, seed)
-        held_out[held] = evaluate(trained, state[held])[:, 0]
-    return novelty(ops.Select(moments, tuple(columns)), state, units, seed), held_out
+    moved = state[shifts != 0]
+    moved[:, 0] += shifts[shifts != 0]
+    good, origin = np.vstack([state, moved]), np.concatenate([fold, fold[shifts != 0]])
+    for index in np.unique(fold):
+        trained = novelty(numbered_input("state", len(columns)), good[origin != index], units, seed)
+        held_out[fold == index] = evaluate(trained, state[fold == index])[:, 0]
+    return novelty(ops.Select(moments, tuple(columns)), good, units, seed), held_out
 
 
 def _units(values: Doubles, errors: Doubles) -> Doubles:

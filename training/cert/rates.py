@@ -6,7 +6,7 @@ from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from datacert.rates import beyond_counting, imbalance, pileup_term, relative_rates
 from datacert.runs import Integers
-from datacert.spec import Pattern, Period
+from datacert.spec import LASTING_RATE, Pattern, Period
 from training.cert.limits import run_medians
 from training.cert.sample import Sample
 
@@ -43,9 +43,7 @@ def fit_patterns(period: Period, sample: Sample) -> tuple[tuple[Pattern, ...], F
     A new prescale adds a pattern instead of widening the limits, so it makes no other loss harder to see.
     """
     relative = relative_rates(period, sample.log_rate.T, sample.pileup)
-    plain = imbalance(period, relative, np.zeros((1, len(relative)), np.float32))
-    numbers, medians = run_medians(plain.T, sample.run)
-    medians, radius = np.nan_to_num(medians), SAME_PATTERN
+    (numbers, medians), radius = _offsets(period, relative, sample.run), SAME_PATTERN
     while (member := _clusters(medians, radius)).max() >= MOST_PATTERNS:
         radius *= 1.5
 
@@ -64,6 +62,26 @@ def fit_patterns(period: Period, sample: Sample) -> tuple[tuple[Pattern, ...], F
         tuple(Pattern(first_run=first, offsets=tuple(offsets)) for first, offsets in patterns),
         beyond_counting(period, residual, sample.entries.T).T,
     )
+
+
+def other_prescales(period: Period, sample: Sample, rng: np.random.Generator) -> Floats:
+    """What to add to each log rate, shape (n, h), to put its lumisection under a random one of the patterns.
+
+    A prescale that training saw at one luminosity holds at all others too.
+    """
+    relative = relative_rates(period, sample.log_rate.T, sample.pileup)
+    numbers, medians = _offsets(period, relative, sample.run)
+    patterns = np.array([pattern.offsets for pattern in period.patterns], np.float32)
+    shifts = rng.choice(patterns, len(sample.run)) - medians[np.searchsorted(numbers, sample.run)]
+    return np.asarray(shifts * (np.abs(shifts) > LASTING_RATE[0]))
+
+
+def _offsets(period: Period, relative: Floats, run: Integers) -> tuple[Integers, Floats]:
+    """The runs, and the pattern of each."""
+    numbers, medians = run_medians(
+        imbalance(period, relative, np.zeros((1, len(relative)), np.float32)).T, run
+    )
+    return numbers, np.nan_to_num(medians)
 
 
 def _clusters(rows: Floats | Doubles, radius: float) -> Integers:
