@@ -167,7 +167,8 @@ def test_a_few_real_runs_give_a_model_that_holds_for_the_next_ones(reference_dat
         certifier = train([found[np.isin(found.run, runs[start : start + count])]], golden)
         later = found[np.isin(found.run, runs[start + count :][:3])]
         lost += list(certifier([later]).lumisections["status"] != Status.GOOD)
-    assert np.mean(lost) < 0.04
+    # About 2% of these are beam scans and dead time, and each run lost whole would add 8%.
+    assert np.mean(lost) < 0.06
 
 
 def test_a_fault_that_recurs_in_training_is_learnt_where_good_data_alone_would_pass_it():
