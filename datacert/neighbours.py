@@ -77,6 +77,8 @@ def compare(
 ) -> Comparisons:
     """`step_limits` has shape (histograms, 2): for the rate and for the shape."""
     found = Comparisons(*np.zeros((len(Comparisons._fields), *table.shape), np.float32))
+    # One compiled form serves arrays of either order.
+    series = Series._make(map(np.ascontiguousarray, series))
     _compare(table, lumi, series, step_limits, reach, np.zeros((3, len(lumi), WIDTH), np.float32), found)
     return found
 
