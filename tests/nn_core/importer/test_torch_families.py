@@ -9,8 +9,9 @@ from support import graphs
 from support.sweep import IS_WIDE
 from support.torch_models import FAMILIES, LENGTH
 
-# torch's newer exporter takes seconds for each model, and cannot export a packed sequence.
-WITH_DYNAMO = sorted(FAMILIES.keys() - {"packed_recurrent"}) if IS_WIDE else ["transformer"]
+# torch's newer exporter takes seconds for each model, and itself fails on two families.
+EXPORTABLE = sorted(FAMILIES.keys() - {"packed_recurrent", "particle_transformer"})
+WITH_DYNAMO = EXPORTABLE if IS_WIDE else ["transformer"]
 
 
 def assert_as_torch(model, network, objects, any_length):
@@ -33,8 +34,8 @@ def test_the_tracing_exporter(family, seed):
 @pytest.mark.parametrize("family", WITH_DYNAMO)
 def test_the_dynamo_exporter_with_its_external_weights(tmp_path, family, seed):
     network = FAMILIES[family](np.random.default_rng(seed))
-    # It writes the example's length into a recurrent layer.
-    free = ("objects",) if family == "recurrent" else ("objects", "length")
+    # It writes the example's length into a recurrent layer, and into some poolings.
+    free = ("objects",) if family in ("recurrent", "convolution_1d") else ("objects", "length")
     network.exported(True, free, tmp_path / "m.onnx", opset_version=(23, 18)[seed % 2], external_data=True)
     assert_as_torch(nn_core.load(tmp_path / "m.onnx"), network, 4, "length" in free)
 
