@@ -157,7 +157,8 @@ class Plan:
 
     def _slot_bytes(self, block: int) -> int:
         sizer = _sizer(1, block)
-        return max(sum(extent) for stage in self._stages for extent in _allocate(stage, sizer).values())
+        ends = (sum(extent) for stage in self._stages for extent in _allocate(stage, sizer).values())
+        return max(ends, default=_LINE)  # A constant output needs no slot.
 
 
 def _record(node: Input) -> list[int]:
