@@ -68,8 +68,8 @@ class Chain(Strict):
     thresholds: tuple[GeV, ...] = Field(min_length=1, max_length=8, description="GeV, one for each tau")
     working_point: Literal["very_loose", "loose", "medium", "tight"] = "medium"
     min_tracks: int = Field(default=0, ge=0, description="1 gives the 1-3 track rule")
-    max_tracks: int = Field(default=3, ge=0)
-    max_isolation_tracks: int = Field(default=1, ge=0)
+    max_tracks: int = Field(default=3, ge=0, description="in the core")
+    max_isolation_tracks: int = Field(default=1, ge=0, description="in the isolation ring")
     relaxation: Literal["run2", "2022", "2023", "none"] | tuple[GeV, GeV, GeV] = Field(
         default="2023", description="or the pT above which tracks, working point and identification relax"
     )

@@ -21,7 +21,7 @@ class Selection(Strict):
     """Which candidates are trained and evaluated on. By default all are, since all will be scored."""
 
     min_pt: float = Field(default=0, ge=0, le=1e4, description="GeV")
-    max_eta: float | None = Field(default=None, gt=0)
+    max_eta: float | None = Field(default=None, gt=0, description="the largest |eta|")
     veto_eta: tuple[float, float] | None = Field(
         default=None, description="a range of |eta|, such as a crack"
     )
