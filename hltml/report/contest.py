@@ -9,7 +9,7 @@ from nn_core.metrics import Estimate, Interval
 from nn_core.stats.contest import Contest
 
 _EFFICIENCIES = np.linspace(0.2, 1, 161)[:-1]
-_HIGH = 1 - np.geomspace(0.2, 0.005, 100)
+HIGH = 1 - np.geomspace(0.2, 0.002, 100)
 _HIGH_TICKS = (0.8, 0.9, 0.94, 0.97, 0.98, 0.99, 0.995)
 
 
@@ -47,7 +47,7 @@ def draw_rocs(
 ) -> None:
     """Rejection against efficiency, and again for the highest. `marks` has each classifier's thresholds."""
     signal, background = sides
-    for suffix, grid in (("", _EFFICIENCIES), (" high", _HIGH)):
+    for suffix, grid in (("", _EFFICIENCIES), (" high", HIGH)):
         series = {name: (grid, _resolved(contest.roc(name).rejection_at(grid))) for name in contest.auc}
         ratios = {name: _resolved(contest.gain(name, reference, grid)) for name in contest.auc}
         figure = plots.curves(
@@ -66,11 +66,16 @@ def draw_rocs(
                 y = np.where((grid[0] <= x) & (x <= grid[-1]) & np.isfinite(y), y, np.nan)
                 figure.marks.append(plots.Points(x, y, plots.colour(index), notes=list(points)))
         if suffix:
-            figure.x.scale, figure.x.ticks = "logit", {tick: f"{100 * tick:g}%" for tick in _HIGH_TICKS}
+            stretch(figure.x)
         figure.x.limits = grid[0], grid[-1] if suffix else 1
         if figure.ratio:
             figure.ratio.y.label = f"Ratio to\n{shorten(reference, 14)}"
         report.figure(f"roc {signal} {background}{suffix}", figure)
+
+
+def stretch(axis: plots.Axis) -> None:
+    """Make an axis of efficiency resolve the `HIGH` ones."""
+    axis.scale, axis.ticks = "logit", {tick: f"{100 * tick:g}%" for tick in _HIGH_TICKS}
 
 
 def _resolved(estimate: Estimate) -> Estimate:

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from hltml.report import Report, plots
+from hltml.report.contest import HIGH, stretch
 from hltml.report.plots import Tex
-from nn_core.metrics import Estimate
+from nn_core.metrics import Doubles, Estimate
 from nn_core.stats.tally import Tally
 from tauid.card import Choice
 from tauid.layout import TITLES, ProngClass
-from tauid.validation.performance import ClassPerformance, roc
+from tauid.validation.performance import ClassPerformance, Point, gains, roc
 from tauid.validation.tally import Key
 
 _NETWORKS = {"pooled": "Pooled network", "rnn": "RNN", "deepset": "Deep set"}
@@ -62,20 +63,39 @@ def summarise(
     )
 
 
-def rejection_curves(tally: Tally[Key], prongs: ProngClass, names: Mapping[Choice, str]) -> plots.Plot:
+def rejection_curves(
+    tally: Tally[Key], prongs: ProngClass, names: Mapping[Choice, str], grid: Doubles = _EFFICIENCIES
+) -> plots.Plot:
     """Rejection against efficiency, with the ratio to the BDT."""
-    series = {}
+    series, shown = {}, np.ones(len(grid))
     for choice, name in names.items():
-        rejection = roc(tally, prongs, choice).rejection_at(_EFFICIENCIES)
+        rejection = roc(tally, prongs, choice).rejection_at(grid)
         known = np.logical_or.accumulate(rejection.error < _WORST_RELATIVE_ERROR * rejection.value)
-        series[name] = (_EFFICIENCIES, Estimate(np.where(known, rejection.value, np.nan), rejection.error))
-    ratio_to = names["bdt"] if len(names) > 1 else None
+        series[name] = (grid, Estimate(np.where(known, rejection.value, np.nan), rejection.error))
+        shown[~known] = np.nan
+    ratio_to, ratios = None, None
+    if len(names) > 1:
+        ratio_to, one = names["bdt"], Estimate(shown, 0 * shown)
+        ratios = {names["network"]: gains(tally, prongs, grid) / one, ratio_to: one}
     figure = plots.curves(
-        series, "Tau efficiency", "Jet rejection", title=TITLES[prongs], log=True, ratio_to=ratio_to
+        series,
+        "Tau efficiency",
+        "Jet rejection",
+        title=TITLES[prongs],
+        log=True,
+        ratio_to=ratio_to,
+        ratios=ratios,
     )
     # With few jets only the end of a curve is known, which should not fill the plot.
-    figure.x.limits = _EFFICIENCIES[0], _EFFICIENCIES[-1]
+    figure.x.limits = grid[0], grid[-1]
     return figure
+
+
+def _marks(points: Mapping[str, Point], grid: Doubles, index: int, named: bool) -> plots.Points:
+    x, y = np.array([(point.efficiency.value, point.rejection.value) for point in points.values()]).T
+    y = np.where((grid[0] <= x) & (x <= grid[-1]) & np.isfinite(y), y, np.nan)
+    notes = [name.replace("_", " ") if named else "" for name in points]
+    return plots.Points(x, y, plots.colour(index), notes=notes)
 
 
 def describe(
@@ -90,8 +110,15 @@ def describe(
     title = TITLES[prongs]
     areas = " and ".join(f"{area} for the {names[choice]}" for choice, area in measured.auc.items())
     report.section(f"{title.capitalize()} candidates", f"The area under the ROC curve is {areas}.")
-    caption = "Cutting on the flat score, as far as about ten jets are left."
-    report.figure(f"{prongs}_roc", rejection_curves(tally, prongs, names), caption)
+    caption = "Cutting on the flat score, as far as about ten jets are left. Dots are the working points."
+    for suffix, grid in (("", _EFFICIENCIES), ("_high", HIGH)):
+        figure = rejection_curves(tally, prongs, names, grid)
+        figure.marks += [
+            _marks(measured.points[c], grid, k, bool(suffix) and k == 0) for k, c in enumerate(names)
+        ]
+        if suffix:
+            stretch(figure.x)
+        report.figure(f"{prongs}_roc{suffix}", figure, caption)
     for choice, name in names.items():
         shapes = {kind: tally[Key(prongs, kind == "Taus", "score", choice)] for kind in ("Taus", "Jets")}
         figure = plots.shapes(shapes, f"{name} score", title=title, log=True)

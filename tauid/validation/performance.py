@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nn_core.metrics import Estimate, Histogram, Roc, binned_efficiency
 from nn_core.stats.jackknife import jackknife
@@ -71,6 +71,16 @@ def roc(tally: Tally[Key], prongs: ProngClass, identifier: Choice, without: int 
     )
 
 
+def gains(tally: Tally[Key], prongs: ProngClass, efficiencies: ArrayLike) -> Estimate:
+    """The network's rejection over the BDT's, with paired errors."""
+
+    def ratio(without: int | None) -> NDArray[np.float64]:
+        network, bdt = roc(tally, prongs, "network", without), roc(tally, prongs, "bdt", without)
+        return (network.rejection_at(efficiencies) / bdt.rejection_at(efficiencies)).value
+
+    return jackknife(ratio, range(tally.groups))
+
+
 def measure(
     tally: Tally[Key], prongs: ProngClass, identifiers: tuple[Choice, ...], targets: list[float]
 ) -> ClassPerformance:
@@ -87,13 +97,9 @@ def measure(
         for kind, signal in (("signal", True), ("background", False))
     }
 
-    def ratio(without: int | None) -> NDArray[np.float64]:
-        network, bdt = (roc(tally, prongs, choice, without).rejection_at(targets) for choice in identifiers)
-        return (network / bdt).value
-
     gain = {}
     if len(identifiers) > 1:
-        ratios = jackknife(ratio, range(tally.groups))
+        ratios = gains(tally, prongs, targets)
         gain = {name: ratios[index] for index, name in enumerate(working_points.NAMES)}
     return ClassPerformance(decided, {c: roc(tally, prongs, c).auc() for c in identifiers}, points, gain)
 

@@ -101,7 +101,9 @@ def test_the_report_covers_the_classes_that_have_candidates(cli, tmp_path):
     metrics = json.loads((tmp_path / "report" / "metrics.json").read_text())
     assert list(metrics["classes"]) == ["1p"]
     assert metrics["classes"]["1p"]["points"]["bdt"]["medium"]["target"] == 0.965
-    assert {"plots/1p_roc.png", "plots/1p_score_bdt.png", "plots/1p_rejection_mu.png"} < set(metrics["plots"])
+    assert {"plots/1p_roc_high.png", "plots/1p_score_bdt.png", "plots/1p_rejection_mu.png"} < set(
+        metrics["plots"]
+    )
     assert "no 0-prong taus" in (tmp_path / "report" / "report.html").read_text(encoding="utf-8")
 
 
