@@ -145,6 +145,6 @@ class Activate(Node):
             stage.call("activate", out, stage.value(self.x), *function)
             return out
         result = lines(stage, *stage.rows(self))
-        stage.call("copy_view", result, as_lines(stage, self.x))
+        stage.copy(result, as_lines(stage, self.x))
         stage.call("activate", result.base, result.base, *function)
         return result.elements()

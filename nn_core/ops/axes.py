@@ -120,7 +120,7 @@ class Rearrange(OnAxes):
         if flat and (flat.strides[-1] == 1 or self.width == 1):
             return flat
         out = stage.slot(self)
-        stage.call("copy_view", out.view.split(-1, source.shape[1 + self.rank :]), source)
+        stage.copy(out.view.split(-1, source.shape[1 + self.rank :]), source)
         return out
 
 
@@ -181,7 +181,7 @@ class Join(Node):
         out = stage.slot(self)
         start: Dim = 0
         for part, view in zip(self.parts, operands, strict=True):
-            stage.call("copy_view", out.view.cut(1 + self.axis, start, part.axes[self.axis]), view)
+            stage.copy(out.view.cut(1 + self.axis, start, part.axes[self.axis]), view)
             start = start + part.axes[self.axis]
         return out
 

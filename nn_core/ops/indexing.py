@@ -195,7 +195,7 @@ class TopK(OnAxes):
         given = stage.view(self.x).picked(order)
         *outer, _, columns = given.shape
         x, *found = (lines(stage, *outer, rows, columns) for rows in (size, self.k, self.k))
-        stage.call("copy_view", x, given)
+        stage.copy(x, given)
         sign = -1.0 if self.largest else 1.0
         stage.call(
             "top_k", *(each.base for each in (*found, x)), product(outer), size, self.k, x.strides[-2], sign

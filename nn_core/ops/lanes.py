@@ -33,7 +33,7 @@ def _contiguous(stage: Stage, view: View) -> View:
     for axis, stride in enumerate(view.strides):
         once = once.cut(axis, 0, 1) if stride == 0 else once
     copy = lines(stage, *once.shape)
-    stage.call("copy_view", copy, once)
+    stage.copy(copy, once)
     return copy.broadcast(view.shape)
 
 

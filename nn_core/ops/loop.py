@@ -86,6 +86,6 @@ class Loop(Node):
         stage.known.update(self._carrying(state).items())
         with stage.loop(self.turn, 1, out):
             row = out.view.cut(1, self.turn.size, 1).picked([0, 2])
-            stage.call("copy_view", row, stage.view(self.body))
+            stage.copy(row, stage.view(self.body))
             stage.copied(row.cut(-1, 0, state.width), state)
         return out

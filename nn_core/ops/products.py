@@ -29,7 +29,7 @@ def _last(view: View, *order: int) -> View:
 
 def _packed(stage: Stage, view: View) -> View:
     copy = stage.array(*view.shape)
-    stage.call("copy_view", copy, view)
+    stage.copy(copy, view)
     return copy
 
 
@@ -97,7 +97,7 @@ class WeightedSum(OnAxes):
         sums = _multiplied(
             stage, _last(operands[0], -1, -3, -2), _last(operands[1].split(-1, heads), -2, -3, -1)
         )
-        stage.call("copy_view", out.view.split(-1, heads), _last(sums, -2, -3, -1))
+        stage.copy(out.view.split(-1, heads), _last(sums, -2, -3, -1))
         return out
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from nn_core.encoding import LANES, PANEL
 from nn_core.ops.node import Array, Node, Source, ordered
 from nn_core.ops.sizes import Dim, Length, never_negative, product, quotient
-from nn_core.ops.views import Slot, View
+from nn_core.ops.views import Slot, View, in_step, longest_inside
 
 # The most steps that a block has room for, in each sequence, and the longest that a free axis may be.
 CAPACITY = Length("the capacity")
@@ -71,6 +71,9 @@ class Stage:
         slot: Slot = self.once((node, Slot), lambda: found.as_slot() or self.copied(found, self.slot(node)))
         return slot
 
+    def copy(self, to: Slot | View, source: View) -> None:
+        self.call("copy_view", *longest_inside(in_step([to.view, source])))
+
     def copied(self, source: View, to: Slot) -> Slot:
         self.place(to, 0, source, to.width)
         return to
@@ -86,7 +89,7 @@ class Stage:
         ):
             self.move(to, np.arange(width) + first, columns[0], np.arange(width) + columns[1])
         else:
-            self.call("copy_view", to.view.cut(-1, first, width), source)
+            self.copy(to.view.cut(-1, first, width), source)
 
     def move(self, to: Slot, targets: Array, x: Slot, sources: Array) -> None:
         """Copy any columns to any others."""

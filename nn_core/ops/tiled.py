@@ -72,7 +72,5 @@ class Tiled(Node):
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         out = stage.slot(self)
         with stage.loop(self.start, self.rows, out):
-            stage.call(
-                "copy_view", out.view.cut(1, self.start.size, self.body.axes[0]), stage.view(self.body)
-            )
+            stage.copy(out.view.cut(1, self.start.size, self.body.axes[0]), stage.view(self.body))
         return out

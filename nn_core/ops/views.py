@@ -10,6 +10,8 @@ from nn_core.encoding import LANES
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import OBJECTS, Dim, product
 
+_USUAL_LENGTH = 12  # Of a free axis.
+
 
 @dataclass(frozen=True, eq=False)
 class Slot:
@@ -135,3 +137,13 @@ def in_step(views: Sequence[View]) -> list[View]:
         fewer = [merged for view in joint if (merged := view.merged(axis, axis + 2))]
         joint = fewer if len(fewer) == len(joint) else joint
     return joint
+
+
+def longest_inside(views: Sequence[View]) -> list[View]:
+    """With a longer axis as the rows, if those are few: a kernel takes some time to find each run of rows."""
+    lengths = [size if isinstance(size, int) else _USUAL_LENGTH for size in views[0].shape[:-1]]
+    if not lengths or lengths[-1] >= LANES:
+        return list(views)
+    longest = max(reversed(range(len(lengths))), key=lengths.__getitem__)
+    order = [*(axis for axis in range(len(lengths)) if axis != longest), longest, -1]
+    return [view.picked(order) for view in views]
