@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from datacert.kernels import FULL_SCALE, REGIONS, Floats, pointer
 from nn_core.encoding import LANES
-from nn_core.jit import inline, kernel, piece
+from nn_core.jit import inline, kernel, subkernel
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.vector import at_least, at_most, first_lane, fma, if_less, splat, total
 
@@ -226,7 +226,7 @@ def _compare(
                 )
 
 
-@piece
+@subkernel
 def _spare_edges(stretch: Floats, jump: Floats, places: NDArray[np.int64], rows: int) -> None:
     """Beside a strong fault, the median of a stretch is the most extreme of its good lumisections."""
     for row in range(rows):
@@ -235,7 +235,7 @@ def _spare_edges(stretch: Floats, jump: Floats, places: NDArray[np.int64], rows:
                 stretch[places[near]] *= jump[places[row]] < STRONG * stretch[places[near]]
 
 
-@piece
+@subkernel
 def _follow_steps(
     level: Floats,
     places: NDArray[np.int64],
@@ -268,7 +268,7 @@ def _follow_steps(
     return first, first if longest < 0 else longest, last
 
 
-@piece
+@subkernel
 def _lasting_rate(
     level: Floats,
     stepped: Floats,

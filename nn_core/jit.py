@@ -26,13 +26,13 @@ def kernel_with_gil(function: F) -> F:
     return _cached(function, function, nogil=False)
 
 
-def piece(function: F) -> F:
+def subkernel(function: F) -> F:
     """Compile a function that only kernels call. It is cached as a part of them."""
     return _internal(function)
 
 
 def inline(function: F) -> F:
-    """Compile a small piece into each of its callers."""
+    """Compile a small `subkernel` into each of its callers."""
     return _internal(function, forceinline=True)
 
 

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from tauid.derived import delta_phi
 from tauid.regions import (
     CORE,
@@ -101,12 +101,12 @@ def _gather_clusters(seeds: Records, around: Groups) -> tuple[Records, Groups]:
     return axes, Groups(kept[:end], offsets[:-1], offsets[1:])
 
 
-@piece
+@subkernel
 def _is_countable(track: np.void) -> bool:
     return bool(track["enough_hits"] and track["pt"] > _LOWEST_PT and abs(track["d0"]) < _WIDEST_D0)
 
 
-@piece
+@subkernel
 def _leading(tracks: Records, axis: np.void) -> int:
     """Find the hardest countable track of the core, failing that the hardest of the cone, failing that -1."""
     best, best_rank = -1, (False, np.float32(0))
@@ -119,7 +119,7 @@ def _leading(tracks: Records, axis: np.void) -> int:
     return best
 
 
-@piece
+@subkernel
 def _vertex_z(tracks: Records, lead_z: float) -> float:
     """Average z0 over all tracks of the event that start where the leading one does."""
     total = weights = 0.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 
 Records = NDArray[np.void]
 
@@ -69,25 +69,25 @@ class Regions(NamedTuple):
     cells: Groups
 
 
-@piece
+@subkernel
 def members(groups: Groups, i: int) -> Records:
     """Return a view of group ``i``."""
     return groups.values[groups.start[i] : groups.stop[i]]
 
 
-@piece
+@subkernel
 def wrapped(phi: float) -> float:
     """Return the same angle within [-pi, pi)."""
     return phi - 2 * math.pi * math.floor(phi / (2 * math.pi) + 0.5)
 
 
-@piece
+@subkernel
 def delta_r(thing: np.void, eta: float, phi: float) -> float:
     """Return the distance in eta and phi from a record to a direction."""
     return math.sqrt((thing["eta"] - eta) ** 2 + wrapped(thing["phi"] - phi) ** 2)
 
 
-@piece
+@subkernel
 def cone(clusters: Records, eta: float, phi: float, radius: float) -> tuple[float, float, float]:
     """Return pT, eta and phi of the sum of the clusters in a cone; its own direction if it is empty."""
     px = py = pz = 0.0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from tauid.regions import CORE, CORE_CONE, ISOLATION, Groups, Records, delta_r, members
 
 NAMES = (
@@ -50,7 +50,7 @@ def high_level_variables(
     return dict(zip(NAMES, _compute(axes, tracks, clusters, cells), strict=True))
 
 
-@piece
+@subkernel
 def _plus(total: Momentum, pt: float, direction: np.void, mass: float) -> Momentum:
     pt, eta, phi = np.float64(pt), np.float64(direction["eta"]), np.float64(direction["phi"])
     pz = pt * math.sinh(eta)
@@ -58,17 +58,17 @@ def _plus(total: Momentum, pt: float, direction: np.void, mass: float) -> Moment
     return total[0] + pt * math.cos(phi), total[1] + pt * math.sin(phi), total[2] + pz, total[3] + energy
 
 
-@piece
+@subkernel
 def _mass(p: Momentum) -> float:
     return math.sqrt(max(p[3] ** 2 - p[0] ** 2 - p[1] ** 2 - p[2] ** 2, 0.0))
 
 
-@piece
+@subkernel
 def _ratio(numerator: float, denominator: float, otherwise: float) -> float:
     return numerator / denominator if denominator != 0 else otherwise
 
 
-@piece
+@subkernel
 def _flight_significance(tracks: Records, phi: float) -> float:
     """Fit straight core tracks to a point, and return its distance along the candidate over the error.
 
@@ -98,7 +98,7 @@ def _flight_significance(tracks: Records, phi: float) -> float:
     return (cu * bu + cv * bv + cz * bz) / math.sqrt(determinant * cu)
 
 
-@piece
+@subkernel
 def _cell_sums(cells: Records, eta: float, phi: float) -> tuple[float, float]:
     central = core = 0.0
     for cell in cells:
@@ -110,7 +110,7 @@ def _cell_sums(cells: Records, eta: float, phi: float) -> tuple[float, float]:
     return central, core
 
 
-@piece
+@subkernel
 def _cluster_sums(clusters: Records, eta: float, phi: float, flow: Momentum) -> tuple[float, float, Momentum]:
     """Return the EM and hadronic energy, and ``flow`` plus the two leading EM deposits of the core."""
     em = hadronic = first_energy = second_energy = 0.0
@@ -131,7 +131,7 @@ def _cluster_sums(clusters: Records, eta: float, phi: float, flow: Momentum) -> 
     return em, hadronic, flow
 
 
-@piece
+@subkernel
 def _one(axis: np.void, tracks: Records, clusters: Records, cells: Records) -> tuple[float, ...]:
     eta, phi = np.float64(axis["eta"]), np.float64(axis["phi"])
     core_pt = core_p = isolation_pt = weighted_distance = widest = lead_pt = lead_significance = 0.0

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from nn_core.encoding import LANES, PANEL
-from nn_core.jit import inline, kernel, piece
+from nn_core.jit import inline, kernel, subkernel
 from nn_core.kernels.functions import hard_sigmoid, relu, sigmoid, tanh
 from nn_core.kernels.memory import floats_at, load_first, store_first
 from nn_core.kernels.operands import Matrix, row
@@ -43,7 +43,7 @@ def _rows(array: Array, first: int, count: int, width: int) -> Matrix:
     return Matrix(floats_at(array.ctypes.data, 4 * array.size) + first * stride, count, width, stride)
 
 
-@piece
+@subkernel
 def _multiply(out: Matrix, a: Matrix, b: Array, b_first: int, start: Floats, start_stride: int) -> None:
     """``out = start + a @ b[b_first:]``."""
     for column in range(0, out.width, PANEL):
@@ -77,7 +77,7 @@ def _gate_slope(cell: Cell, y: Vec) -> Vec:
     return if_less(0.0, slope, 0.2, 0.0) if cell.hard else slope
 
 
-@piece
+@subkernel
 def _step(cell: Cell, gates: Matrix, old: Matrix, memory: Matrix, states: Matrix) -> None:
     """Turn the sums in ``gates`` into the gates' values, and fill ``memory`` and ``states``."""
     size = cell.size
@@ -95,7 +95,7 @@ def _step(cell: Cell, gates: Matrix, old: Matrix, memory: Matrix, states: Matrix
             store_first(row(states, r) + column, o * _act(cell, c), count)
 
 
-@piece
+@subkernel
 def _step_back(
     cell: Cell, gates: Matrix, old: Matrix, memory: Matrix, d_states: Matrix, d_memory: Matrix
 ) -> None:
@@ -117,7 +117,7 @@ def _step_back(
             store_first(carried, d_c * f, count)
 
 
-@piece
+@subkernel
 def _transpose(out: Floats, stride: int, x: Matrix) -> None:
     for r in range(x.rows):
         for column in range(x.width):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.vertexing.structs import Array, Three, dtype_of
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 from samples.simulation.jets.trajectory import Helix, position
 
 VERTEX, FORWARD, GAS, SILICON, PASSIVE = range(5)
@@ -46,7 +46,7 @@ _MAX_TURN = 2.4
 _MIN_INCIDENCE = 0.1
 
 
-@piece
+@subkernel
 def radial_direction(helix: Helix, arc: float) -> tuple[float, float]:
     """The outward direction in the track's frame: its components along the track and to its left, in xy."""
     x, y, _ = position(helix, arc)
@@ -56,7 +56,7 @@ def radial_direction(helix: Helix, arc: float) -> tuple[float, float]:
     return (x * cos + y * sin) / radius, (y * cos - x * sin) / radius
 
 
-@piece
+@subkernel
 def _arc_to(surface: Surface, helix: Helix) -> float:
     """The arc length to an unbounded surface: negative if it lies behind, infinite if out of reach."""
     d0, _, omega, z0, tan_lambda = helix
@@ -73,7 +73,7 @@ def _arc_to(surface: Surface, helix: Helix) -> float:
     return arc if abs(omega) * arc < _MAX_TURN else math.inf
 
 
-@piece
+@subkernel
 def _within(surface: Surface, helix: Helix, arc: float) -> bool:
     x, y, z = position(helix, arc)
     extent = math.hypot(x, y) if surface.is_disk else abs(z)
@@ -82,7 +82,7 @@ def _within(surface: Surface, helix: Helix, arc: float) -> bool:
     return bool(surface.is_disk) or radial_direction(helix, arc)[0] > _MIN_INCIDENCE
 
 
-@piece
+@subkernel
 def first_cursor(detector: Detector) -> Cursor:
     disk = 0
     while disk < len(detector) and not detector[disk].is_disk:
@@ -90,7 +90,7 @@ def first_cursor(detector: Detector) -> Cursor:
     return 0, disk
 
 
-@piece
+@subkernel
 def next_crossing(
     detector: Detector, helix: Helix, after: float, cursor: Cursor
 ) -> tuple[int, float, Cursor]:
@@ -112,7 +112,7 @@ def next_crossing(
             return surface, arc, (cylinder, disk)
 
 
-@piece
+@subkernel
 def crossings(
     detector: Detector, helix: Helix, surfaces: NDArray[np.int64], arcs: NDArray[np.float64]
 ) -> int:
@@ -126,7 +126,7 @@ def crossings(
     return count
 
 
-@piece
+@subkernel
 def thickness(surface: Surface, helix: Helix, arc: float) -> float:
     """The radiation lengths that a track passes through in a surface."""
     slope = helix[4]
@@ -134,7 +134,7 @@ def thickness(surface: Surface, helix: Helix, arc: float) -> float:
     return float(surface.material * math.hypot(1.0, slope) / normal)
 
 
-@piece
+@subkernel
 def scattering_angle(surface: Surface, helix: Helix, arc: float, mass: float) -> float:
     """Highland's width of the central 98% of the projected scattering angle, in radians."""
     momentum = surface.pt_times_omega / abs(helix[2]) * math.hypot(1.0, helix[4])
@@ -143,7 +143,7 @@ def scattering_angle(surface: Surface, helix: Helix, arc: float, mass: float) ->
     return 0.0136 / (beta * momentum) * math.sqrt(length) * (1 + 0.038 * math.log(length))
 
 
-@piece
+@subkernel
 def misplacement(surface: Surface, helix: Helix, arc: float) -> tuple[float, float, float]:
     """How far from the true crossing a hit seems to be, within the surface, if that is misaligned."""
     x, y, _ = position(helix, arc)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.vertexing.helix import PION_MASS
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 from samples.simulation.jets.detector import Surface, radial_direction, scattering_angle
 from samples.simulation.jets.trajectory import Helix, position
 
@@ -22,7 +22,7 @@ MIN_HITS = 3
 """A track with fewer measuring surfaces is lost."""
 
 
-@piece
+@subkernel
 def measure(surface: Surface, helix: Helix, arc: float, residual: tuple[float, float], rows: Matrix) -> None:
     """Fill `rows` (2, 6) with the two coordinates that a surface measures, in units of their errors.
 
@@ -47,7 +47,7 @@ def measure(surface: Surface, helix: Helix, arc: float, residual: tuple[float, f
         rows[1, i] = (a * up[i] - c * left[i]) / (determinant * surface.sigma_along)
 
 
-@piece
+@subkernel
 def add_hit(information: Matrix, rows: Matrix) -> None:
     """Add the two measurements that `measure` made."""
     for i in range(6):
@@ -55,7 +55,7 @@ def add_hit(information: Matrix, rows: Matrix) -> None:
             information[i, j] += rows[0, i] * rows[0, j] + rows[1, i] * rows[1, j]
 
 
-@piece
+@subkernel
 def _add_noise(information: Matrix, change: Row, sigma: float, work: Matrix) -> None:
     """Let the parameters further out differ by an unknown multiple of `change`, of width `sigma`."""
     weight = 1 / sigma**2
@@ -70,7 +70,7 @@ def _add_noise(information: Matrix, change: Row, sigma: float, work: Matrix) -> 
             information[i, j] -= work[0, i] * work[0, j] / weight
 
 
-@piece
+@subkernel
 def add_material(information: Matrix, surface: Surface, helix: Helix, arc: float, work: Matrix) -> None:
     """Step inwards through a surface, in which the track may have scattered. `work` is (2, 6) scratch."""
     d0, phi0, omega, _, slope = helix
@@ -98,7 +98,7 @@ def add_material(information: Matrix, surface: Surface, helix: Helix, arc: float
     _add_noise(information, dip, angle, work)
 
 
-@piece
+@subkernel
 def solve(information: Matrix, result: Matrix) -> bool:
     """Put the covariance in ``result[:5, :5]`` and the best change in ``result[:5, 5]``, by Gauss-Jordan.
 

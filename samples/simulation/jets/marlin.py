@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.vertexing.helix import approach
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from samples.simulation.jets.detector import VERTEX, Detector, crossings
 from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.information import MIN_HITS, Matrix, add_hit, add_material, measure, solve
@@ -64,7 +64,7 @@ def track(geometry: Geometry, particles: Particles, random: np.random.Generator)
     return tracks
 
 
-@piece
+@subkernel
 def _seed(hits: Matrix) -> Helix:
     """The helix through the innermost, the outermost and a middle hit; NaN unless there are three."""
     inner = middle = outer = -1
@@ -91,7 +91,7 @@ def _seed(hits: Matrix) -> Helix:
     return through(a[0], a[1], a[2], math.atan2(cy, cx) + half_turn, omega, slope)[0]
 
 
-@piece
+@subkernel
 def _residual(helix: Helix, hit: Matrix) -> tuple[float, float]:
     """How far a hit lies to the left of the helix and above it, where the helix passes closest in xy."""
     d0, phi, omega, z0, slope = helix
@@ -100,7 +100,7 @@ def _residual(helix: Helix, hit: Matrix) -> tuple[float, float]:
     return closest.miss_xy, closest.miss_z
 
 
-@piece
+@subkernel
 def _choose_hit(
     surface: int, helix: Helix, arc: float, rivals: Matrix, luck: Matrix, work: _Workspace
 ) -> bool:
@@ -137,7 +137,7 @@ def _choose_hit(
     return bool(best < _MAX_HIT_CHI2)
 
 
-@piece
+@subkernel
 def _filter(
     helix: Helix, own: Matrix, rivals: Matrix, luck: Matrix, used: NDArray[np.bool_], work: _Workspace
 ) -> bool:

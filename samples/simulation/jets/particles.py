@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flavtag.events import GEV_PER_TESLA_MM
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 from samples.simulation.jets.detector import FORWARD, GAS, VERTEX
 from samples.simulation.jets.geometry import Geometry
 from samples.simulation.jets.trajectory import Helix, through
@@ -55,7 +55,7 @@ class Particles:
         return np.column_stack([self.vertex, np.arctan2(py, px), omega, pz / self.pt])
 
 
-@piece
+@subkernel
 def launch(state: NDArray[np.float64]) -> tuple[Helix, float]:
     """The helix of one of `Particles.states`, and the arc length at which the particle is born on it."""
     return through(state[0], state[1], state[2], state[3], state[4], state[5])

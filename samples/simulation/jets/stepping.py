@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from samples.simulation.jets.detector import (
     GAS,
     PASSIVE,
@@ -46,7 +46,7 @@ def kicks(shape: tuple[int, ...], random: np.random.Generator) -> NDArray[np.flo
     return angles
 
 
-@piece
+@subkernel
 def _deflect(helix: Helix, arc: float, sideways: float, upwards: float) -> tuple[Helix, float]:
     """The helix that leaves this point after an elastic deflection, and the point's arc length on it."""
     x, y, z = position(helix, arc)

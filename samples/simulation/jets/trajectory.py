@@ -2,13 +2,13 @@
 
 import math
 
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 
 Helix = tuple[float, float, float, float, float]
 """d0, phi, omega, z0 and tan(lambda). Arc lengths run from the perigee, projected on the xy plane."""
 
 
-@piece
+@subkernel
 def position(helix: Helix, arc: float) -> tuple[float, float, float]:
     """The point that the particle has reached after this arc length."""
     d0, phi, omega, z0, slope = helix
@@ -19,7 +19,7 @@ def position(helix: Helix, arc: float) -> tuple[float, float, float]:
     return x, y, z0 + slope * arc
 
 
-@piece
+@subkernel
 def through(x: float, y: float, z: float, phi: float, omega: float, slope: float) -> tuple[Helix, float]:
     """The helix that passes this point in this direction, and the arc length of the point on it."""
     ahead, left = x * math.cos(phi) + y * math.sin(phi), y * math.cos(phi) - x * math.sin(phi)

@@ -17,7 +17,7 @@ from flavtag.vertexing.helix import ELECTRON_MASS, PION_MASS, momentum_at, pair_
 from flavtag.vertexing.selection import load_tracks
 from flavtag.vertexing.structs import Array, dtype_of
 from flavtag.vertexing.workspace import Workspace
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 
 # Closer to the beams than this, in mm, a pair could well be from a heavy hadron.
 _MIN_RADIUS = 10.0
@@ -32,7 +32,7 @@ def mark_v0s(events: Events) -> Events:
     return replace(events, tracks=replace(events.tracks, charge=charge))
 
 
-@piece
+@subkernel
 def _has_v0_mass(p: Vector, q: Vector) -> bool:
     fast, slow = (p, q) if norm(p) > norm(q) else (q, p)
     return (
@@ -42,7 +42,7 @@ def _has_v0_mass(p: Vector, q: Vector) -> bool:
     )
 
 
-@piece
+@subkernel
 def _is_v0(work: Workspace, first: int, second: int) -> bool:
     one, other = work.tracks[first], work.tracks[second]
     if one.charge == other.charge or not (one.d0**2 > 9 * one.dd or other.d0**2 > 9 * other.dd):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from samples.simulation.tau.cells import FIRST_CELL, NOMINAL_PILEUP, SIDES, WIDTH, Cells
 from samples.simulation.tau.clustering import find_clusters, measure_clusters
 from samples.simulation.tau.showers import deposit
@@ -21,14 +21,14 @@ _OUT_OF_TIME = 0.6
 _MOST_CLUSTERS = 400
 
 
-@piece
+@subkernel
 def _shower(et: NDArray[np.float64], impacts: Records, eta: float, phi: float, rng: Generator) -> None:
     for impact in impacts:
         if abs(impact["eta"] - eta) < _REACH and abs(wrapped(impact["phi"] - phi)) < _REACH:
             deposit(et, impact, impact["eta"] - eta, wrapped(impact["phi"] - phi), rng)
 
 
-@piece
+@subkernel
 def _remove_baseline(et: NDArray[np.float64]) -> None:
     """Bipolar pulse shaping makes the pile-up in a layer zero on average."""
     for layer, side in enumerate(SIDES):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 from samples.simulation.tau.cells import FIRST_HADRONIC_LAYER, Cells
 from samples.simulation.tau.showers import face_radius
 from tauid.regions import Records, wrapped
@@ -19,14 +19,14 @@ _HADRONIC_WEIGHT, _SHALLOW, _DEEP = 0.32, 200.0, 450.0
 _OUT_OF_CLUSTER = 0.25
 
 
-@piece
+@subkernel
 def _peak_of(owner: NDArray[np.int64], cell: int | np.intp) -> int:
     while owner[cell] != cell:
         cell = owner[cell]
     return int(cell)
 
 
-@piece
+@subkernel
 def find_clusters(et: NDArray[np.float64], height: NDArray[np.float64], cells: Cells) -> NDArray[np.int64]:
     """Return, for each cell, the highest cell of its cluster or -1. ``height`` is ``et`` over the noise.
 
@@ -62,7 +62,7 @@ def find_clusters(et: NDArray[np.float64], height: NDArray[np.float64], cells: C
     return cluster
 
 
-@piece
+@subkernel
 def measure_clusters(
     et: NDArray[np.float64], cluster: NDArray[np.int64], cells: Cells, eta: float, phi: float, out: Records
 ) -> int:

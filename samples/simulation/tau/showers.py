@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from nn_core.jit import piece
+from nn_core.jit import subkernel
 from samples.simulation.tau.cells import FIRST_CELL, SIDES, WIDTH
 from samples.simulation.tau.transport import CALORIMETER_RADIUS, CALORIMETER_Z, ELECTROMAGNETIC, MUON
 
@@ -36,13 +36,13 @@ class Shower(NamedTuple):
     sin_theta: float
 
 
-@piece
+@subkernel
 def face_radius(eta: float) -> float:
     """Return the distance of the calorimeter's face from the beam."""
     return min(CALORIMETER_RADIUS, CALORIMETER_Z / (abs(math.sinh(eta)) + 1e-12))
 
 
-@piece
+@subkernel
 def _spot(
     cells: NDArray[np.float64], shower: Shower, energy: float, depth: float, x: float, y: float
 ) -> None:
@@ -57,7 +57,7 @@ def _spot(
             return
 
 
-@piece
+@subkernel
 def _sideways(median: float, rng: Generator) -> tuple[float, float]:
     """Draw from the lateral profile ``2 r R^2 / (r^2 + R^2)^2``, whose median is R."""
     while True:
@@ -69,17 +69,17 @@ def _sideways(median: float, rng: Generator) -> tuple[float, float]:
             return x * scale, y * scale
 
 
-@piece
+@subkernel
 def _sampled(energy: float, term: float, rng: Generator) -> float:
     return energy * max(1 + term * math.sqrt(1000 / (energy + 300)) * rng.standard_normal(), 0.0)
 
 
-@piece
+@subkernel
 def _spot_count(energy: float) -> int:
     return 2 + int(min(0.5 * math.sqrt(energy), 200.0))
 
 
-@piece
+@subkernel
 def _electromagnetic(
     cells: NDArray[np.float64],
     shower: Shower,
@@ -99,7 +99,7 @@ def _electromagnetic(
         _spot(cells, shower, share, depth, start[1] + x, start[2] + y)
 
 
-@piece
+@subkernel
 def _ionise(cells: NDArray[np.float64], shower: Shower, reach: float) -> None:
     for layer in range(len(SIDES)):
         path = min(reach, _BACK[layer]) - _FRONT[layer]
@@ -107,7 +107,7 @@ def _ionise(cells: NDArray[np.float64], shower: Shower, reach: float) -> None:
             _spot(cells, shower, _IONISATION * path, _FRONT[layer], 0.0, 0.0)
 
 
-@piece
+@subkernel
 def _hadronic(cells: NDArray[np.float64], shower: Shower, energy: float, rng: Generator) -> None:
     """Deposit a track to the first interaction, then a few neutral pions inside a wide hadronic cloud."""
     start = min(_INTERACTION_LENGTH * rng.standard_exponential(), 0.8 * energy / _IONISATION)
@@ -132,7 +132,7 @@ def _hadronic(cells: NDArray[np.float64], shower: Shower, energy: float, rng: Ge
         _spot(cells, shower, share, start + beyond, x, y)
 
 
-@piece
+@subkernel
 def deposit(cells: NDArray[np.float64], impact: np.void, eta: float, phi: float, rng: Generator) -> None:
     """Add to ``cells`` the ET that a particle leaves, entering at ``eta`` and ``phi`` from their centre."""
     shower = Shower(eta, phi, face_radius(impact["eta"]), 1 / math.cosh(impact["eta"]))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from samples.simulation.tau.transport import (
     ELECTROMAGNETIC,
     PIXEL_RADII,
@@ -30,7 +30,7 @@ _TAIL_FRACTION, _TAIL_WIDTH = 0.04, 3.0
 _RADIATOR = 0.1
 
 
-@piece
+@subkernel
 def _hits(particle: np.void, radius: float, rng: Generator) -> int:
     """Count the hits in one sensor layer: 0, 1, or 2 where modules overlap."""
     if radius > particle["last_radius"]:
@@ -41,7 +41,7 @@ def _hits(particle: np.void, radius: float, rng: Generator) -> int:
     return int(chance < _HIT_EFFICIENCY) + int(chance < _OVERLAP)
 
 
-@piece
+@subkernel
 def _count_hits(particle: np.void, track: np.void, rng: Generator) -> tuple[int, bool]:
     """Fill the hit counts, and return their total and whether the innermost layer has one."""
     innermost = _hits(particle, PIXEL_RADII[0], rng)
@@ -57,7 +57,7 @@ def _count_hits(particle: np.void, track: np.void, rng: Generator) -> tuple[int,
     return pixel + strip, innermost > 0
 
 
-@piece
+@subkernel
 def _is_hidden(particle: np.void, event: Records, rng: Generator) -> bool:
     for other in event:
         if other["charge"] and other["pt"] > particle["pt"] and abs(other["eta"] - particle["eta"]) < 0.01:
@@ -67,7 +67,7 @@ def _is_hidden(particle: np.void, event: Records, rng: Generator) -> bool:
     return False
 
 
-@piece
+@subkernel
 def _fit(particle: np.void, track: np.void, has_innermost: bool, rng: Generator) -> None:
     """Fill the perigee parameters, with resolutions from the sensors and from multiple scattering."""
     pt, cosh = particle["pt"], math.cosh(particle["eta"])

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from nn_core.jit import kernel, piece
+from nn_core.jit import kernel, subkernel
 from tauid.regions import Groups, Records, members
 from tauid.variables import PION_MASS
 
@@ -36,26 +36,26 @@ _SECONDARY_KICK = 300.0
 _MEV_PER_MM = 0.2998 * 2.0
 
 
-@piece
+@subkernel
 def _bending_radius(particle: np.void) -> float:
     """Return the radius of the helix, positive for a left turn. Neutral particles get a huge one."""
     return -particle["pt"] / (_MEV_PER_MM * particle["charge"]) if particle["charge"] else 1e9
 
 
-@piece
+@subkernel
 def path_factor(eta: float) -> float:
     """Return how much more material lies at ``eta`` than at 0. The end-cap's discs stop the growth."""
     return min(math.cosh(eta), 2.6)
 
 
-@piece
+@subkernel
 def _helix_centre(particle: np.void) -> tuple[float, float]:
     """Return x and y of the helix's axis."""
     radius, phi = _bending_radius(particle), particle["phi"]
     return particle["x"] - radius * math.sin(phi), particle["y"] + radius * math.cos(phi)
 
 
-@piece
+@subkernel
 def arc_from_perigee(particle: np.void) -> float:
     """Return the transverse path from the helix's closest point to the beam to where the particle starts."""
     radius, sin, cos = _bending_radius(particle), math.sin(particle["phi"]), math.cos(particle["phi"])
@@ -63,7 +63,7 @@ def arc_from_perigee(particle: np.void) -> float:
     return abs(radius) * math.atan2(along, abs(radius) + across * math.copysign(1, radius))
 
 
-@piece
+@subkernel
 def _arc_to(particle: np.void, cylinder: float) -> float:
     """Return the transverse path to a cylinder around the beam; infinite if the particle curls up inside."""
     if not particle["charge"]:
@@ -78,7 +78,7 @@ def _arc_to(particle: np.void, cylinder: float) -> float:
     return abs(radius) * math.acos(cosine) - arc_from_perigee(particle)
 
 
-@piece
+@subkernel
 def position_after(particle: np.void, arc: float) -> tuple[float, float, float, float]:
     """Return x, y, z and the direction phi after a transverse path."""
     radius = _bending_radius(particle)
@@ -92,7 +92,7 @@ def position_after(particle: np.void, arc: float) -> tuple[float, float, float, 
     )
 
 
-@piece
+@subkernel
 def _interaction_radius(particle: np.void, rng: Generator) -> float:
     if particle["kind"] == HADRON:
         rate = _INTERACTION_LENGTHS_PER_X0
@@ -110,7 +110,7 @@ def _interaction_radius(particle: np.void, rng: Generator) -> float:
     return math.inf
 
 
-@piece
+@subkernel
 def _secondaries(parent: np.void, arc: float, out: Records, rng: Generator) -> int:
     """Share a particle's momentum among an electron pair or a few pions, and return how many."""
     is_photon = parent["kind"] == ELECTROMAGNETIC
