@@ -16,7 +16,15 @@ def rows() -> Iterator[Row]:
     yield _warm("hltml tau score --help", "tau", "score", "--help")
     with TemporaryDirectory() as name:
         for system, sample in (("tau", "tau_signal.root"), ("flav", "jets_marlin.root")):
-            command = (system, "score", bundled(sample), "--model", "demo", "-o", Path(name, "scores.root"))
+            command = (
+                system,
+                "score",
+                bundled(sample),
+                "--model",
+                "demo",
+                "-o",
+                Path(name, f"{system}.root"),
+            )
             cache = os.environ | {"NUMBA_CACHE_DIR": str(Path(name, system))}
             cold = cost(*command, env=cache)
             assert "Compiling" in cold.messages

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,11 @@ from pydantic import field_validator
 
 from nn_core import Model
 from nn_core.metadata import Metadata
-from samples.io.reader import Chunk, Source
 from training.sketch import Keys, Sketch
 from training.splits import Part, Split
+
+if TYPE_CHECKING:  # Converting a model should not cost the import of uproot.
+    from samples.io.reader import Chunk, Source
 
 
 class Seen(Metadata):
@@ -55,10 +58,10 @@ class Seen(Metadata):
 class Overlap:
     """Those of a job's files that a model was trained on. Only their test events may judge it."""
 
-    files: tuple[Source, ...]
+    files: tuple["Source", ...]
     split: Split
 
-    def trained(self, chunk: Chunk, event: NDArray[np.int64]) -> NDArray[np.bool_]:
+    def trained(self, chunk: "Chunk", event: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Which of a chunk's event numbers training used."""
         return np.asarray((self.split.parts(event) != Part.TEST) & (chunk.source in self.files))
 

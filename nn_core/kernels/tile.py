@@ -30,7 +30,7 @@ else:  # Six vectors are 12 of AVX2's 16 registers, and 24 of NEON's 32.
 
 # A panel is used this many rows at a time. They fit in the first-level cache, and in the bits of a word.
 DEPTH = 64
-_MOST_SPARSE_ROWS = 4  # More rows share too few zeros to pay for finding them.
+_MOST_SPARSE_ROWS = 6  # More rows share too few zeros to pay for finding them.
 
 Operand = tuple[Value, Value]  # A matrix's address and its stride.
 
