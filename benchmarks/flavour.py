@@ -24,7 +24,6 @@ from samples.bundled import bundled
 
 MODELS = {"nine nets": "demo-lcfi", "track tagger": "demo"}
 BATCH_SIZES = (16, 64, 256, 1024, 4096)
-ORIGINAL, ORIGINAL_US = "LCFIVertex, not rerun here", 30_000.0
 COPIES = 50
 
 
@@ -33,11 +32,10 @@ def _events(path: Path) -> ak.Array:
         return file["events"].arrays(filter_name=["bField", "Jet_*", "Track_*"])
 
 
-def _tracks_to_tags(name: str, tagger: Tagger, sample: str, events: ak.Array, original: bool) -> Row:
+def _tracks_to_tags(name: str, tagger: Tagger, sample: str, events: ak.Array) -> Row:
     (seconds,) = race(partial(tagger, events))
     each = 1e6 * seconds / ak.count(events.Jet_px)
-    peer = (ORIGINAL, ORIGINAL_US, 100) if original else ()
-    return Row(f"tracks to tags, {name}, {sample}", each, "µs a jet", *peer)
+    return Row(f"tracks to tags, {name}, {sample}", each, "µs a jet")
 
 
 def _one_event(name: str, tagger: Tagger, events: ak.Array) -> Row:
@@ -105,7 +103,7 @@ def _file_to_file(name: str, model: str, folder: Path, events: ak.Array) -> Row:
     agree(written, np.tile(ak.flatten(load_tagger(model)(events).btag).to_numpy(), COPIES), 0)
     note = f"{len(written):,} Z-peak jets in {COPIES} files, start-up included"
     each = 1e6 * seconds / len(written)
-    return Row(f"hltml flav score, {name}", each, "µs a jet", ORIGINAL, ORIGINAL_US, 100, note)
+    return Row(f"hltml flav score, {name}", each, "µs a jet", note=note)
 
 
 def rows() -> Iterator[Row]:
@@ -120,8 +118,8 @@ def rows() -> Iterator[Row]:
             tagger = load_tagger(model)
             if reference:
                 ild = _events(Path(reference) / "jets" / "ild_500gev.root")
-                yield _tracks_to_tags(name, tagger, "ILD jets", ild, original=True)
-            yield _tracks_to_tags(name, tagger, "our Z peak", events, original=False)
+                yield _tracks_to_tags(name, tagger, "ILD jets", ild)
+            yield _tracks_to_tags(name, tagger, "our Z peak", events)
             yield _one_event(name, tagger, events)
             yield _from_cpp(name, tagger, events, folder)
             yield from _networks(name, tagger, tagger.network_inputs(many))
