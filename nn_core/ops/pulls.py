@@ -97,7 +97,9 @@ class WindowPulls(Node):
         stacked = op("Concat", *sums, axis=-2)
         excess, variance = (op("Gather", stacked, ints(part), axis=-3) for part in (0, 1))
         pulls = op("Div", op("Mul", excess, excess), op("Add", variance, floats(LEAST_VARIANCE)))
-        largest, single = op("ReduceMax", pulls, axes=[-1], keepdims=0), op("Gather", pulls, ints(0), axis=-2)
+        # With no objects, onnxruntime 1.17 reduces the wrong axis if it is counted from the end.
+        largest = op("ReduceMax", pulls, axes=[last + 1], keepdims=0)
+        single = op("Gather", pulls, ints(0), axis=-2)
         worst = op("ReduceMax", op("Mul", largest, scope.parameter(self, "weights")), axes=[last])
         found = op("Concat", op("ReduceSum", single, ints([last])), worst, axis=last)
         # The root of a negative count is NaN.

@@ -43,7 +43,14 @@ class RMSNorm(Node):
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         op, (x,) = scope.op, operands
-        size = op("Sqrt", op("Add", op("ReduceMean", op("Mul", x, x), axes=[-1]), scope.floats(self.epsilon)))
+        size = op(
+            "Sqrt",
+            op(
+                "Add",
+                op("ReduceMean", op("Mul", x, x), axes=[scope.last_axis(self)]),
+                scope.floats(self.epsilon),
+            ),
+        )
         result = op(
             "Add", op("Mul", op("Div", x, size), scope.parameter(self, "gain")), scope.parameter(self, "bias")
         )
