@@ -4,13 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
-from hltml.report.sheet import Doubles, Sheet
+from hltml.report.sheet import Doubles, Sheet, text_width
 
 # From values of x and of y to points on the sheet.
 Placing = Callable[[ArrayLike, ArrayLike], tuple[Doubles, Doubles]]
 _LINE_WIDTH, _BAND_OPACITY = 1.7, 0.22
+_NOTE = 11  # points
 
 
 @dataclass
@@ -61,9 +63,13 @@ class Points:
             ends = place(0, np.column_stack(self.y_bars))[1]
             sheet.lines(x[shown, None], ends[shown], self.colour, 1.2)
         sheet.markers(x[shown], y[shown], self.marker, self.colour, self.size)
+        taken: list[Bbox] = []
         for note, left, bottom in zip(self.notes, x, y, strict=False):
             if sheet.window is not None and sheet.window.contains(left, bottom):
-                sheet.text(left + 5, bottom + 9, note, 11)
+                width = text_width(note, _NOTE)
+                places = [Bbox.from_bounds(left + 5, bottom + lift, width, _NOTE) for lift in (9, 22, -9)]
+                taken.append(min(places, key=lambda place: place.count_overlaps(taken)))
+                sheet.text(taken[-1].x0, taken[-1].y0, note, _NOTE)
 
     def draw_key(self, sheet: Sheet, x: float, y: float) -> None:
         sheet.markers([x], [y], self.marker, self.colour, 5)
