@@ -17,9 +17,15 @@ class InputError(Error, ValueError):
 
 
 @contextmanager
-def naming_model(path: object) -> Iterator[None]:
-    """Put the model file's name in front of a `LoadError` that the block raises."""
+def naming_model(place: object) -> Iterator[None]:
+    """Put the model file's name, or a place in it, in front of a `LoadError` that the block raises."""
     try:
         yield
     except LoadError as error:
-        raise LoadError(f"{path}: {error}") from None
+        raise LoadError(f"{place}: {error}") from None
+
+
+def within(count: float, limit: int, what: str) -> None:
+    """Refuse a model that has too many of something."""
+    if count > limit:
+        raise LoadError(f"it has more than {limit:,} {what}, which is the limit")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nn_core.atomic import atomic_write
-from nn_core.errors import LoadError
-from nn_core.formats.source import PathLike, contents, naming, parse_json, parse_xml, text_of
+from nn_core.errors import LoadError, naming_model
+from nn_core.formats.source import PathLike, contents, parse_json, parse_xml, text_of
 from nn_core.runtime.model import Model
 
 # Every ONNX file starts with the tag of its IR version, which is no character of a text.
@@ -37,7 +37,7 @@ def load(path: PathLike, outputs: Sequence[str] | None = None) -> Model:
     ------
     LoadError : the file is damaged, or uses a layer or an option that is not supported.
     """
-    with naming(path):
+    with naming_model(path):
         model = _recognised(contents(path), Path(path), outputs)
         return model if outputs is None or list(model.outputs) == list(outputs) else model.only(outputs)
 

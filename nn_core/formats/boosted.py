@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from nn_core.errors import LoadError
-from nn_core.formats.source import within
+from nn_core.errors import LoadError, within
 from nn_core.ops import Input, Node, Variable
 from nn_core.ops.forest import MAX_FEATURES
 from nn_core.runtime.graph import Output

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.formats.boosted import features, model_of, reporting_damage, require_codes
-from nn_core.formats.source import MAX_ELEMENTS, MAX_PARAMETERS, within
+from nn_core.formats.source import MAX_ELEMENTS, MAX_PARAMETERS
 from nn_core.ops import SIGMOID, Activate, Activation, Arithmetic, Concat, Node, Softmax, Tree
 from nn_core.ops.ensemble import Ensemble, inclusive, missing_between, swapped
 from nn_core.ops.node import Array

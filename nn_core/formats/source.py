@@ -1,17 +1,16 @@
-"""What all readers share: getting a file's contents within limits, and naming the file in each fault."""
+"""What all readers share: getting a file's contents within limits, and parsing them."""
 
 import gzip
 import json
 import math
 import os
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 
 PathLike = str | os.PathLike[str]
 
@@ -22,20 +21,6 @@ MAX_ELEMENTS = 4_000_000
 MAX_LAYERS = 10_000
 MAX_WIDTH = 65_535
 MAX_PARAMETERS = 20_000_000
-
-
-@contextmanager
-def naming(place: PathLike) -> Iterator[None]:
-    """Put the file, or the place in it, before the message of any `LoadError`."""
-    try:
-        yield
-    except LoadError as error:
-        raise LoadError(f"{place}: {error}") from None
-
-
-def within(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise LoadError(f"it has more than {limit:,} {what}, which is the limit")
 
 
 def contents(path: PathLike) -> bytes:

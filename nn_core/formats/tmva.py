@@ -4,8 +4,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from nn_core.errors import LoadError
-from nn_core.formats.source import integer, naming, number
+from nn_core.errors import LoadError, naming_model
+from nn_core.formats.source import integer, number
 from nn_core.ops import TANH, Activate, Forest, Input, Node, Tree, Variable
 from nn_core.runtime.graph import Output
 from nn_core.runtime.model import Model
@@ -98,7 +98,7 @@ def _bound(word: str | None) -> float | None:
 def _forest(x: Input, trees: list[Element], weights: list[float], leaf: str) -> Forest:
     parsed = []
     for place, (tree, weight) in enumerate(zip(trees, weights, strict=True)):
-        with naming(f"tree {place}"):
+        with naming_model(f"tree {place}"):
             parsed.append(_tree(tree, weight, leaf, x.width))
     return Forest.of(x, parsed)
 

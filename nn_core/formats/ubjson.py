@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nn_core.errors import LoadError
-from nn_core.formats.source import MAX_ELEMENTS, within
+from nn_core.errors import LoadError, within
+from nn_core.formats.source import MAX_ELEMENTS
 
 _NUMBERS = {b"i": "i1", b"U": "u1", b"I": ">i2", b"l": ">i4", b"L": ">i8", b"d": ">f4", b"D": ">f8"}
 _CONSTANTS = {b"Z": None, b"T": True, b"F": False}

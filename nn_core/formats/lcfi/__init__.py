@@ -1,11 +1,12 @@
 """The neural nets of LCFIVertex, as XML or plain text."""
 
 from nn_core.atomic import atomic_write
+from nn_core.errors import naming_model
 from nn_core.formats.lcfi.graph import build
 from nn_core.formats.lcfi.net import Net
 from nn_core.formats.lcfi.syntax import from_text, from_xml, to_xml
 from nn_core.formats.lcfi.tracing import trace
-from nn_core.formats.source import PathLike, contents, naming, parse_xml, text_of
+from nn_core.formats.source import PathLike, contents, parse_xml, text_of
 from nn_core.ops import Input, Node, Variable
 from nn_core.runtime.model import Model
 
@@ -20,13 +21,13 @@ def model_of(net: Net) -> Model:
 
 def read(path: PathLike) -> Model:
     """One net as a model of its own."""
-    with naming(path):
+    with naming_model(path):
         return model_of(_net(path))
 
 
 def attach(path: PathLike, source: Node) -> Node:
     """The output of a net that reads the columns of ``source``."""
-    with naming(path):
+    with naming_model(path):
         return build(_net(path), source)
 
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, naming_model, within
 from nn_core.formats.lcfi.net import NEURONS, Net, Neuron, Normaliser, Target
-from nn_core.formats.source import MAX_ELEMENTS, MAX_LAYERS, MAX_WIDTH, integer, naming, number, within
+from nn_core.formats.source import MAX_ELEMENTS, MAX_LAYERS, MAX_WIDTH, integer, number
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ def from_xml(root: Element) -> Net:
 def _each(what: str, elements: list[Element], read: Callable[[Element], T]) -> tuple[T, ...]:
     results = []
     for place, element in enumerate(elements, 1):
-        with naming(f"{what} {place}"):
+        with naming_model(f"{what} {place}"):
             results.append(read(element))
     return tuple(results)
 
@@ -91,7 +91,7 @@ def from_text(text: str) -> Net:
 def _next(lines: Iterator[tuple[int, list[str]]], expected: str, read: Callable[[list[str]], T]) -> T:
     if not (found := next(lines, None)):
         raise LoadError(f"it ends where {expected} should follow")
-    with naming(f"line {found[0]} ({expected})"):
+    with naming_model(f"line {found[0]} ({expected})"):
         return read(found[1])
 
 

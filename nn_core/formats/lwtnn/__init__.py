@@ -3,16 +3,17 @@
 import json
 
 from nn_core.atomic import atomic_write
+from nn_core.errors import naming_model
 from nn_core.formats.lwtnn.graph import from_json
 from nn_core.formats.lwtnn.writer import document_of
-from nn_core.formats.source import PathLike, contents, naming, text_of
+from nn_core.formats.source import PathLike, contents, text_of
 from nn_core.runtime.model import Model
 
 __all__ = ["from_json", "json_of", "read", "write"]
 
 
 def read(path: PathLike) -> Model:
-    with naming(path):
+    with naming_model(path):
         return from_json(text_of(contents(path)))
 
 

@@ -5,10 +5,10 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from nn_core import ops
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, naming_model, within
 from nn_core.formats.lwtnn import schema
 from nn_core.formats.lwtnn.layers import CELLS, apply, scaled
-from nn_core.formats.source import MAX_LAYERS, MAX_PARAMETERS, MAX_WIDTH, naming, within
+from nn_core.formats.source import MAX_LAYERS, MAX_PARAMETERS, MAX_WIDTH
 from nn_core.runtime.graph import Output
 from nn_core.runtime.model import Model
 
@@ -39,7 +39,7 @@ def _sequential(document: schema.Sequential) -> Model:
     _, x = _input("x", document.inputs, any(recurrent))
     within(sum(len(layer.sublayers) or 1 for layer in document.layers), MAX_LAYERS, "layers")
     for place, layer in enumerate(document.layers):
-        with naming(f"layer {place} ({layer.architecture})"):
+        with naming_model(f"layer {place} ({layer.architecture})"):
             x = apply(layer, x)
             within(x.width, MAX_WIDTH, "outputs")
         if place == sum(recurrent) - 1:
@@ -62,12 +62,12 @@ def _graph(document: schema.Graph) -> Model:
         raise LoadError(f"the nodes {error.args[1][:10]} form a loop") from None
     for place in order:
         node = _item(document.nodes, place, "node")
-        with naming(f"node {place} ({node.type})"):
+        with naming_model(f"node {place} ({node.type})"):
             builder.add(place, node)
 
     outputs = {}
     for name, output in document.outputs.items():
-        with naming(f"output {name[:40]!r}"):
+        with naming_model(f"output {name[:40]!r}"):
             kind = _item(document.nodes, output.node_index, "node").type
             outputs[name] = _output(builder.values[output.node_index], output.labels)
             # lwtnn gives all the steps from scan() and the last one from compute().
@@ -139,7 +139,7 @@ class _Builder:
             case "sum":
                 return ops.Pool(self._steps(first), "sum")
         layer = _item(self.document.layers, node.layer_index, "layer")
-        with naming(f"layer {node.layer_index} ({layer.architecture})"):
+        with naming_model(f"layer {node.layer_index} ({layer.architecture})"):
             if (layer.architecture in CELLS) != (node.type == "sequence"):
                 raise LoadError(f"it is not supported in a {node.type} node")
             parts = [layer, *layer.components.values(), *layer.sublayers]

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.attempt import current
 from nn_core.onnx.importer.counts import length_summed
-from nn_core.onnx.importer.limits import MAX_CONSTANT, MAX_SIZES, within
+from nn_core.onnx.importer.limits import MAX_CONSTANT, MAX_SIZES
 from nn_core.onnx.importer.tensor import FLOAT, INTEGER, Tensor, fixed
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import Dim, Size

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from onnx import ModelProto, NodeProto, TensorProto, checker, external_data_helper, helper
 
-from nn_core.errors import LoadError
-from nn_core.onnx.importer.limits import MAX_EXTERNAL, within
+from nn_core.errors import LoadError, within
+from nn_core.onnx.importer.limits import MAX_EXTERNAL
 from nn_core.onnx.importer.operators import all_nodes, subgraphs
 
 

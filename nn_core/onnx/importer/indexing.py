@@ -12,7 +12,7 @@ import numpy as np
 
 from nn_core import ops
 from nn_core.encoding import MAX_INTEGER
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.alignment import aligned, broadcast
 from nn_core.onnx.importer.arithmetic import (
     add,
@@ -37,7 +37,7 @@ from nn_core.onnx.importer.call import (
     dtype_of,
     within_limit,
 )
-from nn_core.onnx.importer.limits import MAX_RANK, within
+from nn_core.onnx.importer.limits import MAX_RANK
 from nn_core.onnx.importer.pair_lists import bare, multiplied_by, on_grid
 from nn_core.onnx.importer.shapes import (
     ObjectNumber,

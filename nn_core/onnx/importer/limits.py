@@ -20,11 +20,6 @@ MAX_COMPUTED = 1 << 27
 COMPUTED_PER_BYTE = 4
 
 
-def within(count: float, limit: int, what: str) -> None:
-    if count > limit:
-        raise LoadError(f"it has more than {limit:,} {what}, which is the limit")
-
-
 @dataclass
 class Budget:
     """What is left to an import, over all its attempts.

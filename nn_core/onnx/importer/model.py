@@ -7,9 +7,9 @@ from dataclasses import replace
 from onnx import FunctionProto, ModelProto
 
 from nn_core import ops
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.attempt import Assumptions, Attempt, attempting
-from nn_core.onnx.importer.limits import COMPUTED_PER_BYTE, MAX_NODES, MAX_TENSORS, Budget, within
+from nn_core.onnx.importer.limits import COMPUTED_PER_BYTE, MAX_NODES, MAX_TENSORS, Budget
 from nn_core.onnx.importer.operators import (
     all_nodes,
     following,

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nn_core import ops
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.alignment import aligned
 from nn_core.onnx.importer.arithmetic import add, multiply
 from nn_core.onnx.importer.call import Call, Value, converter, dtype_of
-from nn_core.onnx.importer.limits import MAX_RANK, within
+from nn_core.onnx.importer.limits import MAX_RANK
 from nn_core.onnx.importer.reductions import reduced
 from nn_core.onnx.importer.shapes import transposed
 from nn_core.onnx.importer.signals import MixesObjects, NotFeatures, equate

@@ -7,10 +7,10 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, helper
 
 from nn_core import ops
 from nn_core.encoding import Element
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.attempt import Assumptions
 from nn_core.onnx.importer.call import Value
-from nn_core.onnx.importer.limits import MAX_RANK, within
+from nn_core.onnx.importer.limits import MAX_RANK
 from nn_core.onnx.importer.signals import MixesObjects
 from nn_core.onnx.importer.tensor import Factor, Tensor, made
 from nn_core.ops.sizes import OBJECTS, Dim, Length, Size, lengths_in, substituted

@@ -10,11 +10,11 @@ import numpy as np
 
 from nn_core import ops
 from nn_core.encoding import MAX_INTEGER
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.alignment import aligned, shared_layout
 from nn_core.onnx.importer.attempt import assume_not_negative, is_never_negative, smaller_size
 from nn_core.onnx.importer.call import Call, Value, are_arrays, converter, dtype_of, within_limit
-from nn_core.onnx.importer.limits import MAX_WIDTH, within
+from nn_core.onnx.importer.limits import MAX_WIDTH
 from nn_core.onnx.importer.shapes import expanded, reshaped
 from nn_core.onnx.importer.signals import MixesObjects, equate
 from nn_core.onnx.importer.tensor import Factor, Tensor, among, fixed, made, sizes, without

@@ -13,17 +13,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nn_core import ops
-from nn_core.errors import LoadError
+from nn_core.errors import LoadError, within
 from nn_core.onnx.importer.attempt import current
-from nn_core.onnx.importer.limits import (
-    MAX_CONSTANT,
-    MAX_RANK,
-    MAX_ROWS,
-    MAX_SIZES,
-    MAX_VALUES,
-    MAX_WIDTH,
-    within,
-)
+from nn_core.onnx.importer.limits import MAX_CONSTANT, MAX_RANK, MAX_ROWS, MAX_SIZES, MAX_VALUES, MAX_WIDTH
 from nn_core.onnx.importer.signals import MixesObjects
 from nn_core.ops import Node
 from nn_core.ops.node import Array

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from nn_core.errors import Error, LoadError
+from nn_core.errors import Error, LoadError, within
 from nn_core.onnx.importer.attempt import current
 from nn_core.onnx.importer.call import CONVERTERS, Call, FloatSizes, size_array, within_limit
-from nn_core.onnx.importer.limits import MAX_DEPTH, within
+from nn_core.onnx.importer.limits import MAX_DEPTH
 from nn_core.onnx.importer.operators import Functions, function_key, needed
 from nn_core.onnx.importer.signals import MustEqual, Refused, Undecided
 from nn_core.ops.node import Array
