@@ -29,9 +29,7 @@ def as_lines(stage: Stage, x: Node) -> View:
 def _contiguous(stage: Stage, view: View) -> View:
     if view.strides[-1] in (0, 1):
         return view
-    once = view
-    for axis, stride in enumerate(view.strides):
-        once = once.cut(axis, 0, 1) if stride == 0 else once
+    once = view.without_repeats(range(len(view.shape)))
     copy = lines(stage, *once.shape)
     stage.copy(copy, once)
     return copy.broadcast(view.shape)

@@ -131,10 +131,7 @@ class Attend(OnAxes):
 
     def _planes(self, stage: Stage, bias: Node) -> View:
         """The bias with the keys innermost. What repeats is stored once."""
-        planes = _last(stage.view(bias), -1, -3, -2)
-        for axis in (-3, -2):
-            planes = planes.cut(axis, 0, 1) if planes.strides[axis] == 0 else planes
-        return _packed(stage, planes)
+        return _packed(stage, _last(stage.view(bias), -1, -3, -2).without_repeats((-3, -2)))
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         *shared, queries = stage.rows(self)

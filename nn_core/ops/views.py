@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -77,6 +77,11 @@ class View:
     def broadcast(self, shape: Sequence[Dim]) -> View:
         pairs = enumerate(zip(self.shape, shape, strict=True))
         return self.picked([axis if own == size else None for axis, (own, size) in pairs], shape)
+
+    def without_repeats(self, axes: Iterable[int]) -> View:
+        """With length 1 along those of these axes that only repeat the values."""
+        repeating = {axis % len(self.shape) for axis in axes if self.strides[axis] == 0}
+        return replace(self, shape=tuple(1 if axis in repeating else n for axis, n in enumerate(self.shape)))
 
     def split(self, axis: int, sizes: Sequence[Dim]) -> View:
         """With one axis as the product of several."""

@@ -30,20 +30,19 @@ def _grid(table: Array) -> Array | None:
     return None
 
 
-def _convolution(node: Node) -> tuple[Node, Array] | None:
-    """The picture that a layer reads, and for each result its pixels, or -1 for zeros."""
-    if not (isinstance(node, ops.Dense) and isinstance(patches := node.x, ops.Gather) and patches.fill == 0):
-        return None
-    index, x = patches.index, patches.x
-    fixed = isinstance(index, ops.Constant) and index.values.ndim == 2 and isinstance(x.axes[-1], int)
-    return (x, index.values) if isinstance(index, ops.Constant) and fixed else None
+def _convolution(node: Node) -> tuple[ops.Dense, Node, Array] | None:
+    """A layer, the picture that it reads, and for each result its pixels, or -1 for zeros."""
+    match node:
+        case ops.Dense(x=ops.Gather(x=x, index=ops.Constant(values=table), fill=0)):
+            return (node, x, table) if table.ndim == 2 and isinstance(x.axes[-1], int) else None
+    return None
 
 
 def winograd(node: Node, readers: Readers) -> Node | None:
-    x, table = _convolution(node) or (node, np.empty((0, 0)))
-    if not isinstance(node, ops.Dense) or table.shape[1] != 9:
+    if not (found := _convolution(node)):
         return None
-    if min(x.width, node.width) < LANES or len(table) < _FEWEST_RESULTS:
+    node, x, table = found
+    if table.shape[1] != 9 or min(x.width, node.width) < LANES or len(table) < _FEWEST_RESULTS:
         return None
     for order in (1, -1):  # A transposed convolution has its taps backwards.
         if (grid := _grid(table[:, ::order])) is not None:
@@ -83,8 +82,10 @@ def _joined(table: Array, read: int, written: int) -> _Joined | None:
 
 def pixels_side_by_side(node: Node, readers: Readers) -> Node | None:
     """A few channels leave most of a vector empty. Neighbouring pixels fill it, with banded weights."""
-    x, table = _convolution(node) or (node, np.empty((0, 0)))
-    if not isinstance(node, ops.Dense) or table.shape[1] < 2 or node.width > LANES // 2:
+    if not (found := _convolution(node)):
+        return None
+    node, x, table = found
+    if table.shape[1] < 2 or node.width > LANES // 2:
         return None
     *outer, size = x.axes
     assert isinstance(size, int)
