@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 
 from nn_core.atomic import atomic_write
@@ -29,6 +30,11 @@ def _announce(outlook: str) -> None:
     logging.getLogger("nn_core").warning(
         "Compiling kernels for this CPU, which takes some seconds. %s", outlook
     )
+
+
+@cache
+def _no_bitcode() -> bytes:
+    return bytes(llvm.parse_assembly("").as_bitcode())
 
 
 class NoCache:
@@ -83,22 +89,33 @@ class KernelCache(NoCache):
 
     def load_overload(self, sig: object, target_context: Any) -> object:
         with suppress(Exception):
-            from numba.core.runtime import rtsys
-
             path = self._path(sig, target_context.codegen())
             stored = path.read_bytes()
             if stored[:_DIGEST_BYTES] == self._digest(path, code := stored[_DIGEST_BYTES:]):
-                # Loading needs Numba's runtime, but not its compiler, whose start takes most of a second.
-                rtsys.initialize(target_context)
-                return self._numba._impl.rebuild(target_context, pickle.loads(code))
+                return self._rebuilt(target_context, *pickle.loads(code))
         _announce("Later runs load them from disk.")
         return None
+
+    def _rebuilt(self, context: Any, symbols: dict[str, bool], payload: Any) -> object:
+        """Without Numba's compiler, and with its runtime and the kernel's IR only if they are called for."""
+        from numba.core.runtime import rtsys
+
+        if any(name.startswith("NRT_") for name in symbols):
+            rtsys.initialize(context)
+        (name, kind, (machine_code, bitcode)), *rest = payload
+        context.codegen()._engine._defined_symbols.update(name for name, own in symbols.items() if own)
+        result = self._numba._impl.rebuild(context, ((name, kind, (machine_code, _no_bitcode())), *rest))
+        result.library._get_module_for_linking = cache(lambda: llvm.parse_bitcode(bitcode))
+        return result
 
     def save_overload(self, sig: object, data: Any) -> None:
         with suppress(Exception):
             from numba.core.serialize import dumps
 
             if self._numba._impl.check_cachable(data):
-                path, code = self._path(sig, data.codegen), dumps(self._numba._impl.reduce(data))
+                symbols = {
+                    each.name: not each.is_declaration for each in data.library._final_module.functions
+                }
+                path, code = self._path(sig, data.codegen), dumps((symbols, self._numba._impl.reduce(data)))
                 with atomic_write(path) as temporary:
                     temporary.write_bytes(self._digest(path, code) + code)

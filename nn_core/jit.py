@@ -18,12 +18,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    return _cached(function, function, nogil=True)
-
-
-def kernel_with_gil(function: F) -> F:
-    """Compile a kernel that touches Python objects."""
-    return _cached(function, function, nogil=False)
+    return cached(function, function, nogil=True)
 
 
 def subkernel(function: F) -> F:
@@ -42,14 +37,16 @@ def named(closure: F, name: str) -> F:
     return closure
 
 
-def linked(function: F, origin: Callable[..., object]) -> Any:
-    """Compile a function that kernels call by its address. It is cached under the name of ``origin``."""
-    return _cached(function, origin, no_cpython_wrapper=True)
-
-
 def entry_point(compiled: F, integers: int) -> F:
     """A kernel that takes only integers, without Numba's choice among signatures on each call."""
     return cast(F, cast(Any, compiled).compile((numba.int64,) * integers))
+
+
+def _postpone_collection() -> None:
+    """Leave all that was just made to the next full collection, which a short job never reaches."""
+    if not gc.get_freeze_count():
+        gc.freeze()
+        gc.unfreeze()
 
 
 def _undisturbed(compile: Callable[..., object], *arguments: object) -> object:
@@ -62,6 +59,7 @@ def _undisturbed(compile: Callable[..., object], *arguments: object) -> object:
     finally:
         entrypoints._already_initialized = extended
         if collecting:
+            _postpone_collection()
             gc.enable()
 
 
@@ -70,7 +68,8 @@ def _undisturbed(compile: Callable[..., object], *arguments: object) -> object:
 _undisturbed.__code__ = _undisturbed.__code__.replace(co_stacksize=1 << 17)
 
 
-def _cached(function: F, origin: Callable[..., object], **options: bool) -> F:
+def cached(function: F, origin: Callable[..., object], **options: object) -> F:
+    """Compile with these of Numba's options, and keep the code on disk under the name of ``origin``."""
     compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     compiled._compilation_chain_init_hook = lambda: None  # It would import every installed Numba extension.
     compiled._compiler.compile = partial(_undisturbed, compiled._compiler.compile)

@@ -6,7 +6,6 @@ TauGNNEvaluator, which hands over physical values in MeV and mm; `tauid.lwtnn` h
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -18,10 +17,10 @@ from nn_core.stats.requirements import met
 from tauid.domains import HITS, requirement
 from tauid.graph import Classifier, Parts
 from tauid.layout import CLUSTERS, OUR_UNITS, PILEUP, PRONGS, PT, SCALARS, TRACKS, ProngClass, name_of
+from tauid.layout import Net as Net
 from tauid.quantiles import Floats
 
 #: Athena's networks. The one for two prongs is optional; without it, that for three serves them too.
-Net = Literal["0p", "1p", "2p", "3p"]
 CLASS_OF: dict[Net, ProngClass] = {"0p": "0p", "1p": "1p", "2p": "mp", "3p": "mp"}
 TENSORS = {SCALARS: "tau_vars", TRACKS: "track_vars", CLUSTERS: "cluster_vars"}
 OUTPUTS = ("ptau", "pjet")

@@ -22,6 +22,8 @@ TRUE_PT, TRUE_PRONGS = "TauJets.truthPtVis", "TauJets.truthProng"
 LEADING = {TRACKS: "TauTracks.pt", CLUSTERS: "TauClusters.et"}
 
 ProngClass = Literal["0p", "1p", "mp"]
+#: Athena has a network for each of these.
+Net = Literal["0p", "1p", "2p", "3p"]
 
 #: The prong classes, in the order of ``min(nTracks, 2)``.
 CLASSES: tuple[ProngClass, ...] = ("0p", "1p", "mp")

@@ -168,14 +168,25 @@ def run(arguments: Sequence[str]) -> int:
     return 0
 
 
+def _skip_first_collection(phase: str, info: dict[str, int]) -> None:
+    """It would come amid the imports. What they have made is left to the next full collection."""
+    gc.callbacks.remove(_skip_first_collection)
+    if info["generation"] == 0:
+        gc.freeze()
+        gc.unfreeze()
+
+
 def main() -> NoReturn:
     """The ``hltml`` program."""
     # A batch system's SIGTERM should clear away temporary files and workers, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Nothing here is fast because of BLAS, whose idle threads spin on cores that --jobs wants.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Or pydantic would look for them in every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Importing the scientific stack makes objects by the hundred thousand and next to no garbage.
     gc.set_threshold(200_000)
+    gc.callbacks.append(_skip_first_collection)
     # Having freed one large block, glibc reuses memory for arrays up to that size. Otherwise it would
     # return each chunk's arrays to the system, and fault their pages in again for the next.
     bytes(31 << 20)

@@ -10,7 +10,7 @@ from typing import Literal
 from hltml.model.files import load, path_of, tau_nets
 from hltml.model.text import listed
 from nn_core import InputError, Model
-from nn_core.formats import lcfi, lwtnn, profiles
+from nn_core.formats import lcfi, lwtnn
 from nn_core.formats.rescale import in_units
 from nn_core.onnx.write import to_onnx
 from samples.io.branch_map import parse_units
@@ -131,14 +131,16 @@ def _prepared(model: Model, units: Sequence[str]) -> Model:
 
 
 def _onnx(model: Model, target: Path, profile: Profile | None, name: str) -> dict[Path, bytes | str]:
+    if profile is None:
+        return {target: to_onnx(model).SerializeToString()}
+    from nn_core.formats import profiles
+
     if profile == "athena":
         athena = profiles.Athena(model, name)
         return {target: profiles.to_profile(athena).SerializeToString()}
-    if profile == "cmssw":
-        cmssw = profiles.Cmssw(model)
-        side_file = target.with_suffix(".preprocess.json")
-        return {side_file: cmssw.preprocess_json(), target: profiles.to_profile(cmssw).SerializeToString()}
-    return {target: to_onnx(model).SerializeToString()}
+    cmssw = profiles.Cmssw(model)
+    side_file = target.with_suffix(".preprocess.json")
+    return {side_file: cmssw.preprocess_json(), target: profiles.to_profile(cmssw).SerializeToString()}
 
 
 def _tau_onnx(model: Model, target: Path, name: str, units: object) -> dict[Path, bytes | str]:
@@ -195,6 +197,8 @@ def _write_files(
     """A model and its side files. None takes its place before all are written."""
 
     def came_with_target(side_file: Path) -> bool:
+        from nn_core.formats import profiles
+
         earlier = target.is_file() and is_earlier(target) and profiles.KEY.encode() in target.read_bytes()
         return earlier and side_file.stat().st_mtime <= target.stat().st_mtime
 

@@ -7,7 +7,7 @@ import nn_core
 from nn_core import InputError, LoadError, Model
 from samples.bundled import bundled
 from samples.io.sources import FileSpec
-from tauid.athena import Net
+from tauid.layout import Net
 
 BUNDLED = {
     "demo": "tau_model.onnx",

@@ -7,10 +7,8 @@ from textwrap import shorten
 import numpy as np
 
 from hltml.model.files import load
-from hltml.model.info_foreign import cost, interface
 from hltml.model.text import listed, table
 from nn_core import Model, ops
-from nn_core.onnx.foreign import ForeignModel
 from nn_core.ops.sizes import Dim, lengths_in
 from samples.io.sources import FileSpec
 from tauid import working_points
@@ -20,8 +18,12 @@ from tauid.card import Card
 def info(model: FileSpec) -> str:
     """Describe a model: its inputs with their units, outputs, layers, working points and provenance."""
     loaded = load(model)
-    if isinstance(loaded, ForeignModel):
-        return "\n\n".join([*interface(loaded), _layers(loaded), cost(loaded)])
+    if loaded.tensors:
+        from hltml.model.info_foreign import cost, interface
+        from nn_core.onnx.foreign import ForeignModel
+
+        if isinstance(loaded, ForeignModel):
+            return "\n\n".join([*interface(loaded), _layers(loaded), cost(loaded)])
     outputs = [
         (
             name,
@@ -79,11 +81,7 @@ def _layer(node: ops.Node) -> tuple[str, str, int] | None:
         case ops.Recurrent():
             gates = "" if node.cell == "rnn" else f", {node.gate.function} gates"
             return f"{node.cell}, {node.activation.function}{gates}", shape, size
-        case ops.RecurrentAlong():
-            return node.cell, shape, size
-        case ops.Nearest():
-            return f"{node.k} nearest neighbours", f"in {node.x.width} dimensions", 0
-        case ops.Attention() | ops.Attend():
+        case ops.Attention():
             return f"attention, {node.heads} heads", shape, size
         case ops.LayerNorm():
             return "layer norm", shape, size
@@ -91,6 +89,14 @@ def _layer(node: ops.Node) -> tuple[str, str, int] | None:
             return f"forest, {len(node.roots)} trees", shape, node.value.size
         case ops.Table():
             return "table", " x ".join(map(str, node.values.shape)), node.values.size
+        case _ if not any(source.axes for source in node.sources):
+            return None  # It is none of the rest, which would have to be imported.
+        case ops.RecurrentAlong():
+            return node.cell, shape, size
+        case ops.Nearest():
+            return f"{node.k} nearest neighbours", f"in {node.x.width} dimensions", 0
+        case ops.Attend():
+            return f"attention, {node.heads} heads", shape, size
     return None
 
 

@@ -9,8 +9,7 @@ import ctypes
 import numpy as np
 from llvmlite import ir
 
-from nn_core.freestanding import inline
-from nn_core.jit import kernel_with_gil
+from nn_core.freestanding import inline, kernel_with_gil
 from nn_core.kernels.arguments import INPUT_WORDS
 from nn_core.kernels.memory import copy, floats_at, ints_at
 from nn_core.kernels.primitive import I64, Code, Ints, Value, primitive

@@ -16,8 +16,8 @@ from numba.core import types
 from numba.extending import intrinsic
 
 from nn_core.encoding import Opcode
-from nn_core.freestanding import inline, subroutine
-from nn_core.jit import linked, named
+from nn_core.freestanding import inline, linked, subroutine
+from nn_core.jit import named
 from nn_core.kernels.arguments import READERS
 from nn_core.kernels.primitive import I64, TYPES, Code, Ints, Value, primitive
 

@@ -4,8 +4,7 @@ Python and compiled models both call `run`. It allocates nothing and keeps nothi
 """
 
 from nn_core.encoding import Status
-from nn_core.freestanding import inline, subroutine
-from nn_core.jit import kernel
+from nn_core.freestanding import freestanding_kernel, inline, subroutine
 from nn_core.kernels import arguments as at
 from nn_core.kernels.instructions import execute
 from nn_core.kernels.memory import as_ints, floats_at, ints_at
@@ -111,7 +110,7 @@ def _run_stage(program: Ints, stage: Ints, instructions: Ints, registers: Ints, 
     return 0
 
 
-@kernel
+@freestanding_kernel
 def run(model: int, objects: int, inputs: int, outputs: int, workspace: int) -> int:
     """Score some objects, and return a `Status`. The other arguments are addresses, as in the C interface."""
     if not 0 < objects < _ABSURD:

@@ -13,7 +13,7 @@ from nn_core.native.targets import Level, Target
 
 def translate_only() -> None:
     """Let kernels that are imported from now on stop at LLVM's IR. This process can then run none."""
-    jit._cached = lambda function, origin, **options: subroutine(function)
+    jit.cached = lambda function, origin, **options: subroutine(function)
 
 
 def translated(function: Any, signature: Any) -> tuple[str, str]:

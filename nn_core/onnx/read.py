@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import json
-import runpy
 from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from nn_core.errors import LoadError
 from nn_core.onnx.seal import ATTRIBUTES, DIGEST, FORMAT_VERSION, GRAPH, VERSION, digest, properties
+from nn_core.ops.messages import schema
 from nn_core.ops.node import Array
 from nn_core.runtime.description import assemble
 from nn_core.runtime.model import Model
@@ -26,20 +23,10 @@ if TYPE_CHECKING:
 _PRECISIONS = {1: "<f4", 11: "<f8"}  # By ONNX's number for the type.
 
 
-@cache
-def _schema() -> Any:
-    """ONNX's ``ModelProto``, without the rest of the package, whose import takes half a second."""
-    package = find_spec("onnx")
-    assert package is not None and package.origin is not None
-    schema = Path(package.origin).with_name("onnx_ml_pb2.py")  # The layout is onnx's own, and may change.
-    found = runpy.run_path(str(schema)).get("ModelProto") if schema.is_file() else None
-    return found or import_module("onnx").ModelProto
-
-
 def from_onnx(data: bytes, path: Path | None = None, outputs: Sequence[str] | None = None) -> Model:
     """``path`` is where the file lies, for the files beside it."""
     try:
-        proto = _schema().FromString(data)
+        proto = schema.ModelProto.FromString(data)
     except DecodeError:
         raise LoadError("it is not a whole ONNX file") from None
     found = properties(proto)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import hashlib
 from typing import TYPE_CHECKING
 
+from nn_core.ops.messages import set_properties
+
 if TYPE_CHECKING:
     from onnx import ModelProto
 
@@ -28,7 +30,5 @@ def digest(proto: ModelProto) -> str:
 
 def seal(proto: ModelProto) -> ModelProto:
     """Stamp a finished file. A profile that wraps the graph calls this again."""
-    from onnx import helper
-
-    helper.set_model_props(proto, properties(proto) | {DIGEST: digest(proto)})
+    set_properties(proto, properties(proto) | {DIGEST: digest(proto)})
     return proto

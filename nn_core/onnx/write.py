@@ -2,11 +2,11 @@
 
 import json
 
-from onnx import ModelProto, TensorProto, helper
-
 from nn_core.errors import LoadError
 from nn_core.onnx.seal import ATTRIBUTES, FORMAT_VERSION, GRAPH, VERSION, seal
 from nn_core.onnx.single import Single, has_short_way, is_single
+from nn_core.ops import messages
+from nn_core.ops.messages import schema
 from nn_core.ops.scope import Scope, Tensors
 from nn_core.runtime.description import describe
 from nn_core.runtime.model import Model
@@ -16,7 +16,7 @@ _IR_VERSION = 8
 _OPSETS = {"": 17, "ai.onnx.ml": 3}
 
 
-def to_onnx(model: Model) -> ModelProto:
+def to_onnx(model: Model) -> schema.ModelProto:
     """A model as a graph for batches and, where that is shorter, a second for one object.
 
     An input has shape (n, F). A sequence has shape (n, steps, F), padded with anything, and comes with the
@@ -29,9 +29,9 @@ def to_onnx(model: Model) -> ModelProto:
     inputs = []
     for name, node in model.inputs.items():
         steps = [f"{name}_steps"] if node.sequence else []
-        inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *steps, node.width]))
+        inputs.append(messages.value_info(name, schema.TensorProto.FLOAT, ["n", *steps, node.width]))
         if node.sequence:
-            inputs.append(helper.make_tensor_value_info(node.lengths_name, TensorProto.INT64, ["n"]))
+            inputs.append(messages.value_info(node.lengths_name, schema.TensorProto.INT64, ["n"]))
     names = [*(tensor.name for tensor in inputs), *model.outputs]
     if len(set(names)) < len(names) or any(not name or name.startswith(("/", "hltml.")) for name in names):
         raise LoadError(f"ONNX needs a distinct, plain name for each input and output; the model has {names}")
@@ -45,13 +45,15 @@ def to_onnx(model: Model) -> ModelProto:
         values = _batch(scope, model)
     outputs = []
     for name, result, value in zip(model.outputs, nodes, values, strict=True):
-        scope.nodes.append(helper.make_node("Identity", [value], [name]))
+        scope.nodes.append(messages.node("Identity", [value], [name]))
         steps = [f"{name}_steps"] if result.steps else []
-        outputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n", *steps, result.width]))
+        outputs.append(messages.value_info(name, schema.TensorProto.FLOAT, ["n", *steps, result.width]))
 
     graph = scope.finished("hltml", inputs, outputs)
-    opsets = [helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()]
-    proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="hltml")
+    opsets = [
+        schema.OperatorSetIdProto(domain=domain, version=version) for domain, version in _OPSETS.items()
+    ]
+    proto = schema.ModelProto(graph=graph, opset_import=opsets, ir_version=_IR_VERSION, producer_name="hltml")
     metadata = {
         VERSION: str(FORMAT_VERSION),
         GRAPH: describe(model)[0],
@@ -62,7 +64,7 @@ def to_onnx(model: Model) -> ModelProto:
     for name, node in model.inputs.items():
         if any(column.unit for column in node.columns):
             metadata[f"hltml.units.{name}"] = "\n".join(column.unit for column in node.columns)
-    helper.set_model_props(proto, metadata)
+    messages.set_properties(proto, metadata)
     return seal(proto)
 
 

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from nn_core.ops import messages
+from nn_core.ops.messages import schema
 from nn_core.ops.node import Array, Node, Source, array_name, ordered
 
 
@@ -19,7 +20,7 @@ class Tensors:
     """What all the scopes of one file share."""
 
     places: dict[Node, int]
-    parameters: dict[str, TensorProto] = field(default_factory=dict)
+    parameters: dict[str, schema.TensorProto] = field(default_factory=dict)
     # For a parameter that lives in a node's attribute: the node's output and the attribute's name.
     attributes: dict[str, tuple[str, str]] = field(default_factory=dict)
     numbers: count[int] = field(default_factory=count)
@@ -40,8 +41,8 @@ class Scope:
     anchor: Source  # Any input: it tells the number of objects.
     parent: Scope | None = None
     rows: str | None = None
-    nodes: list[NodeProto] = field(default_factory=list)
-    constants: dict[object, TensorProto] = field(default_factory=dict)
+    nodes: list[schema.NodeProto] = field(default_factory=list)
+    constants: dict[object, schema.TensorProto] = field(default_factory=dict)
     known: dict[object, str] = field(default_factory=dict)
     nested: bool = True
     pads: ClassVar[bool] = True
@@ -51,16 +52,15 @@ class Scope:
 
     def several(self, outputs: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
         names = [self.tensors.name() for _ in range(outputs)]
-        plain = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in attributes.items()}
         # onnxruntime 1.20 names a fusion of these after one of them, and then refuses two of one name.
         name = names[0] if kind in ("Gather", "Slice") else None
-        self.nodes.append(helper.make_node(kind, inputs, names, name, **plain))
+        self.nodes.append(messages.node(kind, inputs, names, name, **attributes))
         return names
 
     def constant(self, values: Array) -> str:
         key = values.dtype, values.shape, values.tobytes()
         if key not in self.constants:
-            self.constants[key] = numpy_helper.from_array(values, self.tensors.name())
+            self.constants[key] = messages.tensor(values, self.tensors.name())
         return self.constants[key].name
 
     def floats(self, values: ArrayLike) -> str:
@@ -71,22 +71,20 @@ class Scope:
         return self.constant(np.asarray(values, np.int64))
 
     def as_float(self, x: str) -> str:
-        return self.op("Cast", x, to=TensorProto.FLOAT)
+        return self.op("Cast", x, to=schema.TensorProto.FLOAT)
 
     def as_int32(self, x: str) -> str:
-        return self.op("Cast", x, to=TensorProto.INT32)
+        return self.op("Cast", x, to=schema.TensorProto.INT32)
 
     def as_int64(self, x: str) -> str:
-        return self.op("Cast", x, to=TensorProto.INT64)
+        return self.op("Cast", x, to=schema.TensorProto.INT64)
 
     def stored(self, node: Node, field: str) -> str:
         """A node's array, as float32. One that float32 cannot hold exactly is stored as float64."""
         name, values = array_name(self.tensors.places[node], field), getattr(node, field)
         single = values.astype(np.float32)
         exact = np.array_equal(single, values, equal_nan=True)
-        self.tensors.parameters[name] = numpy_helper.from_array(
-            single if exact else values.astype(float), name
-        )
+        self.tensors.parameters[name] = messages.tensor(single if exact else values.astype(float), name)
         return name if exact else self.as_float(name)
 
     def parameter(self, node: Node, field: str) -> str:
@@ -191,25 +189,25 @@ class Scope:
         full, empty = (Scope(self.tensors, self.anchor, self if self.rows else None) for _ in range(2))
         shapes = [(0, 0, node.width) if node.steps else (0, node.width) for node in nodes]
         return self.either(
-            self.op("Cast", self._objects(), to=TensorProto.BOOL),
+            self.op("Cast", self._objects(), to=schema.TensorProto.BOOL),
             full.graph([full.value(node) for node in nodes]),
             empty.graph([empty.floats(np.zeros(shape)) for shape in shapes]),
         )
 
-    def either(self, condition: str, then: GraphProto, otherwise: GraphProto) -> list[str]:
+    def either(self, condition: str, then: schema.GraphProto, otherwise: schema.GraphProto) -> list[str]:
         return self.several(len(then.output), "If", condition, then_branch=then, else_branch=otherwise)
 
-    def graph(self, values: list[str]) -> GraphProto:
+    def graph(self, values: list[str]) -> schema.GraphProto:
         """This scope as a branch of an ``If``, with these results."""
         own, names = {name for node in self.nodes for name in node.output}, []
         for value in values:
             names.append(value if value in own and value not in names else self.op("Identity", value))
-        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+        outputs = [messages.value_info(name, schema.TensorProto.FLOAT) for name in names]
         return self.finished(self.tensors.name(), [], outputs)
 
     def finished(
-        self, name: str, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]
-    ) -> GraphProto:
+        self, name: str, inputs: Sequence[schema.ValueInfoProto], outputs: Sequence[schema.ValueInfoProto]
+    ) -> schema.GraphProto:
         """The graph of the nodes that the outputs depend on, and of those that hold parameters."""
         wanted = {*(output.name for output in outputs), *(out for out, _ in self.tensors.attributes.values())}
         kept = []
@@ -219,10 +217,12 @@ class Scope:
                 kept.append(node)
         constants = [tensor for tensor in self.constants.values() if tensor.name in wanted]
         parameters = [] if self.nested else self.tensors.parameters.values()
-        return helper.make_graph(kept[::-1], name, inputs, outputs, [*parameters, *constants])
+        return schema.GraphProto(
+            node=kept[::-1], name=name, input=inputs, output=outputs, initializer=[*parameters, *constants]
+        )
 
 
-def _read_by(nodes: Iterable[NodeProto]) -> Iterator[str]:
+def _read_by(nodes: Iterable[schema.NodeProto]) -> Iterator[str]:
     """The tensors that nodes read, their subgraphs included."""
     for node in nodes:
         yield from node.input

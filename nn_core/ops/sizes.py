@@ -105,6 +105,8 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 def divided(dividend: Dim, divisor: Dim) -> Dim | None:
     """The quotient if it is whole for all lengths; otherwise None."""
+    if divisor == 1:
+        return dividend
     (lead, lead_lengths), result = terms(divisor)[0], []
     while dividend != 0:
         times, lengths = terms(dividend)[0]

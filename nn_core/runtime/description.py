@@ -9,7 +9,7 @@ import numpy as np
 
 from nn_core.errors import LoadError
 from nn_core.ops.node import Array, Node, array_name
-from nn_core.ops.registry import REGISTERED
+from nn_core.ops.registry import named
 from nn_core.runtime.graph import Graph
 
 G = TypeVar("G", bound=Graph)
@@ -60,14 +60,12 @@ def assemble(kind: type[G], text: str, arrays: Mapping[str, Array]) -> G:
         if not isinstance(value, dict):
             return value
         if "type" in value:
-            if value["type"] not in REGISTERED:
+            if not (made := named(value["type"])):
                 raise LoadError(
                     f"it uses the operation {value['type']!r}, which this hltml lacks. If it is your own, "
                     "import the module that defines it first; otherwise upgrade hltml"
                 )
-            return REGISTERED[value["type"]](
-                **{key: decode(item) for key, item in value.items() if key != "type"}
-            )
+            return made(**{key: decode(item) for key, item in value.items() if key != "type"})
         return nodes[value["node"]] if "node" in value else arrays[value["array"]]
 
     try:

@@ -8,7 +8,8 @@ than there are entries, and is continued from its first.
 import numpy as np
 from numpy.typing import NDArray
 
-from nn_core.jit import inline, kernel
+from nn_core.freestanding import freestanding_kernel, inline
+from nn_core.jit import kernel
 
 Bytes = NDArray[np.uint8]
 Positions = NDArray[np.int64]
@@ -29,11 +30,20 @@ def _length_at(data: Bytes, at: int) -> int:
     return length
 
 
-@kernel
 def unpack_lists(
     data: Bytes, bounds: Positions, header: int, size: int, offsets: Positions
 ) -> tuple[Bytes, bool]:
     """Entries that are `header` bytes and then items of `size` bytes: counted arrays and ``std::vector``."""
+    packed = np.empty(min(max(bounds[-1] - bounds[0], 0), len(data)) if header else 0, np.uint8)
+    sound = _unpack_lists(data, bounds, header, size, offsets, packed)
+    return packed[: (offsets[-1] - offsets[0]) * size] if header else data[bounds[0] : bounds[-1]], sound
+
+
+@freestanding_kernel
+def _unpack_lists(
+    data: Bytes, bounds: Positions, header: int, size: int, offsets: Positions, packed: Bytes
+) -> bool:
+    """Most jobs need no other kernel that could allocate, so they do without the start of Numba's runtime."""
     entries = len(bounds) - 1
     sound = bounds[0] >= 0 and bounds[entries] <= len(data)
     inverse, total = 1.0 / size, offsets[0]
@@ -43,13 +53,10 @@ def unpack_lists(
         sound &= (length >= 0) & (count * size == length)
         total += count
         offsets[entry + 1] = total
-    if header == 0 or not sound:
-        return data[bounds[0] : bounds[entries]], sound
-    packed = np.empty((total - offsets[0]) * size, np.uint8)
-    for entry in range(entries):
+    for entry in range(entries if header and sound else 0):
         start = bounds[entry] + header
         _copy(packed, (offsets[entry] - offsets[0]) * size, data, start, bounds[entry + 1] - start)
-    return packed, True
+    return bool(sound)
 
 
 @kernel

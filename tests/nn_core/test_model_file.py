@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 
 import nn_core
 from nn_core import LoadError, Model, Output, Ragged, ops
+from nn_core.ops import messages
 from nn_core.ops.registry import REGISTERED
 from support import graphs
 
@@ -125,3 +128,25 @@ def test_an_operation_from_outside_the_package_saves_and_loads(tmp_path, monkeyp
     monkeypatch.delitem(REGISTERED, "Doubled")
     with pytest.raises(nn_core.LoadError, match=r"operation 'Doubled'.*import the module that defines it"):
         nn_core.load(path)
+
+
+def test_messages_have_the_bytes_that_the_onnx_package_gives_them():
+    values = np.arange(6).reshape(2, 3)
+    attributes = {
+        "flag": True, "count": -3, "share": 0.25, "mode": "edge", "counts": (1, 2), "shares": [1, 0.5],
+        "modes": ["a", "bc"], "absent": None, "domain": "ai.onnx.ml",
+        "branch": onnx.helper.make_graph([], "empty", [], []), "value": onnx.numpy_helper.from_array(values),
+    }  # fmt: skip
+    assert messages.node("Op", ["x"], ["y"], **attributes) == onnx.helper.make_node(
+        "Op", ["x"], ["y"], **attributes
+    )
+    for dtype in ("float32", "float64", "int32", "int64", "bool"):
+        array = values.astype(dtype).T
+        assert messages.tensor(array, "t") == onnx.numpy_helper.from_array(array, "t")
+    for shape in (None, ["n", 3]):
+        assert messages.value_info("x", 1, shape) == onnx.helper.make_tensor_value_info("x", 1, shape)
+
+
+def test_every_public_operation_is_found_by_its_name_in_a_new_process():
+    script = "from nn_core import ops\nfor name in ops.__all__: getattr(ops, name)"
+    subprocess.run([sys.executable, "-c", script], check=True)
