@@ -14,6 +14,8 @@ Doubles = NDArray[np.float64]
 
 MIN_TRACKS = 200
 _LEAST_SPREAD, _LEAST_RESOLUTION, _MOST_OFFSET = 0.003, 0.001, 3.0
+# The shares keep their priors until the curve has found the pions, and then count them as so many tracks.
+_SETTLING_STEPS, _PRIOR_TRACKS = 25, 10
 
 
 def hadron_measurements(events: Events) -> Doubles:
@@ -42,7 +44,11 @@ def fit_response(rows: Doubles, ionisation: bool, time: bool) -> HadronResponse:
 
 
 def _fit_ionisation(momentum: Doubles, value: Doubles, error: Doubles) -> tuple[list[float], float]:
-    """Expectation-maximisation of pions, kaons and protons, which share one curve in beta gamma."""
+    """Expectation-maximisation of pions, kaons and protons, which share one curve in beta gamma.
+
+    Their shares are fitted too, for each octave of momentum: the hardest tracks of strange jets are mostly
+    kaons, and would drag down the end of the curve that only pions reach.
+    """
     square = (momentum / np.array(MASSES)[:, None]) ** 2
     place = np.clip((0.5 * np.log(square) - LOWEST_KNOT) / KNOT_STEP, 0, IONISATION_KNOTS - 1).ravel()
     basis = np.maximum(1 - np.abs(place[:, None] - np.arange(IONISATION_KNOTS)), 0)
@@ -50,11 +56,17 @@ def _fit_ionisation(momentum: Doubles, value: Doubles, error: Doubles) -> tuple[
     # A knot that no track reaches follows its neighbour.
     steps = np.diff(np.eye(IONISATION_KNOTS), axis=0)
     curve, spread = np.full(IONISATION_KNOTS, np.median(measured[0])), 0.3
-    for _ in range(40):
+    priors, octave = np.array(PRIORS)[:, None], np.unique(np.floor(np.log2(momentum)), return_inverse=True)[1]
+    shares = priors
+    for step in range(60):
         residual = measured - (basis @ curve).reshape(measured.shape)
         total = variance + spread**2
-        likelihood = np.array(PRIORS)[:, None] * np.exp(-0.5 * residual**2 / total)
-        weight = likelihood / (likelihood.sum(axis=0) + OUTLIER) / total + 1e-30
+        likelihood = shares * np.exp(-0.5 * residual**2 / total)
+        chances = likelihood / (likelihood.sum(axis=0) + OUTLIER)
+        if step >= _SETTLING_STEPS:
+            counts = np.array([np.bincount(octave, each) for each in chances]) + _PRIOR_TRACKS * priors
+            shares = (counts / counts.sum(axis=0))[:, octave]
+        weight = chances / total + 1e-30
         weighted = basis.T * weight.ravel()
         curve = np.linalg.solve(weighted @ basis + 100 * steps.T @ steps, weighted @ measured.ravel())
         excess = np.average(residual**2 - variance, weights=weight / total)

@@ -43,6 +43,17 @@ def test_the_response_is_fitted_without_truth(mixture):
     assert (found.time_offset, found.time_resolution) == pytest.approx((0.5, 0.03), abs=0.004)
 
 
+def test_the_curve_is_not_dragged_down_where_most_tracks_are_kaons():
+    rng, knots = np.random.default_rng(0), np.arange(-1, 7, 0.5)
+    curve = np.minimum(0.12 * knots, 0.48 + 0.06 * (knots - 4)).clip(max=0.55)
+    momentum = np.exp(rng.uniform(np.log(0.3), np.log(60), 12_000))
+    beta_gamma = momentum / np.where(rng.random(len(momentum)) < 0.1 + momentum / 70, KAON, PION)
+    value = np.exp(np.interp(np.log(beta_gamma), knots, curve) + rng.normal(0, 0.02, len(momentum)))
+    value *= 1 + beta_gamma**-2
+    found = fit_response(np.c_[momentum, value, 0.02 * value, value, value], ionisation=True, time=False)
+    np.testing.assert_allclose(found.ionisation[4:14], curve[4:14], atol=0.004)
+
+
 @pytest.mark.parametrize("unused", [{}, {"ionisation_spread": 0}, {"time_resolution": 0}])
 def test_either_measurement_tells_kaons_and_protons_from_pions(unused):
     rng = np.random.default_rng(1)
