@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from nn_core.encoding import LANES, Function, Operator
 from nn_core.freestanding import inline
@@ -130,19 +131,26 @@ def copy_view(out: Strided, x: Strided) -> None:
                 copy(to + r * out.stride, source + r * x.stride, out.width)
 
 
+@inline
+def transformed(x: Vec, recipe: tuple[Any, ...], any_log: int, any_tanh: int) -> Vec:
+    absolute, factor, low, high, shift, offset, scale, wants_log, wants_tanh = recipe
+    value = clip(if_less(0.0, absolute, magnitude(x), x) * factor, low, high) + shift
+    if any_log:
+        value = if_less(0.0, wants_log, log(value) * _LOG10_E, value)
+    if any_tanh:
+        value = if_less(0.0, wants_tanh, tanh(value), value)
+    result: Vec = (value + offset) * scale
+    return result
+
+
 @instruction
 def transform(out: Matrix, x: Matrix, recipes: Floats, any_log: int, any_tanh: int) -> None:
     """``recipes`` has a row for each field of a `Column`, and then flags for the two functions."""
     for column in range(0, x.width, LANES):
         at, size = recipes + column, x.width
-        absolute, factor, low, high = load(at), load(at + size), load(at + 2 * size), load(at + 3 * size)
-        shift, offset, scale = load(at + 4 * size), load(at + 5 * size), load(at + 6 * size)
-        wants_log, wants_tanh = load(at + 7 * size), load(at + 8 * size)
+        recipe = (
+            load(at), load(at + size), load(at + 2 * size), load(at + 3 * size), load(at + 4 * size),
+            load(at + 5 * size), load(at + 6 * size), load(at + 7 * size), load(at + 8 * size),
+        )  # fmt: skip
         for r in range(x.rows):
-            value = load(row(x, r) + column)
-            value = clip(if_less(0.0, absolute, magnitude(value), value) * factor, low, high) + shift
-            if any_log:
-                value = if_less(0.0, wants_log, log(value) * _LOG10_E, value)
-            if any_tanh:
-                value = if_less(0.0, wants_tanh, tanh(value), value)
-            store(row(out, r) + column, (value + offset) * scale)
+            store(row(out, r) + column, transformed(load(row(x, r) + column), recipe, any_log, any_tanh))

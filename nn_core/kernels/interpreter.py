@@ -3,22 +3,25 @@
 Python and compiled models both call `run`. It allocates nothing and keeps nothing between calls.
 """
 
-from nn_core.encoding import Status
+from nn_core.encoding import LANES, Status
 from nn_core.freestanding import freestanding_kernel, inline, subroutine
 from nn_core.kernels import arguments as at
 from nn_core.kernels.instructions import execute
-from nn_core.kernels.memory import as_ints, floats_at, ints_at
+from nn_core.kernels.memory import as_ints, count_from, floats_at, ints_at
 from nn_core.kernels.operands import CHUNK, LIST_SIZE, Lists, list_of
 from nn_core.kernels.primitive import Ints
 
 # A model is three addresses: those of its program, of its constants and of its instructions' addresses.
 MODEL_WORDS = 3
 # A program is these words, a record for each input, a word for each output, and the stages.
-WORDS, CONSTANTS_BYTES, INSTRUCTIONS, REGISTERS, LISTS, LISTS_BYTES, CAPACITY, MOST_OBJECTS = range(8)
-INPUTS, OUTPUTS, HEADER = range(8, 11)
+WORDS, CONSTANTS_BYTES, INSTRUCTIONS, REGISTERS, LISTS, LISTS_BYTES, CAPACITY = range(7)
+INPUTS, OUTPUTS, HEADER = range(7, 10)
 # An input's record: the most steps that are used, or 0 if it is no sequence; whether its shape is needed;
 # and its rank. Its axes follow, each a size or one of the two marks.
 LIMIT, NEEDS_SHAPE, RANK, RECORD = range(4)
+# A stage is these words and its instructions. It serves the objects of one list if they are from FEWEST to
+# MOST in number, in blocks of up to BLOCK.
+LENGTH, SERVED, FEWEST, MOST, BLOCK, STAGE_HEADER = range(6)
 FREE_AXIS, OBJECTS_AXIS = -1, -2
 ALIGNMENT = 64
 _ABSURD = 2**40
@@ -73,9 +76,9 @@ def _checked(program: Ints, objects: int, inputs: int, outputs: int) -> tuple[in
 
 
 @inline
-def _fitting(program: Ints, registers: Ints, ids: Ints, waiting: int) -> int:
-    """How many of the waiting objects make the next block."""
-    size, record = min(waiting, program[MOST_OBJECTS]), program + HEADER
+def _fitting(program: Ints, registers: Ints, ids: Ints, size: int) -> int:
+    """How many of these objects make the next block."""
+    record = program + HEADER
     for index in range(program[INPUTS] if size > 1 else 0):
         if record[LIMIT]:
             given = ints_at(registers[at.INPUTS] + 8 * at.INPUT_WORDS * index, at.INPUT_WORDS)
@@ -91,17 +94,14 @@ def _fitting(program: Ints, registers: Ints, ids: Ints, waiting: int) -> int:
 
 @subroutine
 def _run_stage(program: Ints, stage: Ints, instructions: Ints, registers: Ints, lists: Lists) -> int:
-    """A stage is its length in words, the number of the list whose objects it serves, and its instructions.
-
-    An instruction is its number, its length, and its arguments.
-    """
-    served, done = list_of(lists, stage[1]), 0
+    """An instruction is its number, its length, and its arguments."""
+    served, done = list_of(lists, stage[SERVED]), 0
     while done < served[0]:
-        size = _fitting(program, registers, served + (1 + done), served[0] - done)
+        size = _fitting(program, registers, served + (1 + done), min(served[0] - done, stage[BLOCK]))
         registers[at.BLOCK_SIZE] = size
-        registers[at.BLOCK_IDS] = registers[at.LISTS] + 8 * (stage[1] * LIST_SIZE + 1 + done)
-        place = 2
-        while place < stage[0]:
+        registers[at.BLOCK_IDS] = registers[at.LISTS] + 8 * (stage[SERVED] * LIST_SIZE + 1 + done)
+        place = STAGE_HEADER
+        while place < stage[LENGTH]:
             result = execute(instructions[stage[place]], registers, stage + (place + 2))
             if result > 0:
                 return result
@@ -139,13 +139,13 @@ def run(model: int, objects: int, inputs: int, outputs: int, workspace: int) -> 
             list_of(lists, index)[0] = 0
         everyone = list_of(lists, 0)
         everyone[0] = min(CHUNK, objects - first)
-        for index in range(everyone[0]):
-            everyone[1 + index] = first + index
+        for index in range(0, everyone[0], LANES):
+            count_from(everyone + (1 + index), first + index)
         stage = stages
-        while stage[0]:  # A length of 0 ends the program.
-            if list_of(lists, stage[1])[0]:
+        while stage[LENGTH]:  # A length of 0 ends the program.
+            if stage[FEWEST] <= list_of(lists, stage[SERVED])[0] <= stage[MOST]:
                 status = _run_stage(program, stage, instructions, registers, lists)
             if status:
                 return status
-            stage = stage + stage[0]
+            stage = stage + stage[LENGTH]
     return 0

@@ -15,6 +15,7 @@ from nn_core.encoding import LANES
 from nn_core.freestanding import inline
 from nn_core.kernels.primitive import (
     BITS,
+    F32,
     I32,
     I64,
     VECTOR,
@@ -115,11 +116,17 @@ def store(code: Code, pointer: Value, value: Value) -> None:
     code.builder.store(code.vector(value), vector_address(code, pointer), align=4)
 
 
+def first_values(code: Code, pointer: Value, count: Value, lanes: int = LANES) -> Value:
+    b, kind, wanted = code.builder, ir.VectorType(F32, lanes), code.first_lanes(count)
+    mask = b.shuffle_vector(wanted, wanted, ir.VectorType(I32, lanes)(list(range(lanes))))
+    address = b.bitcast(code.address(pointer, count), kind.as_pointer())
+    return code.call(f"llvm.masked.load.v{lanes}f32.p0", kind, address, I32(4), mask, kind(None))
+
+
 @primitive(Vec)
 def load_first(code: Code, pointer: Value, count: Value) -> Value:
     """At most ``LANES`` values, followed by zeros. Nothing beyond them is read."""
-    address, lanes = vector_address(code, pointer, count), code.first_lanes(count)
-    return code.call(f"llvm.masked.load.v{LANES}f32.p0", VECTOR, address, I32(4), lanes, VECTOR(None))
+    return first_values(code, pointer, count)
 
 
 @primitive(type(None))
@@ -149,6 +156,27 @@ def copy_padded(to: Floats, source: Floats, count: int) -> None:
     store(to + column, load_first(source + column, count - column))
 
 
+def transposed(code: Code, lines: list[Value]) -> list[Value]:
+    """Of ``LANES`` vectors. Of half as many, the transposes of the two squares that stand side by side."""
+    b, size = code.builder, len(lines)
+    half = size // 2
+    zipped = [
+        BITS([lane - lane % size + first + lane % size // 2 + lane % 2 * LANES for lane in range(LANES)])
+        for first in (0, half)
+    ]
+    for _ in range(half.bit_length()):  # Each round zips the upper rows with the lower ones.
+        lines = [b.shuffle_vector(lines[i], lines[i + half], lanes) for i in range(half) for lanes in zipped]
+    return lines
+
+
+@primitive(type(None))
+def count_from(code: Code, to: Value, first: Value) -> None:
+    """Write ``LANES`` integers that rise from this one."""
+    b, kind = code.builder, ir.VectorType(I64, LANES)
+    rising = b.add(code.splat(first), kind(list(range(LANES))))
+    b.store(rising, b.bitcast(code.address(to, LANES), kind.as_pointer()), align=8)
+
+
 @primitive(type(None))
 def transpose(
     code: Code, to: Value, pitch: Value, source: Value, stride: Value, rows: Value, columns: Value
@@ -160,10 +188,6 @@ def transpose(
         place = b.select(b.icmp_signed("<", I64(index), count), I64(index), b.sub(count, I64(1)))
         return vector_address(code, code.moved(start, b.mul(place, step)))
 
-    lines = [b.load(line(source, stride, index, rows), align=4) for index in range(LANES)]
-    half = LANES // 2
-    zipped = [BITS([first + lane // 2 + lane % 2 * LANES for lane in range(LANES)]) for first in (0, half)]
-    for _ in range(half.bit_length()):  # Each round zips the upper rows with the lower ones.
-        lines = [b.shuffle_vector(lines[i], lines[i + half], lanes) for i in range(half) for lanes in zipped]
+    lines = transposed(code, [b.load(line(source, stride, index, rows), align=4) for index in range(LANES)])
     for index in reversed(range(LANES)):  # Columns that are not wanted go where the last will overwrite them.
         b.store(lines[index], line(to, pitch, index, columns), align=4)

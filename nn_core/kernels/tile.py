@@ -35,13 +35,16 @@ _MOST_SPARSE_ROWS = 6  # More rows share too few zeros to pay for finding them.
 Operand = tuple[Value, Value]  # A matrix's address and its stride.
 
 
-def _at(code: Code, matrix: Operand, row: Value, column: Value) -> Value:
-    b, (address, stride) = code.builder, matrix
-    return b.gep(address, [b.add(b.mul(row, stride), column)])
+def _row(code: Code, matrix: Operand, row: Value) -> Value:
+    address, stride = matrix
+    return code.builder.gep(address, [code.builder.mul(row, stride)])
 
 
-def _vector(code: Code, matrix: Operand, row: Value, index: int, kind: Any = VECTOR) -> Value:
-    return code.builder.bitcast(_at(code, matrix, row, I64(index * LANES)), kind.as_pointer())
+def _vectors(code: Code, matrix: Operand, rows: int, vectors: int) -> list[Value]:
+    """The addresses of a tile's vectors, row by row."""
+    b = code.builder
+    firsts = [b.bitcast(_row(code, matrix, I64(r)), VECTOR.as_pointer()) for r in range(rows)]
+    return [b.gep(first, [I64(v)]) for first in firsts for v in range(vectors)]
 
 
 @contextmanager
@@ -55,10 +58,11 @@ def _nonzero_terms(code: Code, x: Operand, rows: int, depth: Value) -> Iterator[
     """Those that some row has. Adding 0 times a finite weight changes no sum, so the bits stay the same."""
     b, present = code.builder, I64(0)
     last = b.lshr(b.sub(depth, I64(1)), I64(4))
+    firsts = [b.bitcast(_row(code, x, I64(r)), BITS.as_pointer()) for r in range(rows)]
     for index in range(DEPTH // LANES):
         # Past the row's last vector, that one is read again; those bits are cleared below.
-        column = b.mul(b.select(b.icmp_signed("<", I64(index), last), I64(index), last), I64(LANES))
-        places = (b.bitcast(_at(code, x, I64(r), column), BITS.as_pointer()) for r in range(rows))
+        vector = b.select(b.icmp_signed("<", I64(index), last), I64(index), last)
+        places = (b.gep(first, [vector]) for first in firsts)
         lanes = b.icmp_unsigned("!=", reduce(b.or_, (b.load(place, align=4) for place in places)), BITS(None))
         present = b.or_(present, b.shl(b.zext(b.bitcast(lanes, ir.IntType(LANES)), I64), I64(index * LANES)))
     left = cgutils.alloca_once_value(b, b.and_(present, b.lshr(I64(-1), b.sub(I64(DEPTH), depth))))
@@ -74,29 +78,38 @@ def _nonzero_terms(code: Code, x: Operand, rows: int, depth: Value) -> Iterator[
     b.position_at_end(done)
 
 
+def _from_rows(code: Code, start: Operand, rows: int, vectors: int) -> list[Value]:
+    return [code.builder.load(place, align=4) for place in _vectors(code, start, rows, vectors)]
+
+
+def _from_numbers(code: Code, start: Operand, rows: int, vectors: int) -> list[Value]:
+    numbers = (code.splat(code.builder.load(_row(code, start, I64(r)))) for r in range(rows))
+    return [number for number in numbers for _ in range(vectors)]
+
+
 def _write_tile(
-    code: Code, rows: int, vectors: int, matrices: list[Operand], terms: Any, floor: Value
+    code: Code, rows: int, sums: list[Value], matrices: list[Operand], terms: Any, floor: Value, streams: bool
 ) -> None:
-    b, (out, x, weights, start) = code.builder, matrices
-    sums = {(r, v): cgutils.alloca_once(b, VECTOR) for r in range(rows) for v in range(vectors)}
-    for (r, v), held in sums.items():
-        b.store(b.load(_vector(code, start, I64(r), v), align=4), held)
+    """``sums`` holds the sums' starts, row by row."""
+    b, (out, x, weights, _), vectors = code.builder, matrices, len(sums) // rows
+    values = [_row(code, x, I64(r)) for r in range(rows)]
     with terms as term:
-        line = [b.load(_vector(code, weights, term, v), align=4) for v in range(vectors)]
+        first = b.bitcast(_row(code, weights, term), VECTOR.as_pointer())
+        line = [b.load(b.gep(first, [I64(v)]), align=4) for v in range(vectors)]
         # A large model's weights come from the third-level cache, and lie in the order of their use.
-        for v in range(vectors if rows * vectors > 16 else 0):
-            ahead = _vector(code, weights, term, v + DEPTH * PANEL // LANES)
+        for v in range(vectors if streams else 0):
+            ahead = b.gep(first, [I64(v + DEPTH * PANEL // LANES)])
             code.call("llvm.prefetch.p0", ir.VoidType(), ahead, I32(0), I32(2), I32(1))
         for r in range(rows):
-            value = code.splat(b.load(_at(code, x, I64(r), term)))
-            for v in range(vectors):
-                b.store(fused(code, value, line[v], b.load(sums[r, v])), sums[r, v])
-    for (r, v), held in sums.items():
+            value = code.splat(b.load(b.gep(values[r], [term])))
+            for held, weight in zip(sums[r * vectors :], line, strict=False):
+                b.store(fused(code, value, weight, b.load(held)), held)
+    for held, place in zip(sums, _vectors(code, out, rows, vectors), strict=True):
         value = b.fadd(b.load(held), VECTOR(None))  # -0 becomes 0, as a skipped zero term might have made it.
-        b.store(chosen(code, ">", floor, value, floor, value), _vector(code, out, I64(r), v), align=4)
+        b.store(chosen(code, ">", floor, value, floor, value), place, align=4)
 
 
-def _tiles(most_rows: Any, terms: Any) -> Any:
+def _tiles(most_rows: Any, terms: Any, across: bool = False) -> Any:
     def write(code: Code, rows: Value, vectors: Value, depth: Value, floor: Value, operands: Value) -> None:
         """``out = max(start + x @ weights, floor)``, for a tile of ``rows`` by ``vectors``.
 
@@ -105,26 +118,33 @@ def _tiles(most_rows: Any, terms: Any) -> Any:
         """
         b = code.builder
         given, columns = cgutils.unpack_tuple(b, operands, 8), b.mul(vectors, I64(LANES))
-        shapes = (rows, columns), (rows, depth), (depth, columns), (rows, columns)
+        shapes = (rows, columns), (rows, depth), (depth, columns), (rows, I64(1) if across else columns)
         matrices = [
             (code.address(pointer, b.add(b.mul(b.sub(height, I64(1)), stride), width)), stride)
             for pointer, stride, (height, width) in zip(given[::2], given[1::2], shapes, strict=True)
         ]
-        done = b.append_basic_block()
+        sums = [cgutils.alloca_once(b, VECTOR) for _ in range(max(most_rows * np.arange(len(most_rows))))]
+        done, floor = b.append_basic_block(), code.vector(floor)
         switch = b.switch(b.add(b.mul(rows, I64(len(most_rows))), vectors), done)
         for v, most in enumerate(most_rows):
             for r in range(1, most + 1):
                 shape = b.append_basic_block()
                 switch.add_case(I64(r * len(most_rows) + v), shape)
                 b.position_at_end(shape)
-                own = terms if r <= _MOST_SPARSE_ROWS else _every_term
-                _write_tile(code, r, v, matrices, own(code, matrices[1], r, depth), floor)
+                starts = (_from_numbers if across else _from_rows)(code, matrices[3], r, v)
+                for start, held in zip(starts, sums, strict=False):
+                    b.store(start, held)
+                own = (terms if r <= _MOST_SPARSE_ROWS else _every_term)(code, matrices[1], r, depth)
+                _write_tile(code, r, sums[: r * v], matrices, own, floor, streams=r * v > 16 and not across)
                 b.branch(done)
         b.position_at_end(done)
-        b.function.attributes.add("noinline")  # One copy of all the shapes serves a whole kernel.
+        if not across:
+            b.function.attributes.add("noinline")  # One copy of all the shapes serves a whole kernel.
 
     return primitive(type(None))(write)
 
 
 tile = _tiles(TILE_ROWS, _every_term)
 sparse_tile = _tiles(SPARSE_ROWS, _nonzero_terms)  # For a depth of at most DEPTH.
+# With objects across the lanes: its rows are neurons, each of which starts from one number.
+across_tile = _tiles(TILE_ROWS * (np.arange(len(TILE_ROWS)) == TILE_VECTORS), _every_term, across=True)

@@ -95,9 +95,13 @@ class Transform(Node):
         base = np.where(log, np.log(10), 1)
         return apply("Mul", apply("Add", x, self._each("offset") * base, 0), self._each("scale") / base, 1)
 
-    def lower(self, stage: Stage, operands: list[View]) -> Slot:
-        x, out = stage.value(self._selection()), stage.slot(self)
+    def recipes(self) -> Array:
+        """For the kernels: a row for each number of a `Column`, and then flags for the two functions."""
         log, tanh = self._each("function") == "log10", self._each("function") == "tanh"
         numbers = [self._each(f) for f in ("absolute", "factor", "low", "high", "shift", "offset", "scale")]
-        stage.call("transform", out, x, np.array([*numbers, log, tanh], float), log.any(), tanh.any())
+        return np.array([*numbers, log, tanh], float)
+
+    def lower(self, stage: Stage, operands: list[View]) -> Slot:
+        x, out, recipes = stage.value(self._selection()), stage.slot(self), self.recipes()
+        stage.call("transform", out, x, recipes, *recipes[-2:].any(axis=1))
         return out

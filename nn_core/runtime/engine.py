@@ -8,6 +8,7 @@ from nn_core.encoding import Status
 from nn_core.errors import InputError
 from nn_core.jit import entry_point
 from nn_core.kernels import handover
+from nn_core.kernels.arguments import INPUT_WORDS
 from nn_core.ops.node import Array
 from nn_core.ragged import Ragged
 from nn_core.runtime.arrays import Data, gather, gather_one
@@ -15,6 +16,8 @@ from nn_core.runtime.graph import Graph, Results
 from nn_core.runtime.plan import Plan
 from nn_core.runtime.results import blank, finished
 from nn_core.runtime.workspace import Workspace, Workspaces, address_of, check, run
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 def _table(inputs: list[Array | Ragged], outputs: list[Array]) -> tuple[Array, int, int]:
@@ -49,14 +52,57 @@ class OneObject:
         self.addresses = address_of(self._kept[0]), workspace.model, inputs, outputs, workspace.address
 
 
+class PlainBatch:
+    """The short way for a model of rows, given arrays that the kernels can take as they are. One a thread."""
+
+    def __init__(self, graph: Graph, workspace: Workspace) -> None:
+        self._inputs = [(node.name, node.width) for node in graph.inputs.values()]
+        self._outputs = [(name, output.node.width) for name, output in graph.outputs.items()]
+        self._workspace, self._point = workspace, entry_point(handover.point_at_tensors, 2)
+        table = np.zeros(INPUT_WORDS * len(self._inputs) + len(self._outputs), np.int64)
+        self._addresses = table[-len(self._outputs) :].data
+        words = [*handover.header(len(self._inputs)), address_of(table)]
+        words += [
+            word for name, _ in self._inputs for word in (id(name), handover.type_word("float32"), 2, 1)
+        ]
+        self._wanted = np.array(words, np.int64)
+        self._tables = address_of(self._wanted), address_of(table), address_of(table[-len(self._outputs) :])
+
+    def score(self, data: Data) -> Results | None:
+        wanted, inputs, outputs = self._tables
+        named, results = type(data) is dict, {}
+        held = data.copy() if named else data  # It keeps the arrays alive, whatever another thread does.
+        if (objects := self._point(wanted, id(held))) < 0:
+            return None
+        for name, width in self._inputs:
+            if (held[name] if named else held).shape[1] != width:
+                return None
+        for number, (name, width) in enumerate(self._outputs):
+            results[name] = values = np.empty((objects, width), _FLOAT32)
+            self._addresses[number] = address_of(values)
+        return (
+            None if run(self._workspace.model, objects, inputs, outputs, self._workspace.address) else results
+        )
+
+
 class Engine:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._inputs = graph, list(graph.inputs.values())
         self.plan = Plan(graph)
         self.workspaces = Workspaces(self.plan)
         self._local = threading.local()
+        outputs = graph.outputs.values()
+        self._gives_rows = not any(out.node.steps or out.node.axes or out.kind for out in outputs)
+        self._only_rows = self._gives_rows and not any(node.sequence for node in self._inputs)
 
     def batch(self, data: Data) -> Results:
+        if self._only_rows:
+            try:
+                plain: PlainBatch = self._local.plain
+            except AttributeError:
+                plain = self._local.plain = PlainBatch(self._graph, self.workspaces.usual)
+            if results := plain.score(data):
+                return results
         return self._score(gather(self._inputs, data, np.float32))
 
     def _score(self, inputs: list[Array | Ragged]) -> Results:
@@ -88,7 +134,7 @@ class Engine:
         try:
             call = self._local.buffers
         except AttributeError:
-            if any(out.node.steps or out.node.axes or out.kind for out in self._graph.outputs.values()):
+            if not self._gives_rows:
                 return self._any_one(data)
             call = self._local.buffers = OneObject(self._graph, self.workspaces.usual)
         buffers, model, inputs, outputs, workspace = call.addresses

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from nn_core.kernels.operands import CHUNK, LIST_SIZE
 from nn_core.ops.columns import Constant
 from nn_core.ops.forest import Forest
 from nn_core.ops.inputs import Input, TensorInput
-from nn_core.ops.node import Array
+from nn_core.ops.node import Array, Node
 from nn_core.ops.route import Route
 from nn_core.ops.sizes import OBJECTS, Length, Size, largest, product
 from nn_core.ops.stage import CAPACITY, Port, Stage
 from nn_core.ops.views import Slot
+from nn_core.runtime import across
 from nn_core.runtime.assembler import Assembler, Listing, Place, Region
 from nn_core.runtime.graph import Graph
 
@@ -28,6 +30,15 @@ _LINE = 4 * LANES
 _BLOCK_BYTES = 512 << 10
 _SMALL_BYTES = 24 << 10  # Half of a first-level cache.
 _FOREST_BLOCKS = (CHUNK, CHUNK // 2, CHUNK // 8, CHUNK // 32)
+_ANY_NUMBER = range(1, CHUNK + 1)
+
+
+class _Planned(NamedTuple):
+    """A stage, the numbers of objects for which it runs, and the size of its blocks if that is its own."""
+
+    listing: Listing
+    objects: range
+    block: int | None
 
 
 @dataclass(frozen=True)
@@ -52,17 +63,13 @@ class Plan:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._inputs = graph, list(graph.inputs.values())
         self._assembler = Assembler()
-        self._stages: list[Listing] = []
+        self._stages: list[_Planned] = []
         self._routes: dict[tuple[Route, int], Port] = {}
         self._lists = 1
 
-        stage = self._new_stage(0)
-        for number, output in enumerate(graph.outputs.values()):
-            node = output.node
-            stage.write(
-                Port("output", number, 0 if node.steps else 4 * node.width * product(node.axes)), node
-            )
-        self._finish(stage)
+        nodes = [output.node for output in graph.outputs.values()]
+        sizes = (0 if node.steps else 4 * node.width * product(node.axes) for node in nodes)
+        self._write(0, {Port("output", number, size): nodes[number] for number, size in enumerate(sizes)})
         self.instructions = list(self._assembler.instructions)
         self.constants = aligned(self._assembler.constants)
         self._registers = self._assembler.registers
@@ -79,8 +86,22 @@ class Plan:
             stage.lowered(counter)
         return stage
 
-    def _finish(self, stage: Stage) -> None:
-        self._stages.append(self._assembler.stage(stage))
+    def _finish(self, stage: Stage, objects: range = _ANY_NUMBER, block: int | None = None) -> None:
+        self._stages.append(_Planned(self._assembler.stage(stage), objects, block))
+
+    def _write(self, served: int, results: dict[Port, Node]) -> None:
+        """Add the stage that gives these results. A small network gets another, for many objects."""
+        stage, nodes = self._new_stage(served), list(results.values())
+        for port, node in results.items():
+            stage.write(port, node)
+        if self._graph.has_free_axes or not across.suits(nodes):
+            self._finish(stage)
+            return
+        self._finish(stage, range(1, across.FEWEST_OBJECTS))
+        second = across.Across(self._new_stage(served), across.block_size(nodes))
+        for port, node in results.items():
+            second.write(port, node)
+        self._finish(second.stage, range(across.FEWEST_OBJECTS, _ANY_NUMBER.stop), second.block)
 
     def _route(self, route: Route, served: int) -> Port:
         """Add a stage that deals out the objects and one for each branch, ahead of the stage that asks."""
@@ -97,9 +118,7 @@ class Plan:
             stage.call("deal", stage.lists, selector, stage.members, targets, len(targets) - 1)
             self._finish(stage)
             for branch, own in lists.items():
-                stage = self._new_stage(own)
-                stage.write(port, branch)
-                self._finish(stage)
+                self._write(own, {port: branch})
         return self._routes[route, served]
 
     def program(self, capacity: int) -> Program:
@@ -117,13 +136,14 @@ class Plan:
             extents[region], first_slot = (first_slot, size), first_slot + _whole_lines(size)
 
         body: list[int] = []
-        for stage in self._stages:
+        for stage, objects, own in self._stages:
             for slot, (place, size) in _allocate(stage, _sizer(capacity, block)).items():
                 extents[slot] = first_slot + place, size
             words = [
                 extents[w.of][w.size] if isinstance(w, Place) else w for line in stage.lines for w in line
             ]
-            body += [2 + len(words), stage.served, *words]
+            header = stage.served, objects[0], objects[-1], own or block
+            body += [interpreter.STAGE_HEADER + len(words), *header, *words]
         end = max(first_slot, *(place + size for place, size in extents.values())) + interpreter.ALIGNMENT
         if end > MAX_WORKSPACE:
             raise InputError(
@@ -133,7 +153,7 @@ class Plan:
         outputs = [output.node for output in self._graph.outputs.values()]
         rest = [
             self.constants.nbytes, len(self.instructions), self._registers, lists, lists_bytes, capacity,
-            block, len(self._inputs), len(outputs),
+            len(self._inputs), len(outputs),
             *(word for node in self._inputs for word in _record(node)),
             *(bool(node.steps) or isinstance(product(node.axes), Size) for node in outputs), *body, 0,
         ]  # fmt: skip
@@ -157,7 +177,8 @@ class Plan:
 
     def _slot_bytes(self, block: int) -> int:
         sizer = _sizer(1, block)
-        ends = (sum(extent) for stage in self._stages for extent in _allocate(stage, sizer).values())
+        stages = (stage for stage, _, own in self._stages if own is None)
+        ends = (sum(extent) for stage in stages for extent in _allocate(stage, sizer).values())
         return max(ends, default=_LINE)  # A constant output needs no slot.
 
 
