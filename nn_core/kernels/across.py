@@ -92,7 +92,8 @@ def write_across(to: Buffer, x: Matrix, members: Members, turned: Matrix) -> Non
 @family
 def dense_across(function: Function) -> Kernel:
     applied = function_of(function)
-    floor, is_done = 0.0 if function == Function.RELU else -math.inf, function <= Function.RELU
+    floor = 0.0 if function == Function.RELU else -math.inf
+    is_done = function in (Function.LINEAR, Function.RELU)
 
     def kernel(out: Matrix, x: Matrix, members: Members, neurons: Floats, alpha: float) -> None:
         """Each of ``neurons`` is its bias weight, and then the others."""

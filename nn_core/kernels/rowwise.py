@@ -14,10 +14,10 @@ from nn_core.kernels.vector import at_least, first, first_lane, fma, largest, ro
 
 @inline
 def _sum(values: Floats, count: int) -> Vec:
-    sums = splat(0.0)
-    for column in range(0, count, LANES):
-        sums = sums + first(load(values + column), count - column, 0.0)
-    return total(sums)
+    sums, last = splat(0.0), padded(count) - LANES
+    for column in range(0, last, LANES):
+        sums = sums + load(values + column)
+    return total(sums + first(load(values + last), count - last, 0.0))
 
 
 @instruction
@@ -102,21 +102,23 @@ def finite_rows(out: Matrix, x: Matrix) -> None:
 
 @instruction
 def unit_area(out: Matrix, x: Matrix) -> None:
-    # All the sums first: each ends in a long chain of dependent steps, which then overlap.
+    following = splat(1.0) / _sum(x.data, x.width) if x.rows else splat(0.0)
     for r in range(x.rows):
-        store(row(out, r), splat(1.0) / _sum(row(x, r), x.width))
-    for r in range(x.rows):
-        values, shares = row(x, r), row(out, r)
-        factor = load(shares)
+        # The next row's sum ends in a long chain of dependent steps, which overlaps with this row's products.
+        factor, values, shares = following, row(x, r), row(out, r)
+        if r + 1 < x.rows:
+            following = splat(1.0) / _sum(row(x, r + 1), x.width)
         for column in range(0, x.width, LANES):
             store(shares + column, load(values + column) * factor)
 
 
 @instruction
 def squared_distance(out: Matrix, a: Matrix, b: Matrix) -> None:
+    last = padded(a.width) - LANES
     for r in range(a.rows):
         one, other, sums = row(a, r), row(b, r), splat(0.0)
-        for column in range(0, a.width, LANES):
-            difference = first(load(one + column) - load(other + column), a.width - column, 0.0)
+        for column in range(0, last, LANES):
+            difference = load(one + column) - load(other + column)
             sums = fma(difference, difference, sums)
-        store(row(out, r), total(sums))
+        difference = first(load(one + last) - load(other + last), a.width - last, 0.0)
+        store(row(out, r), total(fma(difference, difference, sums)))

@@ -141,8 +141,8 @@ class Activate(Node):
     def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
         function = self.activation.alpha, self.activation.code
         if not goes_across(self):
-            out = stage.slot(self)
-            stage.call("activate", out, stage.value(self.x), *function)
+            out = stage.slot(self, over=(x := stage.value(self.x)))
+            stage.call("activate", out, x, *function)
             return out
         result = lines(stage, *stage.rows(self))
         stage.copy(result, as_lines(stage, self.x))

@@ -33,7 +33,7 @@ class UnitArea(Node):
         return scope.op("Mul", operands[0], scope.op("Reciprocal", area))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
+        out = stage.slot(self, over=operands[0])
         stage.call("unit_area", out, operands[0])
         return out
 

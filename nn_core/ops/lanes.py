@@ -38,8 +38,12 @@ def _contiguous(stage: Stage, view: View) -> View:
 def each_value(stage: Stage, node: Node, kernel: str, *rest: object) -> Slot | View:
     """Call a kernel that takes the result, the node's operands as views, and some more arguments."""
     if not goes_across(node):
-        out = stage.slot(node)
-        stage.call(kernel, out, *map(stage.view, node.operands), *rest)
+        views = [stage.view(x) for x in node.operands]
+        # An operand that another view reads too could be overwritten before that has been read.
+        alone = (v.as_slot() for v in views if sum(other.base is v.base for other in views) == 1)
+        shape = node.width, stage.rows(node)
+        out = stage.slot(node, over=next((x for x in alone if x and (x.width, x.rows) == shape), None))
+        stage.call(kernel, out, *views, *rest)
         return out
     result = lines(stage, *stage.rows(node))
     stage.call(kernel, result, *(as_lines(stage, x) for x in node.operands), *rest)

@@ -96,6 +96,6 @@ class LayerNorm(Node):
         return scope.op("LayerNormalization", operands[0], gain, bias, axis=-1, epsilon=float(self.epsilon))
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
+        out = stage.slot(self, over=operands[0])
         stage.call("layer_norm", out, operands[0], self.gain, self.bias, self.epsilon)
         return out

@@ -116,9 +116,9 @@ class Stage:
             return (steps_of(self.inputs.index(node.steps)).size,)
         return self.objects, *node.axes
 
-    def slot(self, node: Node) -> Slot:
-        """Room for a node's value."""
-        return Slot(node.width, self.rows(node))
+    def slot(self, node: Node, over: Slot | None = None) -> Slot:
+        """Room for a node's value. ``over`` is an operand of the same shape that the kernel may overwrite."""
+        return Slot(node.width, self.rows(node), over=over)
 
     def work(self, width: int) -> Slot:
         """A row for each object, and room for as many as the block can have objects or steps."""

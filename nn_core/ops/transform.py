@@ -103,5 +103,5 @@ class Transform(Node):
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot:
         x, out, recipes = stage.value(self._selection()), stage.slot(self), self.recipes()
-        stage.call("transform", out, x, recipes, *recipes[-2:].any(axis=1))
+        stage.call("transform", out, x, recipes, recipes[-2].any(), recipes[-1].any())
         return out

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from nn_core.encoding import LANES
@@ -21,11 +21,13 @@ class Slot:
     ----------
     rows : their number, as a product of axes
     room : how many rows it must have room for, if that is more
+    over : a slot whose place it takes, if the call that first writes this one is the last to read that
     """
 
     width: int
     rows: tuple[Dim, ...] = (OBJECTS.size,)
     room: Dim = 0
+    over: Slot | None = field(default=None, repr=False)
 
     @property
     def stride(self) -> int:

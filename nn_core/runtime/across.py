@@ -3,7 +3,7 @@
 A node's value is then a matrix with a row for each of its columns. `nn_core.kernels.across` has the kernels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from nn_core import ops
 from nn_core.encoding import LANES, Operator
-from nn_core.ops.sizes import OBJECTS
+from nn_core.ops.sizes import OBJECTS, Dim
 from nn_core.ops.stage import Port, Stage
 from nn_core.ops.views import Slot, View
 
@@ -38,7 +38,7 @@ def suits(results: list[ops.Node]) -> bool:
 
 
 def block_size(results: list[ops.Node]) -> int:
-    """As many objects as leave the widest value a sixth of the first-level cache, in whole tiles."""
+    """Whole tiles of objects: as many as keep a layer's values in the first-level cache, or one."""
     widest = max(node.width for node in ops.ordered(results, lambda node: node.operands))
     return 4 * LANES * (4 if widest <= 16 else 2 if widest <= 32 else 1)
 
@@ -57,26 +57,25 @@ class Across:
                 stage.known[node] = self._lower(node)
         stage.call("write_across", port, self._matrix(result), stage.members, Slot(LANES, (LANES,)))
 
-    def _slot(self, node: ops.Node) -> Slot:
-        return Slot(self.block, (node.width,), room=node.width + -node.width % LANES)
+    def _slot(self, node: ops.Node, over: Slot | None = None) -> Slot:
+        return Slot(self.block, (node.width,), node.width + -node.width % LANES, over)
 
     def _view(self, value: Slot | View) -> View:
         return value.view.cut(-1, 0, OBJECTS.size)
 
     def _matrix(self, node: ops.Node) -> Slot:
         value = self.stage.known[node]
-        found: Slot = (
-            value
-            if isinstance(value, Slot)
-            else self.stage.once((node, Slot), lambda: self._joined(node, iter([value])))
-        )
-        return found
+        if isinstance(value, Slot):
+            return value
+        copy: Slot = self.stage.once((node, Slot), lambda: self._joined(node, [value]))
+        return copy
 
-    def _joined(self, node: ops.Node, parts: Iterator[Slot | View]) -> Slot:
-        out, first = self._slot(node), 0
+    def _joined(self, node: ops.Node, parts: Iterable[Slot | View]) -> Slot:
+        out = self._slot(node)
+        first: Dim = 0
         for part in map(self._view, parts):
             self.stage.call("copy_view", self._view(out).cut(0, first, part.shape[0]), part)
-            first += int(part.shape[0])  # type: ignore[arg-type]
+            first += part.shape[0]
         return out
 
     def _lower(self, node: ops.Node) -> Slot | View:
@@ -90,7 +89,7 @@ class Across:
                     for _, run in groupby(enumerate(node.columns), lambda pair: pair[1] - pair[0])
                 ]
                 parts = [stage.known[node.x].view.cut(0, run[0], len(run)) for run in runs]
-                return self._joined(node, iter(parts)) if len(parts) > 1 else parts[0]
+                return self._joined(node, parts) if len(parts) > 1 else parts[0]
             case ops.Concat():
                 return self._joined(node, (stage.known[part] for part in node.parts))
             case ops.Input() | ops.Route():
@@ -111,7 +110,8 @@ class Across:
             case ops.Softmax():
                 stage.call("softmax_across", out, self._matrix(node.x), stage.members, lanes)
             case ops.UnitArea():
-                stage.call("unit_area_across", out, self._matrix(node.x), stage.members, lanes)
+                out = self._slot(node, over=(x := self._matrix(node.x)))
+                stage.call("unit_area_across", out, x, stage.members, lanes)
             case ops.SquaredDistance():
                 a, b = self._matrix(node.a), self._matrix(node.b)
                 stage.call("squared_distance_across", out, a, b, stage.members, lanes)

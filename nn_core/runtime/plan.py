@@ -166,7 +166,7 @@ class Plan:
         if any(isinstance(node, Forest) for node in nodes) and not any(node.steps for node in nodes):
             # Trees outweigh their objects, so it is the trees that should stay in cache.
             for block in _FOREST_BLOCKS:
-                if self._slot_bytes(block) <= _BLOCK_BYTES:
+                if self._slot_bytes(block) <= max(_BLOCK_BYTES, self.constants.nbytes):
                     return block
         if any(node.axes for node in nodes):
             return min(max(_BLOCK_BYTES // self._slot_bytes(1), 1), BLOCK)
@@ -216,10 +216,14 @@ def _allocate(stage: Listing, size_of: Callable[[Slot], int]) -> dict[Slot, tupl
     live: list[Slot] = []
     for index, slots in enumerate(uses):
         for slot in slots:
-            if slot not in extents:
-                size = size_of(slot)
+            if slot in extents:
+                continue
+            size, over = size_of(slot), slot.over
+            if over and over in live and last[over] == index and extents[over][1] >= size:
+                extents[slot] = extents[over]
+            else:
                 extents[slot] = _first_gap(sorted(extents[other] for other in live), size), size
-                live.append(slot)
+            live.append(slot)
         live = [slot for slot in live if last[slot] > index]
     return extents
 

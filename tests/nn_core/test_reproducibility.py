@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from nn_core import Model, Ragged
+from nn_core import Model, Ragged, reference
 from support import graphs
 
 
-def case(seed, objects):
+def case(seed, objects, draw=graphs.model):
     rng = np.random.default_rng(seed)
-    model = graphs.model(rng)
+    model = draw(rng)
     return model, graphs.inputs(rng, model, objects, 20)
 
 
@@ -47,6 +47,20 @@ def test_one_gives_the_bits_of_the_batch(seed):
                 for each in (data, whole)
             ]
             graphs.assert_same_bits(model.one(alone[0]), alone[1])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_small_network_gives_the_same_bits_across_the_lanes_as_in_rows(seed):
+    model, data = case(seed, 2500, graphs.small_model)
+    assert "write_across" in {each.name for each in model._engine.plan.instructions}
+    graphs.assert_close(model(part(data, slice(99))), reference(model, part(data, slice(99))), 1e-4)
+    data["s"][::7, 0] = np.resize([np.nan, np.inf, -0.0, 1e30], len(data["s"][::7]))
+    data["c"][1000:2000] = 0  # Neighbours are read and written in another way.
+    few = [model(part(data, slice(start, start + 20))) for start in range(0, 2500, 20)]
+    in_rows = {name: np.concatenate([each[name] for each in few]) for name in model.outputs}
+    for rows in (slice(None), slice(24), slice(65), slice(1000, 1256), slice(None, None, -3)):
+        model._engine.workspaces.usual.memory[:] = np.nan
+        graphs.assert_same_bits(model(part(data, rows)), part(in_rows, rows))
 
 
 def test_threads_may_share_a_model():
@@ -80,6 +94,7 @@ pickle.dump((results, caught), sys.stdout.buffer)
 
 def assert_same_elsewhere(environment, *arguments):
     cases = [case(seed, objects) for seed in range(25) for objects in (1, 110)]
+    cases += [case(seed, objects, graphs.small_model) for seed in range(8) for objects in (64, 110)]
     command = [sys.executable, "-c", ELSEWHERE, *arguments]
     done = subprocess.run(
         command, input=pickle.dumps(cases), capture_output=True, env=os.environ | environment

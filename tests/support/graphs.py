@@ -134,6 +134,39 @@ def model(rng):
     return Model(outputs, inputs=(scalar, category, tracks, clusters))
 
 
+def small_model(rng):
+    """Routed networks that are small enough to run with many objects across the lanes."""
+    x, category = source("s", rng.choice(WIDTHS[:15])), source("c", 2)
+
+    def small(x, width=None):
+        function = (ops.LINEAR, ops.RELU, ops.SIGMOID)[rng.integers(3)]
+        return dense(rng, x, width or int(rng.choice(WIDTHS[:15])), function)
+
+    def network(x):
+        steps = [
+            lambda: transform(rng, x),
+            lambda: ops.Activate(x, ops.TANH),
+            lambda: ops.Softmax(x),
+            lambda: ops.Select(x, rng.integers(x.width, size=rng.choice(WIDTHS[:8])).tolist()),
+            lambda: ops.Select(x, list(range(x.width // 2, x.width))),
+            lambda: ops.Concat((small(x, 3), ops.Constant.of(2), x)),
+            lambda: ops.Arithmetic("multiply", x, small(x, int(rng.choice([1, x.width])))),
+            lambda: ops.Arithmetic("add", ops.Constant(weights(rng, x.width)), x),
+            lambda: ops.UnitArea(ops.Activate(x, ops.SIGMOID)),
+            lambda: ops.SquaredDistance(ops.Softmax(x), small(x, x.width)),
+        ]
+        for step in rng.integers(len(steps), size=3):
+            x = steps[step]()
+            x = small(x) if rng.random() < 0.5 else x
+        return x
+
+    width = int(rng.choice([1, 3, 20]))
+    routed = ops.Route(ops.Select(category, (1,)), [small(network(x), width) for _ in range(2)])
+    return Model(
+        {"routed": routed, "plain": network(small(x)), "after": small(routed, 1)}, inputs=(x, category)
+    )
+
+
 def inputs(rng, model, objects, longest=12):
     data = {}
     for name, node in model.inputs.items():
