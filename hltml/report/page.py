@@ -16,7 +16,9 @@ from typing import Any, Self
 
 import jinja2
 from markupsafe import Markup
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from hltml.report import blocks, plots
 from samples.io.outputs import OutputFolder
@@ -119,7 +121,7 @@ class Report:
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             warnings.filterwarnings("ignore", "constrained_layout not applied")
             figure = plot if isinstance(plot, Figure) else plot.figure(*self._stamp or ())
-            figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
+            _pixels(figure).save(picture, "png", compress_level=3, dpi=(_DOTS_PER_INCH, _DOTS_PER_INCH))
             if self._stamp:
                 figure.savefig(vector, format="pdf", metadata={"CreationDate": None})
         self._plots.append(f"{PLOTS}/{stem}.png")
@@ -172,6 +174,13 @@ class Report:
             and any(fnmatch(path.relative_to(self.folder).as_posix(), name) for name in names)
             and path.stat().st_mtime <= max((self.folder / name).stat().st_mtime for name in (PAGE, METRICS))
         )
+
+
+def _pixels(figure: Figure) -> Image.Image:
+    """Without the channel for transparency, which would take a fifth of the time to compress."""
+    figure.set_dpi(_DOTS_PER_INCH)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    return Image.frombytes("RGB", size, pixels, "raw", "RGBX")
 
 
 def _slug(name: str) -> str:

@@ -24,7 +24,10 @@ def jackknife(statistic: Callable[[int | None], ArrayLike], groups: Iterable[int
     an event, or two classifiers on the same objects. A replica that is not finite is ignored.
     """
     value = np.asarray(statistic(None), np.float64)
-    replicas = np.ma.masked_invalid(np.reshape([statistic(group) for group in groups], (-1, *value.shape)))
-    count = replicas.count(axis=0)
-    variance = (count - 1) * np.ma.filled(replicas.var(axis=0), 0)
+    replicas = np.reshape([statistic(group) for group in groups], (-1, *value.shape))
+    finite = np.isfinite(replicas)
+    count = finite.sum(axis=0)
+    replicas = np.where(finite, replicas, 0)
+    deviations = finite * (replicas - replicas.sum(axis=0) / np.maximum(count, 1))
+    variance = (count - 1) / np.maximum(count, 1) * (deviations**2).sum(axis=0)
     return Estimate(value, np.sqrt(np.where(count > 1, variance, np.nan)))
