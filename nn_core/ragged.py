@@ -82,7 +82,7 @@ class Ragged:
         if edges.ndim != 1 or len(edges) == 0 or edges.dtype.kind not in "iu":
             raise InputError("ragged offsets must be n + 1 integers, for n objects")
         edges = np.ascontiguousarray(edges, np.int64)
-        if edges[0] < 0 or edges[-1] > len(steps) or (edges[1:] < edges[:-1]).any():
+        if edges[0] < 0 or edges[-1] > len(steps) or np.count_nonzero(edges[1:] < edges[:-1]):
             raise InputError(f"ragged offsets must lie between 0 and {len(steps)} and never fall")
         object.__setattr__(self, "values", steps)
         object.__setattr__(self, "offsets", edges)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from nn_core import InputError, Ragged
 from nn_core.ops import Input
+from nn_core.ops.node import Array
 from nn_core.ragged import Nested, Offsets, offsets_of, same_offsets
 from nn_core.runtime.arrays import stack
 from nn_core.stats.values import wrapped
@@ -29,6 +30,8 @@ from tauid.layout import (
     name_of,
     unit_of,
 )
+
+_ANGLES = [f"{group}.dPhi" for group in INPUT_NAMES]
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,10 @@ class Candidates:
             (variables, scales), held = _layout(group, nodes[name]), self.columns
             if (offsets := self.offsets.get(group)) is None and group != SCALARS:
                 offsets, held = np.zeros(len(self) + 1, np.int64), {}
-            absent = np.full(len(self) if offsets is None else offsets[-1], np.nan, np.float32)
-            rows = stack([held.get(variable, absent) for variable in variables])
+            size = len(self) if offsets is None else offsets[-1]
+            rows = stack(
+                [held[name] if name in held else np.full(size, np.nan, np.float32) for name in variables]
+            )
             for place, scale in scales:
                 rows[:, place] /= scale
             arrays[name] = rows if offsets is None else Ragged(rows, offsets)
@@ -126,8 +131,13 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Nested]) -> C
     flat: dict[str, NDArray[Any]] = {}
     offsets: dict[str, Offsets] = {}
     firsts: dict[str, str] = {}
+    sound: dict[str, tuple[Offsets, ...]] = {}  # The fields of a record have the very same offsets.
     for variable, branch in branches.items():
-        group, branch = group_of(variable), branch.flat()
+        group, values = group_of(variable), branch.values
+        if sound.get(group) is branch.offsets and type(values) is np.ndarray and values.ndim == 1:
+            flat[variable] = values
+            continue
+        branch = branch.flat()
         levels, values = branch.offsets, branch.values
         shared = group == SCALARS and len(levels) < len(nesting)  # such as mu, once for the event
         if not shared and len(levels) != len(nesting) + (group != SCALARS):
@@ -141,8 +151,10 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Nested]) -> C
         if type(values) is not np.ndarray:
             values = np.ma.filled(values, np.nan if values.dtype.kind == "f" else 0)
         flat[variable] = values[_owners(nesting, len(levels))] if shared else values
+        if not shared:
+            sound[group] = levels
 
-    def ingredient(name: str, group: str) -> NDArray[Any]:
+    def ingredient(name: str, group: str) -> Array:
         return flat[name] if group_of(name) == group else np.repeat(flat[name], np.diff(offsets[group]))
 
     with np.errstate(all="ignore"):  # a broken value gives NaN, which costs that candidate alone
@@ -152,7 +164,7 @@ def assemble(recipes: Mapping[str, Recipe], branches: Mapping[str, Nested]) -> C
             else recipe.combine(*(ingredient(name, group_of(variable)) for name in recipe.ingredients))
             for variable, recipe in recipes.items()
         }
-    columns |= {name: wrapped(values) for name, values in columns.items() if name_of(name) == "dPhi"}
+    columns |= {name: wrapped(columns[name]) for name in _ANGLES if name in columns}
     for group in offsets:
         if (leading := branches[firsts[group]].values).ndim == 1 and type(leading) is np.ndarray:
             continue

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from nn_core import ops
 from nn_core.metrics import Histogram
-from nn_core.stats.values import ENOUGH_TO_JUDGE, Domain, require_possible, require_varied, suspects
+from nn_core.stats.values import (
+    ENOUGH_TO_JUDGE,
+    SENTINELS,
+    Domain,
+    require_possible,
+    require_varied,
+    suspects,
+)
 from tauid.candidates import Candidates
 from tauid.domains import DOMAINS, HITS, PRONGS_NEEDED, Sentinels, domain
 from tauid.layout import CLASSES, PILEUP, PRONGS, PT, SCALARS, Decider, ProngClass, group_of, name_of, unit_of
@@ -89,20 +96,26 @@ class Checks:
     def _far_limits(self) -> NDArray[np.float64]:
         return np.array([c.domain.far_limits(c.low, c.high) for c in self.columns.values()]).reshape(-1, 2).T
 
+    @cached_property
+    def _sentinels(self) -> set[float]:
+        """Those of every column."""
+        return {s for s in SENTINELS if all(s in column.domain.sentinels for column in self.columns.values())}
+
     def far_out(self, candidates: Candidates, decider: NDArray[np.int32]) -> NDArray[np.bool_]:
         """Which scored candidates have a value far outside the training range."""
         marked = np.zeros(len(candidates), np.bool_)
         variables, given = list(self.columns), [candidates.columns.get(v, _ABSENT) for v in self.columns]
-        for index in suspects(given, self._far_limits):
+        for index in suspects(given, self._far_limits, harmless=self._sentinels):
             variable, column = variables[index], self.columns[variables[index]]
             if not len(places := column.domain.far_out(given[index], column.low, column.high)):
                 continue
             if (offsets := candidates.offsets.get(group_of(variable))) is None:
+                places = places[decider[places] != Decider.UNSCORED]
                 marked[places[np.take(column.used, candidates.prong_class[places])]] = True
             else:
                 owners = np.searchsorted(offsets, places, "right") - 1
                 marked[owners[decider[owners] == Decider.NETWORK]] = True
-        return np.asarray(marked & (decider != Decider.UNSCORED))
+        return marked
 
 
 def _require_varied(variable: str, values: NDArray[np.float32]) -> None:

@@ -46,9 +46,9 @@ def from_awkward(
     plan = _plan(records.paths(array), tuple(variables), tuple(optional))
     found = records.read(array, tuple(plan.paths.values()))
     branches = {name: found[path] for name, path in plan.paths.items()}
-    with np.errstate(over="ignore"):
-        for name, branch in branches.items():
-            if branch.values.dtype != (dtype := _INTEGER if name == EVENT else _FLOAT):
+    for name, branch in branches.items():
+        if branch.values.dtype != (dtype := _INTEGER if name == EVENT else _FLOAT):
+            with np.errstate(over="ignore"):
                 branch.values = branch.values.astype(dtype)
     candidates = assemble(plan.recipes, branches)
     if not check_units:

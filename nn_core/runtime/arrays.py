@@ -102,6 +102,8 @@ def _is_awkward(data: Data) -> bool:
 
 def names_in(data: Data) -> list[Any] | None:
     """The keys of anything with named columns."""
+    if type(data) is dict:
+        return list(data)
     if isinstance(data, np.ndarray):
         return list(data.dtype.names) if data.dtype.names else None
     if _is_awkward(data):

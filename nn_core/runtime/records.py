@@ -20,6 +20,7 @@ from nn_core.ragged import Nested, Offsets, offsets_of
 # The names of the fields that lead to some numbers, outermost first.
 Path = tuple[str, ...]
 _Rows = slice | NDArray[np.int64]
+_NUMPY = NumpyArray(np.empty(0)).backend  # To find it for each array takes as long as the rest.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def _walk(layout: Content, path: Path, found: list[Path]) -> None:
         found.append(path)
         return
     for name, content in zip(layout.fields, layout.contents, strict=True):
-        if content.is_numpy:
+        if type(content) is NumpyArray:
             found.append((*path, name))
         else:
             _walk(content, (*path, name), found)
@@ -84,9 +85,14 @@ def _read(
         picked = (starts - edges[:-1]).repeat(counts) + np.arange(edges[-1])
         _read(layout.content, wanted, picked, (*offsets, edges), found)
     elif kind is RecordArray:
-        contents = dict(zip(layout.fields, layout.contents, strict=True))
-        for name, below in wanted.fields.items():
-            _read(contents[name], below, rows, offsets, found)
+        for name, content in zip(layout.fields, layout.contents, strict=True):
+            if (below := wanted.fields.get(name)) is None:
+                continue
+            # Most fields are plain numbers, for which a call would be a third of the time.
+            if type(content) is NumpyArray and type(data := content.data) is np.ndarray and data.itemsize > 1:
+                found[below.path] = Nested(data[rows], offsets)
+            else:
+                _read(content, below, rows, offsets, found)
     elif kind is IndexedArray:
         _read(layout.content, wanted, np.asarray(layout.index.data, np.int64)[rows], offsets, found)
     else:
@@ -112,8 +118,8 @@ def _packed(layout: Content, outer: tuple[Offsets, ...]) -> Nested:
 
 def zipped(columns: Mapping[str, NDArray[Any]], nesting: Sequence[NDArray[Any]] = ()) -> ak.Array:
     """A record for each row of the columns, inside lists with these offsets, the outermost first."""
-    contents = [NumpyArray(values) for values in columns.values()]
-    layout = RecordArray(contents, list(columns), contents[0].length)
+    contents = [NumpyArray(values, backend=_NUMPY) for values in columns.values()]
+    layout = RecordArray(contents, list(columns), contents[0].length, backend=_NUMPY)
     for offsets in reversed(nesting):
         layout = ListOffsetArray(ak.index.Index64(np.asarray(offsets, np.int64)), layout)
     return ak.Array(layout)

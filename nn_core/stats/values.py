@@ -3,7 +3,7 @@
 `nn_core.stats.requirements` puts the first of these into a graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ POSITIVE_SENTINELS = (999.0, 9999.0, 99999.0)
 #: So many objects are not all broken, or all alike, by chance.
 ENOUGH_TO_JUDGE = 100
 _LARGEST, _SAMPLE, _FEW_VALUES = 1e30, 2048, 20_000
+_HALF_TURN = np.float32(np.pi)
 
 
 @dataclass(frozen=True)
@@ -72,20 +73,30 @@ class Domain:
         return places[self.measured(values[places])] if len(places) else places
 
 
-def suspects(columns: Sequence[Values], limits: Values, least: int = 1, sizes: bool = False) -> Sequence[int]:
+def suspects(
+    columns: Sequence[Values],
+    limits: Values,
+    least: int = 1,
+    sizes: bool = False,
+    harmless: Set[float] = frozenset(),
+) -> Sequence[int]:
     """Which columns deserve a closer look: `least` of their values, or all, may be outside their `limits`.
 
     Short columns are screened together, since a NumPy call for each would cost more than the network.
-    `limits` has shape (2, columns), and with `sizes` they are those of the absolute values.
+    `limits` has shape (2, columns), and with `sizes` they are those of the absolute values. If only
+    `harmless` values are outside, no column is suspect.
     """
-    lengths = np.array([*map(len, columns)], np.intp)
-    if not 0 < lengths.sum() <= _FEW_VALUES:
+    counts = [*map(len, columns)]
+    if not 0 < sum(counts) <= _FEW_VALUES:
         return range(len(columns))
-    values, (low, high) = np.concatenate(columns), limits.repeat(lengths, axis=1)
+    lengths = np.array(counts)
+    values, bounds = np.concatenate(columns, dtype=np.float64), limits.repeat(lengths, axis=1)
     values = np.abs(values) if sizes else values
-    owners = np.arange(len(columns)).repeat(lengths)
-    outside = np.bincount(owners[~((values >= low) & (values <= high))], minlength=len(columns))
-    return list((outside >= np.maximum(np.minimum(lengths, least), 1)).nonzero()[0].tolist())
+    (places,) = (~((values >= bounds[0]) & (values <= bounds[1]))).nonzero()
+    if harmless and harmless >= set(values[places].tolist()):
+        return ()
+    outside = np.bincount(lengths.cumsum().searchsorted(places, "right")).tolist()
+    return [index for index, found in enumerate(outside) if found and found >= min(counts[index], least)]
 
 
 def require_possible(
@@ -131,12 +142,11 @@ def require_varied(
 
 def wrapped(angles: Values) -> Values:
     """Angles of up to a turn either way, from -π to π. Larger values, such as sentinels, stay as they are."""
-    turn = np.float32(2 * np.pi)
     size = np.abs(angles)
-    if not np.count_nonzero(size > turn / 2):
+    if not np.count_nonzero(size > _HALF_TURN):
         return angles
-    beyond = (size > turn / 2) & (size <= turn)
-    return np.where(beyond, angles - np.copysign(turn, angles), angles)
+    beyond = (size > _HALF_TURN) & (size <= 2 * _HALF_TURN)
+    return np.where(beyond, angles - np.copysign(2 * _HALF_TURN, angles), angles)
 
 
 def _among(values: Values, few: tuple[float, ...]) -> Mask:
