@@ -22,7 +22,8 @@ _OTHERS = {
     BOM_UTF16_LE: "UTF-16 text; save it as UTF-8",
     BOM_UTF16_BE: "UTF-16 text; save it as UTF-8",
 }
-_DUMP = re.compile(rb'"nodeid":|^booster\[0\]:|"tree_structure":|^binf|\x06\0{7}gbtree')
+_DUMP_STARTS = b"booster[0]:", b"binf"
+_DUMP_WORDS = b'"nodeid":', b'"tree_structure":', b"\x06" + bytes(7) + b"gbtree"
 _EXPECTED = "expected ONNX, lwtnn JSON, an LCFIVertex net, or a BDT of TMVA, XGBoost or LightGBM"
 
 
@@ -74,7 +75,7 @@ def _recognised(data: bytes, path: Path, outputs: Sequence[str] | None) -> Model
             from nn_core.formats import lightgbm
 
             return lightgbm.from_text(text_of(data))
-        case _ if _DUMP.search(data[:100_000]):
+        case _ if data.startswith(_DUMP_STARTS) or any(word in data[:100_000] for word in _DUMP_WORDS):
             raise LoadError(
                 "it is a dump of trees, or XGBoost's old binary; use save_model, to JSON for XGBoost"
             )

@@ -48,8 +48,9 @@ def text_of(data: bytes) -> str:
 
 def parse_json(text: str, objects: Callable[[list[tuple[str, Any]]], object] | None = None) -> Any:
     """`objects` makes each object from its pairs."""
-    within(sum(map(text.count, "[{:")), MAX_ELEMENTS, "JSON lists, objects and keys")
-    within(text.count(","), MAX_PARAMETERS, "values")
+    if len(text) > MAX_ELEMENTS:
+        within(sum(map(text.count, "[{:")), MAX_ELEMENTS, "JSON lists, objects and keys")
+        within(text.count(","), MAX_PARAMETERS, "values")
     try:
         return json.loads(text, object_pairs_hook=objects)
     except RecursionError:

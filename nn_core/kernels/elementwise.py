@@ -99,6 +99,17 @@ def arithmetic(operator: Operator) -> Kernel:
     return kernel
 
 
+@family
+def arithmetic_of_matrices(operator: Operator) -> Kernel:
+    combine = operation(operator)
+
+    def kernel(out: Matrix, a: Matrix, b: Matrix) -> None:
+        for at in range(0, out.rows * out.stride, LANES):
+            store(out.data + at, combine(load(a.data + at), load(b.data + at)))
+
+    return kernel
+
+
 @instruction
 def where(out: Strided, condition: Strided, a: Strided, b: Strided) -> None:
     for run in range(out.runs):

@@ -10,7 +10,7 @@ import numpy as np
 from nn_core.encoding import Operator
 from nn_core.ops.columns import Constant
 from nn_core.ops.evaluation import Evaluation
-from nn_core.ops.lanes import each_value
+from nn_core.ops.lanes import each_value, goes_across
 from nn_core.ops.node import Array, Node, Shape
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot, View
@@ -75,7 +75,12 @@ class Arithmetic(Node):
         return scope.as_float(result) if self.compares else result
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
-        return each_value(stage, self, "arithmetic", Operator[self.operator.upper()])
+        operator, (a, b) = Operator[self.operator.upper()], (view.as_slot() for view in operands)
+        if not (a and b and a.width == b.width) or goes_across(self):
+            return each_value(stage, self, "arithmetic", operator)
+        out = stage.slot(self, over=a)  # Whole matrices, as in a residual sum, need no strides.
+        stage.call("arithmetic_of_matrices", out, a, b, operator)
+        return out
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,10 +18,17 @@ from nn_core.ops.sizes import Dim, Length
 Array = NDArray[Any]
 Shape = tuple[int, "Source | None"]  # A node's width and its steps.
 
+_LARGEST = np.finfo(np.float32).max
+
 
 def array_name(index: int, field: str) -> str:
     """The name of a parameter of the node at this place in ``model.nodes``."""
     return f"hltml.{index}.{field}"
+
+
+@cache
+def _parameters(kind: Any) -> list[str]:
+    return [item.name for item in fields(kind) if item.init]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +75,7 @@ class Node(ABC):
 
     def arguments(self) -> dict[str, Any]:
         """What the node was made from, by name."""
-        return {item.name: getattr(self, item.name) for item in fields(self) if item.init}
+        return {name: getattr(self, name) for name in _parameters(type(self))}
 
     @cached_property
     def sources(self) -> tuple[Node, ...]:
@@ -96,7 +103,7 @@ class Node(ABC):
         array = getattr(self, name)
         self.require(isinstance(array, np.ndarray), f"{name} must be a NumPy array")
         self.require(array.shape == shape, f"{name} has shape {array.shape}; expected {shape}")
-        finite = np.abs(array) <= np.finfo(np.float32).max
+        finite = np.abs(array) <= _LARGEST
         self.require(finite.all(), f"{name} holds NaN, infinity or a value beyond float32")
 
     def common_steps(self) -> Source | None:

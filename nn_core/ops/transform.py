@@ -58,7 +58,10 @@ class Transform(Node):
         for c in self.columns:
             self.require(c.function in _FUNCTIONS, f"unknown function {c.function!r}")
             finite = all(abs(number) < 3e38 for number in (c.factor, c.shift, c.offset, c.scale))
-            self.require(finite and c.low <= c.high, f"{c} is not finite, or its range is empty")
+            if not (
+                finite and c.low <= c.high
+            ):  # To spell out each column would slow the loading of a model.
+                self.require(False, f"{c} is not finite, or its range is empty")
         return self._selection().width, self.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:

@@ -62,7 +62,7 @@ class Graph:
             (node for node in self.nodes if node.counted), key=lambda node: str(node.counted)
         )
         self.has_free_axes = bool(free_lengths(self.nodes))
-        if unknown := unknown_lengths(self.nodes):
+        if self.has_free_axes and (unknown := unknown_lengths(self.nodes)):
             raise LoadError(f"no input or operation gives the length {min(unknown).name!r}")
 
     def __repr__(self) -> str:

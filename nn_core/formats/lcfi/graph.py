@@ -68,7 +68,8 @@ def _layer(x: Node, neurons: tuple[Neuron, ...]) -> Node:
         activation, recipe = _SHAPES[shape]
         matrix = np.array(list(members.values())).T
         dense = Dense(x, matrix[:-1], matrix[-1], activation)
-        parts.append(_transformed(dense, [replace(recipe, source=i) for i in range(dense.width)]))
+        columns = (replace(recipe, source=i) for i in range(dense.width))
+        parts.append(dense if recipe == Column(0) else Transform(dense, tuple(columns)))
     if len(parts) == 1:
         return parts[0]
     order = np.argsort([place for members in groups.values() for place in members])
