@@ -14,7 +14,6 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from hltml.cli import task
 from hltml.cli.options import Folder, Overwrite
 from hltml.extras import naming_missing_extras
 
@@ -61,8 +60,11 @@ def _application(group: str | None) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_root)
-    for command in (demo, task.train, task.score, task.evaluate, task.scan):
-        app.command()(command)
+    if group not in GROUPS:
+        from hltml.cli import task
+
+        for command in (demo, task.train, task.score, task.evaluate, task.scan):
+            app.command()(command)
     for name, (module, summary) in GROUPS.items():
         commands = import_module(f"hltml.cli.{module}").app if name == group else typer.Typer()
         app.add_typer(commands, name=name, help=summary, no_args_is_help=True)
@@ -193,3 +195,7 @@ def main() -> NoReturn:
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
+
+
+# Imports nest deeply. As in `nn_core.jit`, one large frame spares CPython a new block of frames at each turn.
+main.__code__ = main.__code__.replace(co_stacksize=1 << 17)

@@ -24,8 +24,9 @@ def properties(proto: ModelProto) -> dict[str, str]:
 
 def digest(proto: ModelProto) -> str:
     found = properties(proto)
-    text = found.get(GRAPH, "") + found.get(ATTRIBUTES, "")
-    return hashlib.sha256(proto.graph.SerializeToString(deterministic=True) + text.encode()).hexdigest()
+    summed = hashlib.sha256(proto.graph.SerializeToString(deterministic=True))
+    summed.update((found.get(GRAPH, "") + found.get(ATTRIBUTES, "")).encode())
+    return summed.hexdigest()
 
 
 def seal(proto: ModelProto) -> ModelProto:

@@ -127,9 +127,8 @@ class Forest(Node):
         )
         most = MAX_FEATURES if self.missing_left is None else MAX_FEATURES // 2
         self.require(self.x.width <= most, f"it has more than {most} features")
-        self.require(
-            self.tree[0] == 0 and np.isin(np.diff(self.tree), (0, 1)).all(), "trees are not in order"
-        )
+        rises = np.diff(self.tree)
+        self.require(self.tree[0] == 0 and ((rises == 0) | (rises == 1)).all(), "trees are not in order")
         known = (self.feature >= 0) & (self.feature < self.x.width)
         self.require(known.all(), f"a node cuts on a feature beyond the {self.x.width} that it has")
         roots, split, sizes = self.roots, self.left > 0, np.bincount(self.tree)
