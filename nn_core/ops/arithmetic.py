@@ -75,7 +75,7 @@ class Arithmetic(Node):
         return scope.as_float(result) if self.compares else result
 
     def lower(self, stage: Stage, operands: list[View]) -> Slot | View:
-        operator, (a, b) = Operator[self.operator.upper()], (view.as_slot() for view in operands)
+        operator, (a, b) = Operator[self.operator.upper()], (stage.view(x).as_slot() for x in self.sources)
         if not (a and b and a.width == b.width) or goes_across(self):
             return each_value(stage, self, "arithmetic", operator)
         out = stage.slot(self, over=a)  # Whole matrices, as in a residual sum, need no strides.
