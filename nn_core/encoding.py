@@ -12,6 +12,8 @@ PANEL = 8 * LANES
 TREE_GROUP = 8
 # Trees are swept for this many objects at once, whose bytes fill a vector.
 TREE_TILE = 4 * LANES
+# A small network is run for whole tiles of this many objects, which lie across the lanes.
+ACROSS_TILE = 4 * LANES
 # Objects go through the whole graph in blocks of at most this many, so that their values stay in cache.
 BLOCK = 48
 # Integers are carried as float32, which holds every one up to this size.

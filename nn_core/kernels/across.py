@@ -5,7 +5,6 @@ counterpart for rows, so the bits are the same.
 """
 
 import math
-from collections.abc import Callable
 
 from nn_core.encoding import LANES, Function
 from nn_core.freestanding import inline
@@ -13,12 +12,11 @@ from nn_core.kernels.elementwise import function_of, transformed
 from nn_core.kernels.functions import exp
 from nn_core.kernels.instructions import Kernel, family, instruction
 from nn_core.kernels.memory import (
+    copy,
     copy_padded,
     first_values,
     load,
     store,
-    store_first,
-    transpose,
     transposed,
     vector_address,
 )
@@ -28,25 +26,20 @@ from nn_core.kernels.tile import TILE_ROWS, TILE_VECTORS, across_tile
 from nn_core.kernels.vector import at_least, fma, splat
 
 _NEURONS, _OBJECTS = int(TILE_ROWS[TILE_VECTORS]), TILE_VECTORS * LANES  # Of a tile.
+_HALF = LANES // 2
 
 
-def _turning(lanes: int) -> Callable[..., None]:
-    def turn(code: Code, to: Value, pitch: Value, source: Value, stride: Value, columns: Value) -> None:
-        """Up to so many columns of ``LANES`` rows, as that many rows."""
-        b, lines = code.builder, []
-        for _ in range(LANES):
-            lines.append(first_values(code, source, columns, lanes))
-            source = code.moved(source, stride)
-        if lanes < LANES:
-            lines = [b.shuffle_vector(*lines[i::lanes], BITS(list(range(LANES)))) for i in range(lanes)]
-        for line in transposed(code, lines):
-            b.store(line, vector_address(code, to), align=4)
-            to = code.moved(to, pitch)
-
-    return primitive(type(None))(turn)
-
-
-_turn, _turn_half = _turning(LANES), _turning(LANES // 2)
+@primitive(type(None))
+def _turn(code: Code, to: Value, pitch: Value, source: Value, stride: Value, columns: Value) -> None:
+    """Up to ``_HALF`` columns of ``LANES`` rows, as that many rows. Whole vectors would be slow with AVX2."""
+    b, halves = code.builder, []
+    for _ in range(LANES):
+        halves.append(first_values(code, source, columns, _HALF))
+        source = code.moved(source, stride)
+    lines = [b.shuffle_vector(*halves[i::_HALF], BITS(list(range(LANES)))) for i in range(_HALF)]
+    for line in transposed(code, lines):
+        b.store(line, vector_address(code, to), align=4)
+        to = code.moved(to, pitch)
 
 
 @inline
@@ -63,30 +56,21 @@ def read_across(out: Matrix, source: Buffer, members: Members, gathered: Matrix)
         for b in range(members.size):
             copy_padded(row(gathered, b), source.data + (ids[b] & source.mask) * width, width)
         rows, stride = gathered.data, gathered.stride
-    for column in range(0, width, LANES):
-        to, columns = row(out, column), min(width - column, LANES)
-        if columns <= LANES // 2:
-            for first in range(0, members.size, LANES):
-                _turn_half(to + first, out.stride, rows + (first * stride + column), stride, columns)
-        else:
-            for first in range(0, members.size, LANES):
-                _turn(to + first, out.stride, rows + (first * stride + column), stride, columns)
+    for column in range(0, width, _HALF):
+        to, columns = row(out, column), min(width - column, _HALF)
+        for first in range(0, members.size, LANES):
+            _turn(to + first, out.stride, rows + (first * stride + column), stride, columns)
 
 
 @instruction
-def write_across(to: Buffer, x: Matrix, members: Members, turned: Matrix) -> None:
+def write_across(to: Buffer, x: Matrix, members: Members) -> None:
     ids, width = members.ids, x.rows
-    for first in range(0, members.size, LANES):
-        count = min(members.size - first, LANES)
-        if width == 1 and _are_neighbours(ids + first, count):
-            store_first(to.data + (ids[first] & to.mask), load(x.data + first), count)
-            continue
-        for column in range(0, width, LANES):
-            columns = min(width - column, LANES)
-            transpose(turned.data, LANES, row(x, column) + first, x.stride, columns, LANES)
-            for b in range(count):
-                own = to.data + ((ids[first + b] & to.mask) * width + column)
-                store_first(own, load(turned.data + b * LANES), columns)
+    if width == 1 and _are_neighbours(ids, members.size):
+        copy(to.data + (ids[0] & to.mask), x.data, members.size)
+        return
+    for column in range(width):
+        for b in range(members.size):
+            to.data[(ids[b] & to.mask) * width + column] = row(x, column)[b]
 
 
 @family

@@ -3,7 +3,7 @@
 Python and compiled models both call `run`. It allocates nothing and keeps nothing between calls.
 """
 
-from nn_core.encoding import LANES, Status
+from nn_core.encoding import ACROSS_TILE, LANES, Status
 from nn_core.freestanding import freestanding_kernel, inline, subroutine
 from nn_core.kernels import arguments as at
 from nn_core.kernels.instructions import execute
@@ -19,9 +19,10 @@ INPUTS, OUTPUTS, HEADER = range(7, 10)
 # An input's record: the most steps that are used, or 0 if it is no sequence; whether its shape is needed;
 # and its rank. Its axes follow, each a size or one of the two marks.
 LIMIT, NEEDS_SHAPE, RANK, RECORD = range(4)
-# A stage is these words and its instructions. It serves the objects of one list if they are from FEWEST to
-# MOST in number, in blocks of up to BLOCK.
-LENGTH, SERVED, FEWEST, MOST, BLOCK, STAGE_HEADER = range(6)
+# A stage is these words and its instructions. It serves the objects of one list, in blocks of up to BLOCK.
+# Two stages may share a list: the one that is ACROSS takes whole tiles, of which the last may lack SPARE
+# objects, and the other takes the rest. A stage that has its list to itself has a SPARE of -CHUNK.
+LENGTH, SERVED, SPARE, ACROSS, BLOCK, STAGE_HEADER = range(6)
 FREE_AXIS, OBJECTS_AXIS = -1, -2
 ALIGNMENT = 64
 _ABSURD = 2**40
@@ -95,9 +96,13 @@ def _fitting(program: Ints, registers: Ints, ids: Ints, size: int) -> int:
 @subroutine
 def _run_stage(program: Ints, stage: Ints, instructions: Ints, registers: Ints, lists: Lists) -> int:
     """An instruction is its number, its length, and its arguments."""
-    served, done = list_of(lists, stage[SERVED]), 0
-    while done < served[0]:
-        size = _fitting(program, registers, served + (1 + done), min(served[0] - done, stage[BLOCK]))
+    served = list_of(lists, stage[SERVED])
+    tiled = min(max(served[0] + stage[SPARE], 0) & -ACROSS_TILE, served[0])
+    done, stop = 0 if stage[ACROSS] else tiled, tiled if stage[ACROSS] else served[0]
+    while done < stop:
+        size = min(stop - done, stage[BLOCK])
+        if not stage[ACROSS]:  # That reads no sequence.
+            size = _fitting(program, registers, served + (1 + done), size)
         registers[at.BLOCK_SIZE] = size
         registers[at.BLOCK_IDS] = registers[at.LISTS] + 8 * (stage[SERVED] * LIST_SIZE + 1 + done)
         place = STAGE_HEADER
@@ -143,7 +148,7 @@ def run(model: int, objects: int, inputs: int, outputs: int, workspace: int) -> 
             count_from(everyone + (1 + index), first + index)
         stage = stages
         while stage[LENGTH]:  # A length of 0 ends the program.
-            if stage[FEWEST] <= list_of(lists, stage[SERVED])[0] <= stage[MOST]:
+            if list_of(lists, stage[SERVED])[0]:
                 status = _run_stage(program, stage, instructions, registers, lists)
             if status:
                 return status

@@ -10,13 +10,15 @@ from itertools import groupby
 import numpy as np
 
 from nn_core import ops
-from nn_core.encoding import LANES, Operator
+from nn_core.encoding import ACROSS_TILE, LANES, Operator
 from nn_core.ops.sizes import OBJECTS, Dim
 from nn_core.ops.stage import Port, Stage
 from nn_core.ops.views import Slot, View
 
-FEWEST_OBJECTS = 24  # Fewer are done sooner as rows.
-# Wider layers fill their lanes as rows too, and there they can skip zeros.
+# In multiply-adds for an object: a neuron's bias and activation, and a column of the results. After a ReLU, a
+# wide layer in rows does this share of its work.
+_FINISHING, _WRITING, _NOT_SKIPPED = 8, 48, 0.85
+# Larger layers leave the first-level cache.
 _MOST_WEIGHTS, _MOST_COLUMNS = 4096, 128
 _OPERATIONS = (
     "Activate", "Arithmetic", "Concat", "Constant", "Dense", "Input", "Route", "Select", "Softmax",
@@ -24,23 +26,30 @@ _OPERATIONS = (
 )  # fmt: skip
 
 
-def suits(results: list[ops.Node]) -> bool:
-    """Whether a stage with these results gains by this way."""
+def spare_lanes(results: list[ops.Node]) -> int | None:
+    """How many of a tile's objects may be missing for this way to be the faster; None if it never is."""
     nodes = ops.ordered(results, lambda node: node.operands)
     layers = [node for node in nodes if isinstance(node, ops.Dense)]
-    return (
-        bool(layers)
-        and all(type(node).__name__ in _OPERATIONS and not (node.steps or node.axes) for node in nodes)
+    if not (
+        all(type(node).__name__ in _OPERATIONS and not (node.steps or node.axes) for node in nodes)
         and all(node.kind.dtype == "float32" for node in nodes if isinstance(node, ops.TensorInput))
         and all(node.width <= _MOST_COLUMNS for node in nodes)
         and all(layer.weights.size <= _MOST_WEIGHTS for layer in layers)
-    )
+    ):
+        return None
+    in_rows, across = 0.0, _WRITING * sum(node.width for node in results)
+    for layer in layers:
+        neuron = layer.x.width + _FINISHING
+        skips = layer.x.has_many_zeros and layer.width > 2 * LANES
+        in_rows += neuron * (layer.width + -layer.width % LANES) * (_NOT_SKIPPED if skips else 1)
+        across += neuron * layer.width
+    return int(ACROSS_TILE * (1 - across / in_rows)) if across < in_rows else None
 
 
 def block_size(results: list[ops.Node]) -> int:
     """Whole tiles of objects: as many as keep a layer's values in the first-level cache, or one."""
     widest = max(node.width for node in ops.ordered(results, lambda node: node.operands))
-    return 4 * LANES * (4 if widest <= 16 else 2 if widest <= 32 else 1)
+    return ACROSS_TILE * (4 if widest <= 16 else 2 if widest <= 32 else 1)
 
 
 @dataclass
@@ -55,7 +64,7 @@ class Across:
         for node in ops.ordered([result], lambda n: () if n in stage.known else n.operands):
             if node not in stage.known:
                 stage.known[node] = self._lower(node)
-        stage.call("write_across", port, self._matrix(result), stage.members, Slot(LANES, (LANES,)))
+        stage.call("write_across", port, self._matrix(result), stage.members)
 
     def _slot(self, node: ops.Node, over: Slot | None = None) -> Slot:
         return Slot(self.block, (node.width,), node.width + -node.width % LANES, over)

@@ -30,14 +30,13 @@ _LINE = 4 * LANES
 _BLOCK_BYTES = 512 << 10
 _SMALL_BYTES = 24 << 10  # Half of a first-level cache.
 _FOREST_BLOCKS = (CHUNK, CHUNK // 2, CHUNK // 8, CHUNK // 32)
-_ANY_NUMBER = range(1, CHUNK + 1)
 
 
 class _Planned(NamedTuple):
-    """A stage, the numbers of objects for which it runs, and the size of its blocks if that is its own."""
+    """A stage, the interpreter's word ``SPARE``, and the size of its blocks if it is across the lanes."""
 
     listing: Listing
-    objects: range
+    spare: int
     block: int | None
 
 
@@ -86,22 +85,22 @@ class Plan:
             stage.lowered(counter)
         return stage
 
-    def _finish(self, stage: Stage, objects: range = _ANY_NUMBER, block: int | None = None) -> None:
-        self._stages.append(_Planned(self._assembler.stage(stage), objects, block))
+    def _finish(self, stage: Stage, spare: int = -CHUNK, block: int | None = None) -> None:
+        self._stages.append(_Planned(self._assembler.stage(stage), spare, block))
 
     def _write(self, served: int, results: dict[Port, Node]) -> None:
         """Add the stage that gives these results. A small network gets another, for many objects."""
         stage, nodes = self._new_stage(served), list(results.values())
         for port, node in results.items():
             stage.write(port, node)
-        if self._graph.has_free_axes or not across.suits(nodes):
+        if self._graph.has_free_axes or (spare := across.spare_lanes(nodes)) is None:
             self._finish(stage)
             return
-        self._finish(stage, range(1, across.FEWEST_OBJECTS))
+        self._finish(stage, spare)
         second = across.Across(self._new_stage(served), across.block_size(nodes))
         for port, node in results.items():
             second.write(port, node)
-        self._finish(second.stage, range(across.FEWEST_OBJECTS, _ANY_NUMBER.stop), second.block)
+        self._finish(second.stage, spare, second.block)
 
     def _route(self, route: Route, served: int) -> Port:
         """Add a stage that deals out the objects and one for each branch, ahead of the stage that asks."""
@@ -136,13 +135,13 @@ class Plan:
             extents[region], first_slot = (first_slot, size), first_slot + _whole_lines(size)
 
         body: list[int] = []
-        for stage, objects, own in self._stages:
+        for stage, spare, own in self._stages:
             for slot, (place, size) in _allocate(stage, _sizer(capacity, block)).items():
                 extents[slot] = first_slot + place, size
             words = [
                 extents[w.of][w.size] if isinstance(w, Place) else w for line in stage.lines for w in line
             ]
-            header = stage.served, objects[0], objects[-1], own or block
+            header = stage.served, spare, own is not None, own or block
             body += [interpreter.STAGE_HEADER + len(words), *header, *words]
         end = max(first_slot, *(place + size for place, size in extents.values())) + interpreter.ALIGNMENT
         if end > MAX_WORKSPACE:

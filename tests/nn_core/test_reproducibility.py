@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from nn_core import Model, Ragged, reference
+from nn_core.runtime import across
 from support import graphs
 
 
@@ -50,15 +51,16 @@ def test_one_gives_the_bits_of_the_batch(seed):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_small_network_gives_the_same_bits_across_the_lanes_as_in_rows(seed):
+def test_a_small_network_gives_the_same_bits_across_the_lanes_as_in_rows(seed, monkeypatch):
+    monkeypatch.setattr(across, "_WRITING", 0)  # So that nearly all of these networks take that way.
     model, data = case(seed, 2500, graphs.small_model)
     assert "write_across" in {each.name for each in model._engine.plan.instructions}
     graphs.assert_close(model(part(data, slice(99))), reference(model, part(data, slice(99))), 1e-4)
     data["s"][::7, 0] = np.resize([np.nan, np.inf, -0.0, 1e30], len(data["s"][::7]))
     data["c"][1000:2000] = 0  # Neighbours are read and written in another way.
-    few = [model(part(data, slice(start, start + 20))) for start in range(0, 2500, 20)]
-    in_rows = {name: np.concatenate([each[name] for each in few]) for name in model.outputs}
-    for rows in (slice(None), slice(24), slice(65), slice(1000, 1256), slice(None, None, -3)):
+    monkeypatch.setattr(across, "spare_lanes", lambda results: None)
+    in_rows = Model(model.outputs, inputs=tuple(model.inputs.values()))(data)
+    for rows in (slice(None), slice(40), slice(63), slice(65), slice(1000, 1256), slice(None, None, -3)):
         model._engine.workspaces.usual.memory[:] = np.nan
         graphs.assert_same_bits(model(part(data, rows)), part(in_rows, rows))
 
@@ -94,7 +96,7 @@ pickle.dump((results, caught), sys.stdout.buffer)
 
 def assert_same_elsewhere(environment, *arguments):
     cases = [case(seed, objects) for seed in range(25) for objects in (1, 110)]
-    cases += [case(seed, objects, graphs.small_model) for seed in range(8) for objects in (64, 110)]
+    cases += [case(seed, objects, graphs.small_model) for seed in range(8) for objects in (64, 250)]
     command = [sys.executable, "-c", ELSEWHERE, *arguments]
     done = subprocess.run(
         command, input=pickle.dumps(cases), capture_output=True, env=os.environ | environment
