@@ -22,15 +22,15 @@ def built(folder, name, target, compiler):
         model = load(name)
         batches = [chosen(inputs, slice(10)) for _, inputs in edge_cases(model)]
     else:
-        model = graphs.model(rng := np.random.default_rng(name))
-        batches = [graphs.inputs(rng, model, objects) for objects in (0, 1, 60)]
+        model = (graphs.model if name < 8 else graphs.small_model)(rng := np.random.default_rng(name))
+        batches = [graphs.inputs(rng, model, objects) for objects in (0, 1, 60 if name < 8 else 250)]
     build(model, folder, "net", TARGETS[target])
     return [driver(folder, "net", compiler), folder / "calls", 2], write_calls(
         folder / "calls", model, batches
     )
 
 
-@pytest.mark.parametrize("name", [*BUNDLED, *range(8)])
+@pytest.mark.parametrize("name", [*BUNDLED, *range(11)])
 def test_x86_64(tmp_path, name):
     command, count = built(tmp_path, name, "x86-64", "cc")
     # The last has AVX2, under an operating system that does not save its registers.
@@ -40,7 +40,7 @@ def test_x86_64(tmp_path, name):
     assert printed.split()[1::2] == [str(count)] * 2
 
 
-@pytest.mark.parametrize("name", [*BUNDLED, *range(8)])
+@pytest.mark.parametrize("name", [*BUNDLED, *range(11)])
 def test_aarch64(tmp_path, name):
     command, count = built(tmp_path, name, "aarch64", "aarch64-linux-gnu-gcc")
     printed = output_of("qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", *command)
