@@ -22,7 +22,7 @@ def built(folder, name, target, compiler):
         model = load(name)
         batches = [chosen(inputs, slice(10)) for _, inputs in edge_cases(model)]
     else:
-        model = (graphs.model if name < 8 else graphs.small_model)(rng := np.random.default_rng(name))
+        model = (graphs.model if name < 8 else graphs.small_model)(rng := np.random.default_rng(name % 8))
         batches = [graphs.inputs(rng, model, objects) for objects in (0, 1, 60 if name < 8 else 250)]
     build(model, folder, "net", TARGETS[target])
     return [driver(folder, "net", compiler), folder / "calls", 2], write_calls(
