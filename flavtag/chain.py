@@ -12,7 +12,7 @@ from flavtag import records
 from flavtag.checks import CHECKS, NAMES
 from flavtag.events import Events, Integers, Jets, Neutrals, Tracks
 from flavtag.inputs.variables import FIRST_WIDTHS, LCFI_ROW, MOST_NEUTRALS, NEUTRAL_ROW
-from flavtag.kernel import ALL_WIDTHS, Inputs, Outputs, reconstruct_events
+from flavtag.kernel import ALL_WIDTHS, Inputs, Outputs, reconstruct_events, reconstruct_for_nets
 from flavtag.records import (
     FAILED_CHECK,
     MAX_EVENT_JETS,
@@ -58,7 +58,8 @@ def run_chain(
     given = pack_events(events, settings if depth >= Depth.TRACK_TAGGER_INPUTS else _TRACKS_ALONE)
     widths = row_widths(settings, depth)
     out = empty_outputs(given, widths)
-    if status := reconstruct_events(pack_settings(settings, depth, leptons), given, out, workspace()):
+    kernel = reconstruct_events if depth >= Depth.TRACK_TAGGER_INPUTS else reconstruct_for_nets
+    if status := kernel(pack_settings(settings, depth, leptons), given, out, workspace()):
         raise InputError(_refusal(status, events))
     tracks: Any = out.tracks
     secondary_offsets, row_offsets = np.asarray(out.secondary_offsets), np.asarray(out.row_offsets)

@@ -3,6 +3,7 @@
 It allocates nothing, calls neither Numba's runtime nor libm, and raises nothing: it returns a `Status`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ from flavtag.vertexing.workspace import Workspace
 from flavtag.vertexing.zvres import find_vertices
 from flavtag.votes import clear_votes, verdict, vote_on_event, vote_on_jet
 from nn_core.freestanding import freestanding_kernel, subroutine
+from nn_core.jit import named
 
 JUDGED_EVENTS = 1000
 """So many events are checked together. The last ones of a call are checked however few they are."""
@@ -72,6 +74,9 @@ class Outputs(NamedTuple):
     """In float32, row after row. Each has the model's share of the quantities, and then the user's."""
     neutral_offsets: Array[int]
     neutral_rows: Array[Row]
+
+
+Chain = Callable[[Array[Settings], Inputs, Outputs, Array[Workspace]], int]
 
 
 @subroutine
@@ -147,48 +152,73 @@ def _track_tagger_inputs(work: Workspace, given: Inputs, event: int, number: int
         _write_row(address_of(rows[row:]), track_width, extras, out.track_rows, out.row_offsets[jet] + row)
 
 
+@subroutine
+def _no_inputs(work: Workspace, given: Inputs, event: int, number: int, out: Outputs) -> None:
+    pass
+
+
+def _chain(name: str, describe: Callable[[Workspace, Inputs, int, int, Outputs], None]) -> Chain:
+    def reconstruct(
+        settings: Array[Settings], given: Inputs, out: Outputs, workspace: Array[Workspace]
+    ) -> int:
+        work = workspace[0]
+        copy(work.settings, settings[0])
+        if not (
+            _divides(given.jet_offsets, len(given.jets))
+            and _divides(given.track_offsets, len(given.tracks))
+            and _divides(given.neutral_offsets, len(given.neutrals))
+        ):
+            return Status.BAD_OFFSETS.value
+        out.secondary_offsets[0] = out.row_offsets[0] = out.neutral_offsets[0] = 0
+        for event in range(len(given.events)):
+            if event % JUDGED_EVENTS == 0:
+                clear_votes(work)
+            field, first_jet = usable_field(given.events[event].field), given.jet_offsets[event]
+            n_jets = given.jet_offsets[event + 1] - first_jet
+            start, stop = given.track_offsets[event], given.track_offsets[event + 1]
+            tracks, results = given.tracks[start:stop], out.tracks[start:stop]
+            neutrals = given.neutrals[given.neutral_offsets[event] : given.neutral_offsets[event + 1]]
+            status = load_tracks(work, tracks, n_jets, field, results)
+            if status:
+                return status
+            if _has_stray(neutrals, n_jets):
+                return Status.STRAY_NEUTRAL.value
+            fit_primary(work, given.events[event])
+            vote_on_event(work, tracks, results, field)
+            copy(out.primaries[event], work.primary)
+
+            for number in range(n_jets):
+                jet = first_jet + number
+                taggable = load_jet(work, given.jets[jet], number, field)
+                _lcfi_inputs(work, taggable, out.lcfi_inputs[jet], out.charges[jet])
+                first = out.secondary_offsets[jet]
+                out.secondary_offsets[jet + 1] = first + work.jet.n_secondaries
+                for index in range(work.jet.n_secondaries):
+                    copy(out.secondaries[first + index], work.jet.secondaries[index])
+                if work.settings.depth >= Depth.TRACK_TAGGER_INPUTS:
+                    describe(work, given, event, number, out)
+            report_tracks(work, results)
+            if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.events)) and verdict(work):
+                return verdict(work)
+        return Status.DONE.value
+
+    return subroutine(named(reconstruct, name))
+
+
+_whole, _for_nets = _chain("whole", _track_tagger_inputs), _chain("for_nets", _no_inputs)
+
+
 @freestanding_kernel
 def reconstruct_events(
     settings: Array[Settings], given: Inputs, out: Outputs, workspace: Array[Workspace]
 ) -> int:
     """Run the chain on each event in turn. `settings` and `workspace` hold one struct each."""
-    work = workspace[0]
-    copy(work.settings, settings[0])
-    if not (
-        _divides(given.jet_offsets, len(given.jets))
-        and _divides(given.track_offsets, len(given.tracks))
-        and _divides(given.neutral_offsets, len(given.neutrals))
-    ):
-        return Status.BAD_OFFSETS.value
-    out.secondary_offsets[0] = out.row_offsets[0] = out.neutral_offsets[0] = 0
-    for event in range(len(given.events)):
-        if event % JUDGED_EVENTS == 0:
-            clear_votes(work)
-        field, first_jet = usable_field(given.events[event].field), given.jet_offsets[event]
-        n_jets = given.jet_offsets[event + 1] - first_jet
-        start, stop = given.track_offsets[event], given.track_offsets[event + 1]
-        tracks, results = given.tracks[start:stop], out.tracks[start:stop]
-        neutrals = given.neutrals[given.neutral_offsets[event] : given.neutral_offsets[event + 1]]
-        status = load_tracks(work, tracks, n_jets, field, results)
-        if status:
-            return status
-        if _has_stray(neutrals, n_jets):
-            return Status.STRAY_NEUTRAL.value
-        fit_primary(work, given.events[event])
-        vote_on_event(work, tracks, results, field)
-        copy(out.primaries[event], work.primary)
+    return _whole(settings, given, out, workspace)
 
-        for number in range(n_jets):
-            jet = first_jet + number
-            taggable = load_jet(work, given.jets[jet], number, field)
-            _lcfi_inputs(work, taggable, out.lcfi_inputs[jet], out.charges[jet])
-            first = out.secondary_offsets[jet]
-            out.secondary_offsets[jet + 1] = first + work.jet.n_secondaries
-            for index in range(work.jet.n_secondaries):
-                copy(out.secondaries[first + index], work.jet.secondaries[index])
-            if work.settings.depth >= Depth.TRACK_TAGGER_INPUTS:
-                _track_tagger_inputs(work, given, event, number, out)
-        report_tracks(work, results)
-        if ((event + 1) % JUDGED_EVENTS == 0 or event + 1 == len(given.events)) and verdict(work):
-            return verdict(work)
-    return Status.DONE.value
+
+@freestanding_kernel
+def reconstruct_for_nets(
+    settings: Array[Settings], given: Inputs, out: Outputs, workspace: Array[Workspace]
+) -> int:
+    """The same up to `Depth.LCFI_INPUTS`, without the time that the later stages take to compile."""
+    return _for_nets(settings, given, out, workspace)
