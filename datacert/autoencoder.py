@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import isqrt
 from typing import Self
 
 import numpy as np
@@ -20,8 +19,6 @@ Drifts = tuple[Doubles, Doubles]
 
 MOST_DENSE_BINS = 1024
 PATCHES = 256
-WIDEST_WINDOW = 32
-"""In bins along one axis."""
 
 
 def hidden_width(bins: int) -> int:
@@ -64,9 +61,7 @@ class Patches:
         """From the usual contents of the bins. None if a dense network is small enough."""
         if binning.size <= MOST_DENSE_BINS:
             return None
-        high, wide = binning.shape
-        up = min(high, max(isqrt(PATCHES * high // wide), 1), PATCHES)
-        across = min(wide, PATCHES // up)
+        (high, wide), (up, across) = binning.shape, binning.grid(PATCHES)
         patch = np.add.outer(np.arange(high) * up // high * across, np.arange(wide) * across // wide).ravel()
         template = usual / np.maximum(np.bincount(patch, usual), 1e-30)[patch]
         return cls(patch, template.astype(np.float32), (up, across))
@@ -100,17 +95,6 @@ def autoencoder(
         rebuilt = ops.Activate(ops.Arithmetic("add", rebuilt, left), ops.RELU)
     rebuilt = rebuilt if patches is None else patches.spread(rebuilt)
     return ops.SquaredDistance(shares, rebuilt), rebuilt
-
-
-def window_shifts(binning: Binning) -> tuple[int, ...]:
-    """For `ops.WindowPulls`: runs of 1, 2, 4, ... bins. A map has squares, and strips along either axis."""
-    x, y = (
-        [step << k for k in range(min(bins // 2, WIDEST_WINDOW).bit_length() - 1)]
-        for bins, step in ((binning.x.bins, 1), (binning.shape[0], binning.x.bins))
-    )
-    if not (x and y):
-        return (0, *x, *y)
-    return (0, *(shift for pair in zip(x, y, strict=False) for shift in pair), 0, *x, 0, *y)
 
 
 def local_test(signals: ops.Node) -> ops.WindowPulls | None:

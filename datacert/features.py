@@ -59,6 +59,14 @@ class Observation:
     pileup: Doubles
     features: Floats
 
+    def beyond_training(self) -> Floats:
+        """The squared pull by which each mean along x lies outside those of good data, shape (h, n)."""
+        ranges = [self.period.ranges[own.start + 1] for own in feature_slices(self.period)]
+        low, _, high = np.array(ranges, np.float32).T[..., None]
+        mean, rms = self.run.table["moments"][..., 0], self.run.table["moments"][..., 1]
+        beyond = np.where(self.unusable == 0, mean - np.clip(mean, low, high), np.float32(0))
+        return np.asarray(np.nan_to_num(beyond**2 * self.entries / np.maximum(rms, 0.1) ** 2))
+
     def summed(self, rows: NDArray[np.bool_] | bool = True) -> Floats:
         """The features of the histograms summed over these lumisections, shape (features,)."""
         # An empty histogram belongs to the sum, where it lowers the rate.

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from datacert.cells import Cells, cell_counts, pull
 from datacert.conditions import Doubles
 from datacert.features import Observation, feature_slices
 from datacert.histograms import Binning
-from datacert.kernels import FULL_SCALE, Floats
-from datacert.runs import region_edges
+from datacert.kernels import CELLS, Floats
+from datacert.scan.filters import FLAT, SHIFT_X, SHIFT_Y, SMEARING, WHOLE
 from datacert.verdicts import Cause
 from nn_core import ops
 
 NOVEL = ("novelty", "lasting_novelty")
+RATES = ("rate_jump", "rate_stretch", "lasting_rate")
+END_AGAINST_START = " at the end of the run against its start"
 NEAREST = 20
 """Good lumisections, with which a change within a run is measured."""
 
@@ -32,24 +35,73 @@ def finding(
         return (
             f"{where(binning, binning.rectangle(*record['window'].tolist()))} {by_how_much(record['ratio'])}"
         )
-    since = ""
     usable, rows = np.flatnonzero(seen.unusable[column] == 0), nearest_good(seen, row, column, good)
-    if not len(rows) and signal in ("lasting_rate", "lasting_shape"):
+    since = ""
+    if not len(rows) and signal == "lasting_rate":
         # Both sides of the change are held back, so its size is given, from the start of the run to its end.
-        row, rows, record = usable[-2], usable[:NEAREST], seen.run.table[column, usable[-2]]
-        since = " at the end of the run against its start"
+        row, rows, since = usable[-2], usable[: min(NEAREST, len(usable) // 4 + 1)], END_AGAINST_START
     if signal in NOVEL or not len(rows):
         return _against_training(seen, row, column)
-    if signal in ("rate_jump", "lasting_rate"):
+    if signal in RATES:
         ratio = np.exp(seen.log_rate[column, row] - np.median(seen.log_rate[column, rows]))
         return f"rate {by_how_much(ratio)}{since}"
-    found = (record["regions"] / FULL_SCALE) ** 2
-    usual = np.mean((seen.run.table[column, rows]["regions"] / FULL_SCALE) ** 2, axis=0)
-    region = int(np.argmax((found - usual) ** 2 / (found + usual + 1e-12)))
-    x, y = region_edges(binning)
-    up, across = divmod(region, len(x) - 1)
-    place = slice(y[up], y[up + 1]), slice(x[across], x[across + 1])
-    return f"{where(binning, place)} {by_how_much(found[region] / max(usual[region], 1e-9))}{since}"
+    found, usual = record["moments"], np.median(seen.run.table[column, rows]["moments"], axis=0)
+    worst = max((0, 1, 3, 4), key=lambda at: abs(found[at] - usual[at]) / usual[at // 3 * 3 + 1])
+    if worst % 3:
+        return f"RMS{_along(binning, worst // 3)} {by_how_much(found[worst] / usual[worst])}"
+    return _shifted(binning, worst // 3, found[worst] - usual[worst])
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What one of `datacert.scan.SCALES` found: a template of `datacert.scan.filters`, and its amplitude."""
+
+    signal: str
+    template: int
+    amplitude: float
+
+    def described(
+        self, seen: Observation, rows: NDArray[np.intp], column: int, good: NDArray[np.bool_]
+    ) -> str:
+        """The fault lies in these rows. `good` marks the certified lumisections."""
+        binning = seen.period.histograms[column].binning
+        cells = Cells.of(binning)
+        if not self.amplitude:
+            return "no bins stand out"
+        if self.template in (SHIFT_X, SHIFT_Y):
+            axis = int(self.template == SHIFT_Y)
+            return _shifted(
+                binning, axis, self.amplitude * binning.axes[axis].bins / cells.binning.axes[axis].bins
+            )
+        if self.template == SMEARING:
+            width = abs(self.amplitude) ** 0.5 * binning.x.bins / cells.binning.x.bins
+            return f"{'smeared' if self.amplitude > 0 else 'sharpened'} by {width:.2g} bins"
+        if self.template == FLAT:
+            way = "up" if self.amplitude > 0 else "down"
+            return f"flat background {way} by {100 * abs(self.amplitude):.2g}% of the entries"
+        size, first = divmod(self.template - WHOLE, CELLS)
+        members = [first + k for k in cells.binning.window(size) if first + k < cells.binning.size]
+        place = where(binning, cells.bins(first, members[-1]))
+        if self.signal == "summed":
+            # Unlike the counts, the amplitude is free of the run's drift. It is the pull of this ratio.
+            ratios = np.append(0, np.geomspace(1e-3, 1e4, 2000))
+            return f"{place} {by_how_much(np.interp(self.amplitude, pull(ratios, 1), ratios))}"
+        others, since = nearest_good(seen, rows[0], column, good), ""
+        if not len(others):
+            usable = np.flatnonzero(seen.unusable[column] == 0)
+            count = min(NEAREST, len(usable) // 4 + 1)
+            rows, others, since = usable[-count:], usable[:count], END_AGAINST_START
+        found, usual = (cell_counts(seen.run.table[column, each]).sum(axis=0) for each in (rows, others))
+        odds = [part[members].sum() / max(part.sum() - part[members].sum(), 1e-9) for part in (found, usual)]
+        return f"{place} {by_how_much(odds[0] / max(odds[1], 1e-12))}{since}"
+
+
+def _along(binning: Binning, axis: int) -> str:
+    return f" in {'xy'[axis]}" * (binning.y is not None)
+
+
+def _shifted(binning: Binning, axis: int, bins: float) -> str:
+    return f"shifted {'up' if bins > 0 else 'down'}{_along(binning, axis)} by {abs(bins):.2g} bins"
 
 
 def locate(pulls: ops.WindowPulls, counts: Floats, expected: Floats) -> tuple[NDArray[np.intp], Doubles]:
@@ -80,7 +132,11 @@ def locate(pulls: ops.WindowPulls, counts: Floats, expected: Floats) -> tuple[ND
 
 def nearest_good(seen: Observation, row: int, column: int, good: NDArray[np.bool_]) -> NDArray[np.intp]:
     """The rows against which a change within a run is measured."""
-    rows = np.flatnonzero(good & (seen.unusable[column] == 0) & (np.arange(len(good)) != row))
+    return nearest(np.flatnonzero(good & (seen.unusable[column] == 0) & (np.arange(len(good)) != row)), row)
+
+
+def nearest(rows: NDArray[np.intp], row: int) -> NDArray[np.intp]:
+    """Up to `NEAREST` of the rows, the nearest first."""
     return rows[np.argsort(np.abs(rows - row), kind="stable")[:NEAREST]]
 
 
@@ -96,7 +152,7 @@ class Trend:
 
 def trend(seen: Observation, row: int, column: int, signal: str) -> Trend | None:
     """For the signals that show in one number rather than in the bins."""
-    if signal not in (*NOVEL, "rate_jump", "lasting_rate", "balance"):
+    if signal not in (*NOVEL, *RATES, "balance"):
         return None
     own, histogram = feature_slices(seen.period)[column], seen.period.histograms[column]
     worst = _furthest(seen, row, own) if signal in NOVEL else 0
@@ -109,9 +165,7 @@ def trend(seen: Observation, row: int, column: int, signal: str) -> Trend | None
         values = (axis.high - axis.low) / axis.bins * (
             values if is_mean else np.exp(values)
         ) + is_mean * axis.low
-        quantity = ("Mean" if is_mean else "RMS") + f" in {'xy'[(worst - 1) // 3]}" * (
-            histogram.binning.y is not None
-        )
+        quantity = ("Mean" if is_mean else "RMS") + _along(histogram.binning, (worst - 1) // 3)
     return Trend(quantity, values[:-2].astype(np.float64), *values[-2:].tolist())
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from datacert.autoencoder import window_shifts
 from datacert.scores import apply
 from datacert.spec import FORMAT_1_LOCAL, Spec
 from nn_core import Model, Output, ops
@@ -21,10 +20,8 @@ def upgraded(model: Model, spec: Spec) -> tuple[dict[str, Output], Spec]:
         counts, rebuilt = model.inputs[f"h{column}"], model.outputs[f"h{column}_reconstruction"]
         noise = apply("divide", ops.Constant.of(old["noise"]), ops.Sum(counts, (counts.width,)))
         allowed = apply("multiply", apply("add", noise, old["drift"]), old["limits"][0])
-        shifts = window_shifts(histogram.binning)
-        sizes = [1]
-        for shift in shifts[1:]:
-            sizes.append(2 * sizes[-1] if shift else 1)
+        shifts = histogram.binning.window_shifts
+        sizes = [len(histogram.binning.window(size)) for size in range(len(shifts))]
         weights = np.where(np.array(sizes) <= WIDEST_WINDOW, np.power(sizes, -0.5), 0)
         drift = np.full(counts.width, old["drift"] * old["limits"][0])
         pull = ops.Select(ops.WindowPulls(counts, rebuilt.node, drift, shifts, weights), (1,))

@@ -12,6 +12,8 @@ from datacert.lumiset import MAX_LUMI, MAX_RUN, Keys, keys_of
 from nn_core.errors import InputError
 
 MAX_BINS = 1_000_000
+WIDEST_WINDOW = 32
+"""In bins along one axis."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,30 @@ class Binning:
     def shape(self) -> tuple[int, int]:
         """The bins along y, or 1, and along x."""
         return self.size // self.x.bins, self.x.bins
+
+    def grid(self, most: int) -> tuple[int, int]:
+        """The parts along y and x, when the bins are grouped into at most so many that are nearly square."""
+        high, wide = self.shape
+        across = min(wide, most // min(high, max(math.isqrt(most * high // wide), 1), most))
+        return min(high, most // across), across
+
+    @cached_property
+    def window_shifts(self) -> tuple[int, ...]:
+        """For `ops.WindowPulls`: runs of 1, 2, 4, ... bins. A map has squares, and strips along each axis."""
+        x, y = (
+            [step << k for k in range(min(bins // 2, WIDEST_WINDOW).bit_length() - 1)]
+            for bins, step in ((self.x.bins, 1), (self.shape[0], self.x.bins))
+        )
+        if not (x and y):
+            return (0, *x, *y)
+        return (0, *(shift for pair in zip(x, y, strict=False) for shift in pair), 0, *x, 0, *y)
+
+    def window(self, size: int) -> list[int]:
+        """How far each bin of a window lies from its first, for one of the sizes of `window_shifts`."""
+        members = [0]
+        for shift in self.window_shifts[: size + 1]:
+            members = [*members, *(member + shift for member in members)] if shift else [0]
+        return members
 
     def rectangle(self, first: int, last: int) -> tuple[slice, slice]:
         """Along y and x, the bins of a window between two places in the flat row.

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.features import Observation
-from datacert.findings import finding
+from datacert.findings import Fault, finding, nearest
 from datacert.kernels import Floats
+from datacert.scan import SCALES, Scanned
 from datacert.scores import HIGHEST
 from datacert.spec import SIGNALS
 from datacert.verdicts import Cause, Status, Verdicts
@@ -19,10 +20,12 @@ CAUSES = {
     "novelty": Cause.NOVELTY,
     "rate_jump": Cause.RATE_JUMP,
     "shape_jump": Cause.SHAPE_JUMP,
-    "region_jump": Cause.SHAPE_JUMP,
+    "rate_stretch": Cause.RATE_JUMP,
+    "bin_jump": Cause.SHAPE_JUMP,
     "stretch": Cause.SHAPE_JUMP,
     "balance": Cause.RATE_BALANCE,
     "persistent": Cause.LASTING_SHAPE,
+    "summed": Cause.LASTING_SHAPE,
     "lasting_novelty": Cause.LASTING_NOVELTY,
     "lasting_rate": Cause.LASTING_RATE,
     "lasting_shape": Cause.LASTING_SHAPE,
@@ -33,8 +36,12 @@ NAMED_FIRST = (
     "local",
     "shape",
     "rate_jump",
+    "rate_stretch",
     "balance",
     "lasting_shape",
+    "summed",
+    "stretch",
+    "bin_jump",
     "lasting_novelty",
 )
 """Of the signals that a histogram fails, the one that tells a shifter most gives the reason."""
@@ -57,6 +64,7 @@ class Judged:
     seen: Observation
     ratios: Mapping[str, Floats]
     imbalance: Floats
+    scanned: Scanned
 
     @property
     def worst(self) -> Floats:
@@ -75,9 +83,23 @@ class Judged:
 
     def finding(self, row: int, column: int) -> str:
         """Which bins are off, which way and by how much."""
-        good = self.verdicts.lumisections["status"] == Status.GOOD
-        signal, imbalance = self.blame(row, column), self.imbalance[column, row]
+        signal = self.blame(row, column)
         # A peak that has moved is also badly rebuilt, but its mean says more than its worst bins.
         moved = CAUSES[signal] in (Cause.SHAPE, Cause.LASTING_SHAPE)
         signals = [signal, "novelty"] if moved and self.ratios["novelty"][column, row] > 1 else [signal]
-        return "; ".join(dict.fromkeys(finding(self.seen, row, column, s, good, imbalance) for s in signals))
+        return "; ".join(dict.fromkeys(self._finding(row, column, s) for s in signals))
+
+    def together(self, row: int, column: int, signal: str) -> NDArray[np.intp]:
+        """The nearest of the rows that a signal has summed with this one, and itself."""
+        if signal not in SCALES or self.ratios[signal][column, row] <= 1:
+            return np.array([row])
+        values = self.scanned.signals[SCALES.index(signal), column]
+        return nearest(np.flatnonzero(values == values[row]), row)
+
+    def _finding(self, row: int, column: int, signal: str) -> str:
+        good = self.verdicts.lumisections["status"] == Status.GOOD
+        if signal not in SCALES or self.seen.unusable[column, row]:
+            return finding(self.seen, row, column, signal, good, self.imbalance[column, row])
+        at = SCALES.index(signal), column, row
+        fault = Fault(signal, int(self.scanned.template[at]), float(self.scanned.amplitude[at]))
+        return fault.described(self.seen, self.together(row, column, signal), column, good)

@@ -9,7 +9,7 @@ from nn_core.encoding import LANES
 from nn_core.jit import inline, kernel
 from nn_core.kernels.memory import floats_at, load, load_first, store
 from nn_core.kernels.primitive import Floats as Pointer
-from nn_core.kernels.vector import first_lane, fma, splat, total
+from nn_core.kernels.vector import at_least, first_lane, fma, largest, splat, total
 
 Floats = NDArray[np.float32]
 
@@ -17,10 +17,11 @@ INVALID = -1.0
 """The entry count of a histogram with a bin that no detector fills: negative, not finite, or a sentinel."""
 MOST_IN_A_BIN = 2.0**31
 """The largest integers, signed or not, and the largest float all stand for "no value"."""
-REGIONS = LANES
-"""A histogram is also summed in this many equal parts: 16 along an axis, or 4 by 4."""
-FULL_SCALE = 65535.0
-"""A region is stored as the root of its share, in 16 bits, which is finer than its counting error."""
+CELLS = 7 * LANES
+"""The most bins that a record keeps. A larger histogram is summed in so many parts."""
+FULL_SCALE = 255
+"""A cell is stored as the root of its share of the fullest, in one byte. Up to 20,000 counts, that adds less
+than a twentieth to its counting error."""
 
 
 @inline
@@ -35,6 +36,15 @@ def _sum(values: Pointer, count: int) -> float:
     for column in range(0, count, LANES):
         sums = sums + load_first(values + column, count - column)
     return first_lane(total(sums))
+
+
+@inline
+def _sum_parts(values: Pointer, edges: NDArray[np.int64], out: Pointer) -> None:
+    for k in range(len(edges) - 1):
+        part = np.float32(0.0)
+        for x in range(edges[k], edges[k + 1]):
+            part += values[x]
+        out[k] = float(part)
 
 
 @inline
@@ -59,12 +69,12 @@ def _moments(projection: Pointer, centres: Pointer, count: int, out: Floats, at:
 @inline
 def _checksum(bins: Floats, factors: NDArray[np.uint32]) -> tuple[np.uint32, np.bool_]:
     """A digest of the bins, and whether all are possible."""
-    checksum, largest = np.uint32(0), np.uint32(0)
+    checksum, highest = np.uint32(0), np.uint32(0)
     for i in range(len(bins)):
         bits = np.float32(bins[i] + np.float32(0.0)).view(np.uint32)  # -0 and 0 are one count.
         checksum = np.uint32(checksum + np.uint32(bits ^ (bits >> np.uint32(16))) * factors[i])
-        largest = max(largest, bits)  # As unsigned integers, NaN and negative numbers rank above all others.
-    return checksum, largest < np.float32(MOST_IN_A_BIN).view(np.uint32)
+        highest = max(highest, bits)  # As unsigned integers, NaN and negative numbers rank above all others.
+    return checksum, highest < np.float32(MOST_IN_A_BIN).view(np.uint32)
 
 
 @kernel
@@ -76,23 +86,22 @@ def reduce_rows(
     work: Floats,
     records: NDArray[Any],
 ) -> None:
-    """Fill in each row's entries, moments, regions and digest.
+    """Fill in each row's entries, moments, cells and digest.
 
-    The edges are those of the regions, in bins. `work` has four rows, a vector longer than either axis,
+    The edges are those of the cells, in bins. `work` has four rows, a vector longer than either axis,
     of which the first holds the centres of the bins.
     """
     x_bins, y_bins, across = x_edges[-1], y_edges[-1], len(x_edges) - 1
     centres, room = pointer(work), work.shape[1]
     band, along_x, along_y = centres + room, centres + 2 * room, centres + 3 * room
-    sums = np.empty(REGIONS, np.float32)
+    sums = np.zeros(CELLS, np.float32)
     for row in range(len(counts)):
         record, bins = records[row], pointer(counts) + row * x_bins * y_bins
-        if y_bins == 1:
-            for region in range(across):
-                part = np.float32(0.0)
-                for x in range(x_edges[region], x_edges[region + 1]):
-                    part += bins[x]
-                sums[region] = part
+        if y_bins == 1 and across == x_bins:
+            for x in range(0, x_bins, LANES):
+                store(pointer(sums) + x, load_first(bins + x, x_bins - x))
+        elif y_bins == 1:
+            _sum_parts(bins, x_edges, pointer(sums))
         else:
             work[2] = 0
             for up in range(len(y_edges) - 1):
@@ -103,16 +112,18 @@ def reduce_rows(
                         store(band + x, load(band + x) + load_first(bins + (y * x_bins + x), x_bins - x))
                 for x in range(0, x_bins, LANES):
                     store(along_x + x, load(along_x + x) + load(band + x))
-                for k in range(across):
-                    sums[up * across + k] = _sum(band + x_edges[k], x_edges[k + 1] - x_edges[k])
+                _sum_parts(band, x_edges, pointer(sums) + up * across)
             _moments(along_y, centres, y_bins, record["moments"], 3)
         entries = _moments(bins if y_bins == 1 else along_x, centres, x_bins, record["moments"], 0)
         record["digest"], possible = _checksum(counts[row], factors)
         record["entries"] = entries if possible else INVALID
         if possible and entries > 0:
-            regions, scale = record["regions"], np.float32(FULL_SCALE**2 / entries)
-            for region in range(REGIONS):
-                regions[region] = np.int32(np.sqrt(sums[region] * scale) + np.float32(0.5))
+            fullest, cells = splat(0.0), record["cells"]
+            for cell in range(0, CELLS, LANES):
+                fullest = at_least(fullest, load(pointer(sums) + cell))
+            scale = np.float32(FULL_SCALE**2 / first_lane(largest(fullest)))
+            for cell in range(CELLS):
+                cells[cell] = np.int32(np.sqrt(sums[cell] * scale) + np.float32(0.5))
 
 
 @kernel

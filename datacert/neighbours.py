@@ -1,7 +1,7 @@
-"""Each lumisection against the rest of its run, over one lumisection, a stretch, and until a change ends.
+"""Each lumisection's rate and moments against the rest of its run, briefly and until a change ends.
 
-A histogram's state is a row of two vectors: its regions, and the named columns below. Its *level* is the
-running median of that state, which passes over brief faults and keeps the edge of a lasting one sharp.
+A histogram's state is one vector, with the named columns below. Its *level* is the running median of that
+state, which passes over brief faults and keeps the edge of a lasting one sharp.
 """
 
 import math
@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.kernels import FULL_SCALE, REGIONS, Floats, pointer
+from datacert.kernels import Floats, pointer
 from nn_core.encoding import LANES
 from nn_core.jit import inline, kernel, subkernel
 from nn_core.kernels.memory import load, store
-from nn_core.kernels.vector import at_least, at_most, first_lane, fma, if_less, splat, total
+from nn_core.kernels.vector import at_least, at_most, if_less, splat
 
-RATE, MEAN_X, RMS_X, MEAN_Y, RMS_Y, MISFIT, NOVELTY, SURPRISE = range(REGIONS, REGIONS + 8)
-WIDTH = 2 * LANES
+RATE, MEAN_X, RMS_X, MEAN_Y, RMS_Y, MISFIT, NOVELTY, SURPRISE = range(8)
 
 STRETCH_REACH = 3
 """A stretch is the median of a lumisection and so many on either side."""
-STRONG = 25
-"""A ratio of squared pulls."""
+STRETCH_CHANCE = 1.5
+"""Three errors of that median, in those of one lumisection. So much of its rate's offset is forgiven."""
 DECAY = 0.0015
 """In log rate a lumisection: a luminosity lifetime of four hours. What is slower is no change."""
 SUDDEN = 0.4
@@ -32,27 +31,26 @@ SUDDEN = 0.4
 class Comparisons(NamedTuple):
     """Arrays of shape (histograms, lumisections), which are 0 where a histogram is unusable.
 
-    Rates are compared as logarithms, and shapes as squared pulls; `shape_jump` is a plain pull.
+    Rates are compared as logarithms.
 
     Attributes
     ----------
-    rate_jump, shape_jump, region_jump : the rate, the mean and RMS, and the regions, against their level
-    stretch : the shape of a stretch against the level
+    rate_jump, rate_stretch : the rate of a lumisection, and that of a stretch, against its level
+    shape_jump : the pull of the mean and RMS against their level
     persistent, lasting_novelty : the levels of `misfit` and of `novelty`
-    rate_step, shape_step : the level soon after a lumisection against that soon before it
-    lasting_rate, lasting_shape : how far such steps have taken it from the sound part of the run
+    rate_step : the level soon after a lumisection against that soon before it
+    lasting_rate : how far such steps have taken it from the sound part of the run
+    usual_rate : the level of the rate
     """
 
     rate_jump: Floats
+    rate_stretch: Floats
     shape_jump: Floats
-    region_jump: Floats
-    stretch: Floats
     persistent: Floats
     lasting_novelty: Floats
     rate_step: Floats
-    shape_step: Floats
     lasting_rate: Floats
-    lasting_shape: Floats
+    usual_rate: Floats
 
 
 class Series(NamedTuple):
@@ -75,11 +73,11 @@ class Series(NamedTuple):
 def compare(
     table: NDArray[Any], lumi: NDArray[np.int64], series: Series, step_limits: Floats, reach: int
 ) -> Comparisons:
-    """`step_limits` has shape (histograms, 2): for the rate and for the shape."""
+    """`step_limits` are those on a lasting change of each rate."""
     found = Comparisons(*np.zeros((len(Comparisons._fields), *table.shape), np.float32))
     # One compiled form serves arrays of either order.
     series = Series._make(map(np.ascontiguousarray, series))
-    _compare(table, lumi, series, step_limits, reach, np.zeros((3, len(lumi), WIDTH), np.float32), found)
+    _compare(table, lumi, series, step_limits, reach, np.zeros((3, len(lumi), LANES), np.float32), found)
     return found
 
 
@@ -129,26 +127,12 @@ def _medians(values: Floats, rows: int, reach: int, sorted_window: Floats, out: 
 
 
 @inline
-def _region_pull(one: Floats, i: int, other: Floats, j: int, entries: np.float32) -> float:
-    """The root of the sum of the regions' pulls to the fourth power, which favours few and large ones."""
-    a, b = load(pointer(one) + i * WIDTH), load(pointer(other) + j * WIDTH)
-    found, expected = a * a * float(entries), b * b * float(entries)
-    square = (found - expected) * (found - expected) / fma(fma(expected, 2.0, found), 1 / 3, 1.0)
-    return math.sqrt(first_lane(total(square * square)))
-
-
-@inline
 def _moment_pull(one: Floats, i: int, other: Floats, j: int, entries: np.float32) -> float:
     square = np.float32(0.0)
     for mean in (MEAN_X, MEAN_Y):
         shift, spread = one[i, mean] - other[j, mean], one[i, mean + 1] - other[j, mean + 1]
         square += (shift * shift + spread * spread) / (one[i, mean + 1] * one[i, mean + 1])
     return float(square * entries)
-
-
-@inline
-def _shape_pull(one: Floats, i: int, other: Floats, j: int, entries: np.float32) -> float:
-    return max(_region_pull(one, i, other, j, entries), _moment_pull(one, i, other, j, entries))
 
 
 @kernel
@@ -164,12 +148,10 @@ def _compare(
     state, level, stretch = work[0], work[1], work[2]
     window, places = np.empty((2 * max(reach, STRETCH_REACH) + 2, LANES), np.float32), np.empty_like(lumi)
     for column in range(len(table)):
-        rows, entries = 0, 0.0
+        rows = 0
         for at in range(len(lumi)):
             if series.usable[column, at]:
-                regions, moments = table[column, at]["regions"], table[column, at]["moments"]
-                for region in range(REGIONS):
-                    state[rows, region] = np.float32(regions[region]) * np.float32(1 / FULL_SCALE)
+                moments = table[column, at]["moments"]
                 state[rows, MEAN_X], state[rows, RMS_X] = moments[0], moments[1]
                 state[rows, MEAN_Y], state[rows, RMS_Y] = moments[3], moments[4]
                 state[rows, RATE], state[rows, MISFIT] = (
@@ -178,61 +160,36 @@ def _compare(
                 )
                 state[rows, NOVELTY] = series.novelty[column, at]
                 state[rows, SURPRISE], places[rows] = series.surprise[column, at], at
-                rows, entries = rows + 1, entries + table[column, at]["entries"]
+                rows += 1
         _medians(state, rows, reach, window, level)
         _medians(state, rows, STRETCH_REACH, window, stretch)
-        typical, steps_in_rate, steps_in_shape = np.float32(entries / rows), False, False
+        gate, stepping = SUDDEN * step_limits[column], False
         for row in range(rows):
             at = places[row]
             own = table[column, at]["entries"]
+            out.usual_rate[column, at] = level[row, RATE]
             out.rate_jump[column, at] = abs(state[row, RATE] - level[row, RATE])
             out.shape_jump[column, at] = math.sqrt(_moment_pull(state, row, level, row, own))
-            out.region_jump[column, at] = _region_pull(state, row, level, row, own)
-            # Across gaps in the lumisections, a shape has had longer to drift.
-            before, after = max(row - reach, 0), min(row + reach, rows - 1)
-            gaps = max((lumi[places[after]] - lumi[places[before]]) / (2 * reach), 1.0)
             # At the ends of a run a stretch is shorter, and so its median is noisier.
-            length = min(row, STRETCH_REACH) + 1 + min(rows - 1 - row, STRETCH_REACH)
-            weight = length / (2 * STRETCH_REACH + 1) / gaps
-            out.stretch[column, at] = weight * _shape_pull(stretch, row, level, row, min(own, typical))
-            out.shape_step[column, at] = _shape_pull(level, after, level, before, typical) / (gaps * gaps)
+            whole = STRETCH_REACH <= row < rows - STRETCH_REACH
+            offset = abs(stretch[row, RATE] - level[row, RATE]) - STRETCH_CHANCE / math.sqrt(own)
+            out.rate_stretch[column, at] = whole * max(offset, 0.0)
             out.persistent[column, at] = level[row, MISFIT]
             out.lasting_novelty[column, at] = level[row, NOVELTY]
 
-            before, after = max(row - (reach + 1) // 2, 0), min(row + (reach + 1) // 2, rows - 1)
+        # In a short run, a median of the full reach would pass over a change that lasts to its end.
+        near = min(reach, max(rows // 6, STRETCH_REACH))
+        if near < reach:
+            _medians(state, rows, near, window, level)
+        for row in range(rows):
+            at = places[row]
+            before, after = max(row - (near + 1) // 2, 0), min(row + (near + 1) // 2, rows - 1)
             decay = DECAY * (lumi[places[after]] - lumi[places[before]])
             out.rate_step[column, at] = max(abs(level[after, RATE] - level[before, RATE]) - decay, 0.0)
-            steps_in_rate |= out.rate_step[column, at] > SUDDEN * step_limits[column, 0]
-            steps_in_shape |= out.shape_step[column, at] > step_limits[column, 1]
-        _spare_edges(out.stretch[column], out.region_jump[column], places, rows)
-        if steps_in_rate:
-            gate = SUDDEN * step_limits[column, 0]
-            anchors = _follow_steps(level, places, rows, reach, out.rate_step[column], gate, state)
+            stepping |= out.rate_step[column, at] > gate
+        if stepping:
+            anchors = _follow_steps(level, places, rows, near, out.rate_step[column], gate, state)
             _lasting_rate(level, state, places, rows, anchors, out.lasting_rate[column])
-        if steps_in_shape:
-            limit = step_limits[column, 1]
-            first, longest, last = _follow_steps(
-                level, places, rows, reach, out.shape_step[column], limit, state
-            )
-            if level[first, MISFIT] > 1.5 * level[last, MISFIT]:
-                first = last
-            # If the run does not end as it began, either end may be the sound one.
-            if _shape_pull(state, last, state, first, typical) <= limit:
-                longest = first
-            for row in range(rows):
-                out.lasting_shape[column, places[row]] = max(
-                    _shape_pull(state, row, state, first, typical),
-                    _shape_pull(state, row, state, longest, typical),
-                )
-
-
-@subkernel
-def _spare_edges(stretch: Floats, jump: Floats, places: NDArray[np.int64], rows: int) -> None:
-    """Beside a strong fault, the median of a stretch is the most extreme of its good lumisections."""
-    for row in range(rows):
-        if jump[places[row]] > STRONG:
-            for near in range(max(row - STRETCH_REACH, 0), min(row + STRETCH_REACH + 1, rows)):
-                stretch[places[near]] *= jump[places[row]] < STRONG * stretch[places[near]]
 
 
 @subkernel
@@ -245,7 +202,7 @@ def _follow_steps(
     gate: float,
     stepped: Floats,
 ) -> tuple[int, int, int]:
-    """Write the level as it would be without slow drift. Return the rows that the others are held against.
+    """Write the rate as it would be without slow drift. Return the rows that the others are held against.
 
     These are the first, one in the longest steady stretch, and the last, among those that the training data
     finds plausible. So a change never becomes its own reference, however long it lasts. Good runs often
@@ -254,9 +211,8 @@ def _follow_steps(
     first, longest, last, steady, most, edge = -1, -1, -1, 0, 0, min(reach, rows // 4)
     for row in range(rows):
         stepping = step[places[row]] > gate
-        for k in range(WIDTH):
-            change = level[row, k] - level[row - 1, k] if row and stepping else np.float32(0.0)
-            stepped[row, k] = stepped[row - 1, k] + change if row else level[0, k]
+        change = level[row, RATE] - level[row - 1, RATE] if row and stepping else np.float32(0.0)
+        stepped[row, RATE] = stepped[row - 1, RATE] + change if row else level[0, RATE]
         plausible = level[row, SURPRISE] <= 1 and edge <= row < rows - edge
         steady = steady + 1 if plausible and not stepping else 0
         if plausible:

@@ -13,10 +13,10 @@ from datacert.findings import locate
 from datacert.histograms import Histograms
 from datacert.judged import CAUSES, Judged
 from datacert.kernels import Floats
-from datacert.neighbours import Series, compare, running_median, share_around
-from datacert.rates import beyond_counting, imbalance, patterns_for, relative_rates
+from datacert.neighbours import running_median, share_around
 from datacert.runs import Records, Run, reduce
 from datacert.scores import HIGHEST, flag_scores
+from datacert.signals import Gauge
 from datacert.spec import BRIEF, LASTING, SIGNALS, Period
 from datacert.verdicts import LUMISECTION, MARGINAL, OF_ONE_HISTOGRAM, RUN, Cause, Status, Verdicts
 from nn_core import Model, Output
@@ -37,6 +37,7 @@ class Reference:
     def __init__(self, period: Period, outputs: Mapping[str, Output]) -> None:
         self.period, self.outputs, self.limits = period, outputs, period.limits()
         self._step1 = Model({name: outputs[name] for name in ("run_score", "run_plane")})
+        self.gauge = Gauge(period)
         self._parts: dict[tuple[str, ...], Model] = {}
         self._pulls = [local_test(outputs[f"h{column}_signals"].node) for column in range(len(period.names))]
         if period.names:
@@ -82,7 +83,8 @@ class Reference:
         period, seen = self.period, observe(run, self.period, conditions)
         step1 = self.screen([run.number], seen.summed()[None], conditions)
         found = self._lumisections(seen.features)
-        ratios, residual = self._ratios(seen, found["novelty"].T)
+        signals = self.gauge(seen, found["novelty"].T)
+        ratios = signals.ratios
         skipped = plain and not step1["grey"][0]
         if skipped:
             ratios = {name: np.zeros_like(ratio) for name, ratio in ratios.items()}
@@ -97,14 +99,14 @@ class Reference:
         table["cause"], table["histogram"] = seen.unusable.max(axis=0), seen.unusable.argmax(axis=0)
         table["histogram"][~np.isin(table["cause"], OF_ONE_HISTOGRAM)] = -1
         verdicts = Verdicts(table, self._statuses(scores, seen), step1, period.names, tuple(period.flags))
-        judged = Judged(verdicts, seen, ratios, residual)
+        judged = Judged(verdicts, seen, ratios, signals.imbalance, signals.scanned)
 
         table["score"] = scores.max(axis=1)
         bad = np.flatnonzero(table["score"] > 1)
         columns = table["histogram"][bad] = np.maximum(brief[:, bad], lasting[:, bad]).argmax(axis=0)
         table["cause"][bad] = np.array([CAUSES[name] for name in SIGNALS])[judged.blamed(bad, columns)]
         if not skipped:
-            self._judge_whole(verdicts, seen, conditions)
+            self._judge_whole(judged, conditions)
         table["status"] = verdicts.flags.max(axis=1)
         table["score"][(table["score"] <= 1) & ((table["status"] != Status.GOOD) | skipped)] = np.nan
         return replace(judged, verdicts=replace(verdicts, findings=self._findings(judged)))
@@ -112,36 +114,6 @@ class Reference:
     def flag_scores(self, worst: Floats) -> Doubles:
         """Shape (n, flags), from each histogram's worst signal, shape (n, h)."""
         return np.asarray(self._flags(worst)["y"], np.float64)
-
-    def _ratios(self, seen: Observation, novelty: Floats) -> tuple[dict[str, Floats], Floats]:
-        """Each signal over its limit and, for the brief ones, over the threshold."""
-        period, table, usable = self.period, seen.run.table, seen.unusable == 0
-        relative = relative_rates(period, seen.log_rate, seen.pileup)
-        residual = imbalance(period, relative, patterns_for(period, seen.run.number))
-        raw = {"shape": table["error"], "local": table["local"], "novelty": novelty}
-        raw["balance"] = beyond_counting(period, residual, seen.entries)
-        # A usable histogram that somehow gives no number must not pass.
-        ratios = {
-            name: self._scaled(name, np.fmin(values, np.float32(1e30)) * usable)
-            for name, values in raw.items()
-        }
-        misfit = np.maximum(ratios["shape"], ratios["local"])
-        surprise = np.maximum.reduce([misfit, ratios["novelty"], ratios["balance"]])
-        steps = np.hstack([self.limits["lasting_rate"], self.limits["lasting_shape"]])
-        found = compare(
-            table,
-            seen.run.lumi,
-            Series(usable, seen.log_rate, misfit, ratios["novelty"], surprise),
-            steps,
-            period.neighbours,
-        )
-        return ratios | {
-            name: self._scaled(name, getattr(found, name)) for name in SIGNALS if name not in raw
-        }, residual
-
-    def _scaled(self, name: str, values: Floats) -> Floats:
-        limits = self.limits[name] * np.float32(self.period.threshold if name in BRIEF else 1)
-        return np.asarray(np.minimum(values * (1 / limits), np.float32(HIGHEST)))
 
     def _statuses(self, scores: Doubles, seen: Observation) -> NDArray[np.int8]:
         flags = np.where(scores > 1, Status.BAD, Status.GOOD).astype(np.int8)
@@ -151,8 +123,9 @@ class Reference:
         flags[seen.unusable[0] == Cause.DCS_OFF] = Status.BAD
         return flags
 
-    def _judge_whole(self, verdicts: Verdicts, seen: Observation, conditions: Conditions) -> None:
+    def _judge_whole(self, judged: Judged, conditions: Conditions) -> None:
         """Add the signals that look at all histograms together, and so set every flag."""
+        verdicts, seen = judged.verdicts, judged.seen
         table, known, screen = verdicts.lumisections, self.period.known_limit, self.period.screen
 
         def add(rows: NDArray[np.bool_], score: Floats | float, cause: Cause) -> None:
@@ -168,6 +141,8 @@ class Reference:
         if self.period.score == "signals":
             scored, density = table["cause"] < Cause.LOW_STATISTICS, np.zeros(len(table))
             marginal = (table["score"] > 1) & (table["score"] < MARGINAL)
+            # The flags of a stretch lie side by side, but are one event.
+            marginal &= np.maximum(judged.ratios["stretch"], judged.ratios["rate_stretch"]).max(axis=0) <= 1
             density[scored] = share_around(marginal[scored], REACH)
             between = (density > FREQUENT + 2 * self.period.loss) & (table["cause"] == Cause.NONE)
             add(between, JUST_BAD, Cause.FREQUENT_FLAGS)

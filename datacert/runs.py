@@ -6,14 +6,15 @@ Files hold their rows in any order. Each row is reduced as it is read, so the bi
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from math import isqrt
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from datacert.cells import Cells
 from datacert.histograms import Binning, Histograms
-from datacert.kernels import REGIONS, reduce_rows
+from datacert.kernels import CELLS, reduce_rows
+from nn_core.encoding import LANES
 from nn_core.errors import InputError
 
 RECORD = np.dtype(
@@ -25,7 +26,7 @@ RECORD = np.dtype(
         ("digest", "u4"),
         ("entries", "f4"),
         ("moments", "f4", 6),
-        ("regions", "u2", REGIONS),
+        ("cells", "u1", CELLS),
         ("error", "f4"),
         ("local", "f4"),
         ("window", "u4", 2),
@@ -50,17 +51,10 @@ BLOCKS = 20
 _BLANK = np.array((0, 0, 0, 0, 0, np.nan, (0, 0, 0, 0, 1, 0), 0, np.nan, np.nan, 0, np.nan), RECORD)
 
 
-def region_edges(binning: Binning) -> tuple[Integers, Integers]:
-    """Where the regions start and end along x and y, in bins."""
-    up = 1 if binning.y is None else isqrt(REGIONS)
-    x, y = np.arange(REGIONS // up + 1), np.arange(up + 1)
-    return x * binning.x.bins // x[-1], y * binning.shape[0] // up
-
-
 @lru_cache(maxsize=256)
 def _tables(binning: Binning) -> tuple[Integers, Integers, NDArray[np.uint32]]:
     odd = np.random.default_rng(0).integers(2**32, size=binning.size, dtype=np.uint32) | np.uint32(1)
-    return *region_edges(binning), odd
+    return Cells.of(binning).x_edges, Cells.of(binning).y_edges, odd
 
 
 def reduce(histograms: Histograms, index: int) -> Records:
@@ -70,7 +64,7 @@ def reduce(histograms: Histograms, index: int) -> Records:
     # One compiled form serves writable and read-only arrays.
     counts = histograms.counts.view()
     counts.flags.writeable = False
-    work = np.empty((4, max(axis.bins for axis in histograms.binning.axes) + REGIONS), np.float32)
+    work = np.empty((4, max(axis.bins for axis in histograms.binning.axes) + LANES), np.float32)
     work[0] = np.arange(0.5, work.shape[1])
     reduce_rows(counts, *_tables(histograms.binning), work, records)
     return records

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from datacert.covariances import Covariances
 from datacert.histograms import Binning
 from datacert.kernels import Floats
 from nn_core.metadata import Metadata
@@ -14,9 +15,9 @@ from nn_core.settings import Strict
 Score = Literal["signals", "mse"]
 Limit = Annotated[float, Field(gt=0)] | None
 
-BRIEF = ("shape", "local", "novelty", "rate_jump", "shape_jump", "region_jump", "stretch")
+BRIEF = ("shape", "local", "novelty", "rate_jump", "rate_stretch", "shape_jump", "bin_jump", "stretch")
 """The signals that share the stated loss of good data, through the fuzzy AND and the threshold."""
-LASTING = ("balance", "persistent", "lasting_novelty", "lasting_rate", "lasting_shape")
+LASTING = ("balance", "persistent", "summed", "lasting_novelty", "lasting_rate", "lasting_shape")
 """The signals that hold data back by themselves. Their limits lie beyond all ordinary good data."""
 SIGNALS = BRIEF + LASTING
 
@@ -34,10 +35,12 @@ class Limits(Strict):
     novelty: Limit = None
     rate_jump: Limit = None
     shape_jump: Limit = None
-    region_jump: Limit = None
+    rate_stretch: Limit = None
+    bin_jump: Limit = None
     stretch: Limit = None
     balance: Limit = None
     persistent: Limit = None
+    summed: Limit = None
     lasting_novelty: Limit = None
     lasting_rate: Limit = None
     lasting_shape: Limit = None
@@ -58,6 +61,7 @@ class Monitored(Strict):
         default=(0, 0, 0), description="the usual log rate, as a polynomial in the log of the pile-up"
     )
     limits: Limits = Limits()
+    covariances: Covariances | None = None
 
 
 class Pattern(Strict):

@@ -26,6 +26,7 @@ class Exhibit:
     ----------
     cause : that of the histogram's highest signal, which is `score`
     trend : the rate or moment that is off, along the run. None if the bins show the fault.
+    together : the lumisections that are drawn as one sum, since only that shows the fault
     neighbours : the good lumisections to draw it against. Without any, it is drawn against its autoencoder.
     origins : the pieces of the inputs that hold all these
     """
@@ -39,6 +40,7 @@ class Exhibit:
     finding: str
     trend: Trend | None
     table: NDArray[np.void]
+    together: NDArray[np.int64]
     neighbours: NDArray[np.int64]
     origins: frozenset[int]
 
@@ -49,10 +51,13 @@ class Exhibit:
         cause, score = CAUSES[signal], float(judged.worst[row, column])
         near = nearest_good(seen, row, column, table["status"] == Status.GOOD)
         near = near if cause == Cause.SHAPE_JUMP or signal == "lasting_shape" else near[:0]
-        origins = frozenset(seen.run.table["origin"][column, [row, *near]].tolist())
+        rows = judged.together(row, column, signal)
+        origins = frozenset(seen.run.table["origin"][column, [*rows, *near]].tolist())
         found = judged.finding(row, column), trend(seen, row, column, signal)
         place = seen.run.number, int(seen.run.lumi[row]), column
-        return cls(certifier, *place, cause, score, *found, table, seen.run.lumi[near], origins)
+        return cls(
+            certifier, *place, cause, score, *found, table, seen.run.lumi[rows], seen.run.lumi[near], origins
+        )
 
     @property
     def name(self) -> str:
@@ -76,16 +81,17 @@ class Bins:
 
 def bins_of(exhibits: Sequence[Exhibit], job: Job, inputs: Inputs) -> Iterator[Bins]:
     """Read the histograms again, from the few pieces that hold them."""
-    keys = [keys_of(item.run, [item.lumi, *item.neighbours]) for item in exhibits]
+    keys = [keys_of(item.run, [*item.together, *item.neighbours]) for item in exhibits]
     pieces = [inputs.pieces[origin] for origin in sorted({at for item in exhibits for at in item.origins})]
     read = list(fetch(job, pieces, np.unique(np.concatenate(keys)))) if exhibits else []
     for item, wanted in zip(exhibits, keys, strict=True):
         own = (found for found in read if item.certifier.column(found.name) == item.column)
         rows = {key: row for found in own for key, row in zip(found.keys.tolist(), found.counts, strict=True)}
-        counts, *others = (rows[key] for key in wanted.tolist())
-        if others:
-            total = np.sum(others, axis=0)
+        own_rows, others = np.split(np.array([rows[key] for key in wanted.tolist()]), [len(item.together)])
+        counts = own_rows.sum(axis=0)
+        if len(others):
+            total = others.sum(axis=0)
             yield Bins(counts, total * (counts.sum() / total.sum()), "Neighbours")
         else:
-            rebuilt = item.certifier.reference(item.run).reconstruct(item.column, counts[None])[0]
+            rebuilt = item.certifier.reference(item.run).reconstruct(item.column, own_rows).sum(axis=0)
             yield Bins(counts, rebuilt, "Autoencoder")

@@ -128,7 +128,8 @@ def _maps(shown: Exhibit, contents: Mapping[str, Floats], pulls: Floats, reach: 
 
 
 def _title(shown: Exhibit) -> str:
-    return f"{shown.run}:{shown.lumi}  {_short(shown.name)}"
+    lumis = shown.together if len(shown.together) > 1 and shown.trend is None else [shown.lumi]
+    return f"{shown.run}:{'-'.join(dict.fromkeys(map(str, (min(lumis), max(lumis)))))}  {_short(shown.name)}"
 
 
 def plane(runs: NDArray[np.void], bad: Doubles | None) -> Plot:

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 from datacert import Axis, Binning, Conditions, Histograms
+from datacert.cells import cell_counts
 from datacert.features import observe
 from datacert.histograms import same_element
 from datacert.neighbours import running_median
@@ -46,15 +47,18 @@ def test_the_running_median_is_that_of_pandas(length):
     np.testing.assert_array_equal(running_median(series, 3), rolled)
 
 
-@pytest.mark.parametrize("shape", [(1, 5), (1, 32), (1, 100), (8, 12), (41, 37)])
-def test_regions_are_the_shares_of_equal_parts(shape):
-    counts = np.random.default_rng(0).poisson(50, (1, *shape))
+@pytest.mark.parametrize(
+    ("shape", "grid"),
+    [((1, 5), (1, 5)), ((1, 100), (1, 100)), ((1, 300), (1, 112)), ((8, 12), (8, 12)), ((41, 37), (11, 10))],
+)
+def test_cells_keep_the_counts_of_equal_parts_far_within_their_counting_errors(shape, grid):
+    counts = np.random.default_rng(0).poisson(50, shape)
     binning = Binning(*(Axis(bins, 0, 1) for bins in shape[::-1] if bins > 1))
-    regions = reduce(Histograms("h", binning, [1], [1], counts.reshape(1, -1)), 0)["regions"][0]
-    up = 1 if shape[0] == 1 else 4
-    y, x = (np.arange(parts + 1) * bins // parts for parts, bins in zip((up, 16 // up), shape, strict=True))
-    sums = [counts[0, y[i] : y[i + 1], x[j] : x[j + 1]].sum() for i in range(up) for j in range(16 // up)]
-    np.testing.assert_allclose((regions / 65535) ** 2, np.array(sums) / counts.sum(), rtol=1e-3)
+    cells = cell_counts(reduce(Histograms("h", binning, [1], [1], counts.reshape(1, -1)), 0))[0]
+    for axis, parts in enumerate(grid):
+        counts = np.add.reduceat(counts, np.arange(parts) * shape[axis] // parts, axis=axis)
+    assert np.all(np.abs(cells[: counts.size] - counts.ravel()) < 0.2 * counts.ravel() ** 0.5)
+    assert not cells[counts.size :].any()
 
 
 def test_histograms_join_by_lumisection_not_by_row():

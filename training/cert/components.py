@@ -22,8 +22,8 @@ class Components:
     directions: Doubles
 
     @classmethod
-    def of(cls, values: Doubles | Floats) -> Self:
-        mean = values.mean(axis=0, dtype=np.float64)
+    def of(cls, values: Doubles | Floats, about_zero: bool = False) -> Self:
+        mean = np.zeros(values.shape[1]) if about_zero else values.mean(axis=0, dtype=np.float64)
         centred = values - mean
         # A map may have far more bins than there are rows; the smaller product has the same spectrum.
         wide = centred.shape[1] > len(centred)

@@ -23,7 +23,7 @@ LEAST_AUC = 0.6
 class Known:
     """The graph of the signal, and its values in held-out good data.
 
-    The signal is the share of bad data among a lumisection's like, squared as the pulls are.
+    The signal is the share of bad data among a lumisection's like.
     """
 
     node: ops.Node
@@ -50,7 +50,7 @@ def fit_known(moments: ops.Input, good: Sample, bad: Sample, settings: CertSetti
     x = ops.Concat((moments, levels, apply("subtract", moments, levels)))
     trees = (_tree(member.tree_) for member in forest.fit(values, label).estimators_)
     node = ops.Forest.of(x, trees)
-    return Known(apply("multiply", node, node), share[~label] ** 2)
+    return Known(node, share[~label])
 
 
 def _tree(tree: Any) -> ops.Tree:

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Mapping
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
-from datacert.kernels import Floats
-from datacert.runs import Integers
+from datacert.kernels import CELLS, Floats
+from datacert.runs import BLOCKS, Integers, eras
+from datacert.scan.changes import BY_CHANCE
 from datacert.spec import LASTING_RATE, Period
 from nn_core.metrics import weighted_quantile
 
@@ -20,16 +22,16 @@ MANY_RUNS = 30
 MOST_MARGIN = 3
 CHANCE_PULL = 8
 """About the largest squared pull that counting gives in a hundred bins."""
-LEAST_PERSISTENT = 0.7
+LEAST_LASTING = 40
+"""A squared significance that counting alone gives a step or a sum in under one run of 1,000."""
 LEAST_LASTING_NOVELTY = 0.5
 OUTLIER = 4.0
 """Times a signal's 80th percentile: five standard deviations, for Gaussian noise."""
 WORTH = {
-    "shape": 2, "local": 3, "novelty": 1, "rate_jump": 2, "shape_jump": 1, "region_jump": 1, "stretch": 0.5,
-    "known": 1,
+    "shape": 2, "local": 3, "novelty": 1, "rate_jump": 2, "shape_jump": 1, "rate_stretch": 1,
+    "bin_jump": 2, "stretch": 2, "known": 2,
 }  # fmt: skip
 """Of tightening each limit by the same factor. The local test sees most kinds of fault, however long."""
-SQUARED = ("local", "region_jump", "stretch")
 
 
 def margin(runs: int) -> float:
@@ -50,18 +52,27 @@ def floors(period: Period, noise: Doubles) -> dict[str, Doubles]:
         np.ones(len(noise)),
         np.sqrt(noise / [histogram.usual_entries for histogram in period.histograms]),
     )
+    cells = np.minimum([histogram.binning.size for histogram in period.histograms], CELLS)
+
+    def chance(trials: Doubles) -> Doubles:
+        """The squared pull at which so many trials in each histogram cost a quarter of the loss."""
+        tails = period.loss / 8 / len(cells) / trials
+        return np.array([NormalDist().inv_cdf(tail) ** 2 - BY_CHANCE for tail in tails])
+
     return {
         "shape": 3 * one if period.score == "signals" else 1e-30 * one,
         "local": 14 * one,
         "novelty": 2 * one,
         "rate_jump": 3 * rate,
         "shape_jump": 3 * np.sqrt(noise),
-        "region_jump": 12 * noise,
-        "stretch": 3 * noise,
-        "known": np.full(1, 0.3**2),
+        "rate_stretch": np.maximum(rate, 0.02),
+        "bin_jump": chance(2 * cells),
+        "stretch": chance(8 * cells),
+        "summed": LEAST_LASTING * one,
+        "known": np.full(1, 0.3),
         "balance": LASTING_RATE[0] * one,
         "lasting_rate": np.maximum(LASTING_RATE[0], 2 * rate),
-        "lasting_shape": 4 * noise,
+        "lasting_shape": LEAST_LASTING * one,
     }
 
 
@@ -108,35 +119,42 @@ def _beyond(values: Floats, weight: Doubles, shares: Doubles) -> Doubles:
     return np.asarray(far + (far - near) * np.log(seen / shares) / np.log(4))
 
 
-def lasting_limits(signals: Mapping[str, Floats], least: Mapping[str, Doubles]) -> dict[str, Doubles]:
+def lasting_limits(
+    signals: Mapping[str, Floats], least: Mapping[str, Doubles], run: Integers
+) -> dict[str, Doubles]:
     """A false alarm of these costs much of a run, so they keep a margin.
 
     Those of the rates follow the bulk: a step that a person accepted must not excuse the next one.
     """
-    balance, rate, shape = (
-        np.quantile(signals[name], quantile, axis=0)
-        for name, quantile in (("balance", 0.9), ("rate_step", 0.95), ("shape_step", 0.98))
-    )
+    balance = np.quantile(signals["balance"], 0.9, axis=0)
+    rate = np.quantile(signals["rate_step"], 0.95, axis=0)
     return {
         "balance": np.maximum(3 * balance, least["balance"]),
         "lasting_rate": np.maximum(np.minimum(2 * rate, LASTING_RATE[1]), least["lasting_rate"]),
-        "lasting_shape": np.maximum(4 * shape, least["lasting_shape"]),
+        "lasting_shape": _beyond_runs(signals["lasting_shape"], least["lasting_shape"], run),
+        "summed": _beyond_runs(signals["summed"], least["summed"] * margin(len(np.unique(run))) ** 0.5, run),
     }
 
 
-def persistent_limit(misfit: Doubles, run: Integers) -> Doubles:
-    """On the level of the misfit, which is 1 at the limit for a single lumisection."""
-    numbers, medians = run_medians(misfit, run)
-    if len(numbers) < ENOUGH_RUNS:
-        return np.ones(misfit.shape[1])
-    # The level of a few lumisections, at the end of a run, is noisier than the median of a run.
-    levels = (
-        np.quantile(medians[np.searchsorted(numbers, run)], 0.99, axis=0),
-        np.quantile(misfit, 0.9, axis=0),
-    )
-    limit = 1.3 * margin(len(numbers)) * np.maximum(*levels)
-    # A limit far above the bulk was set by drift, not by counting, and drift does not average out.
-    return np.asarray(np.where(limit < 0.5, 1, np.clip(limit, LEAST_PERSISTENT, 1)))
+def _beyond_runs(values: Floats, least: Doubles, run: Integers) -> Doubles:
+    """Three times what ordinary runs reach, or more if some of the many histograms would often pass that."""
+
+    def limit(rows: Floats) -> Doubles:
+        return np.asarray(np.maximum(3 * np.quantile(rows, 0.95, axis=0), least))
+
+    block, worst = eras(run, BLOCKS), np.empty(len(run))
+    for held in (block == index for index in np.unique(block)):
+        worst[held] = (values[held] / limit(values[~held])).max(axis=1)
+    return limit(values) * max(1.5 * float(np.quantile(worst, 0.9)), 1)
+
+
+def persistent_limit(period: Period, runs: int) -> Doubles:
+    """On the level of the misfit, which is 1 at the limit for a single lumisection.
+
+    Where the sums see each bin, they find what is weak and lasts, and this can keep a margin.
+    """
+    whole = [histogram.binning.size <= CELLS for histogram in period.histograms]
+    return np.where(whole, 1.5 * margin(runs) ** 0.5, 1.0)
 
 
 def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
@@ -145,23 +163,26 @@ def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
     Dead time and beam scans set that limit, and would hide a whole run that lies apart from the good ones.
     """
     numbers, starts, sizes = np.unique(run, return_index=True, return_counts=True)
+    most = 1 + 2 / len(numbers)
     if len(numbers) < ENOUGH_RUNS:
-        return np.ones(novelty.shape[1])
+        return np.full(novelty.shape[1], most)
     highest = np.array([np.quantile(part, 0.8, axis=0) for part in np.split(novelty, starts[1:])])
     furthest = np.quantile(np.repeat(highest, sizes, axis=0), 0.99, axis=0)
-    return np.asarray(np.clip(1.6 * margin(len(numbers)) * furthest, LEAST_LASTING_NOVELTY, 1))
+    return np.asarray(np.clip(1.6 * margin(len(numbers)) * furthest, LEAST_LASTING_NOVELTY, most))
 
 
 def with_margins(
     found: Mapping[str, Doubles], signals: Mapping[str, Floats], run: Integers
 ) -> dict[str, Doubles]:
     """Wider limits, if there are few runs, on what varies between runs."""
+    # A stretch flags many lumisections at once, so the sample knows its tail less well.
+    stretch = {"stretch": 1.5 * found["stretch"]}
     if (wider := margin(runs := len(np.unique(run)))) == 1:
-        return {}
+        return stretch
     local = run_medians(signals["local"], run)[1].max(axis=0)
     # The worst of a large map's many windows is high by chance, and no drift multiplies that.
     local += (wider - 1) * np.minimum(local, CHANCE_PULL)
-    return {
+    return stretch | {
         "shape": wider * found["shape"],
         "local": np.maximum(found["local"], local),
         "novelty": found["novelty"] * (1 + wider / runs),
@@ -173,7 +194,7 @@ def outliers(signals: Mapping[str, Floats], least: Mapping[str, Doubles]) -> np.
     far = [
         values
         > np.maximum(
-            OUTLIER * np.quantile(values, 0.8, axis=0), (2 if name in SQUARED else 1.5) * least[name]
+            OUTLIER * np.quantile(values, 0.8, axis=0), (2 if name == "local" else 1.5) * least[name]
         )
         for name, values in signals.items()
         if name in least

@@ -9,10 +9,10 @@ import numpy as np
 
 from datacert.autoencoder import MOST_DENSE_BINS, numbered_input
 from datacert.conditions import Doubles
-from datacert.features import feature_names
+from datacert.features import feature_names, feature_slices
 from datacert.histograms import Histograms
 from datacert.kernels import Floats
-from datacert.runs import eras
+from datacert.runs import Integers, eras
 from datacert.scores import flag_scores
 from datacert.spec import BRIEF, Limits, Period
 from nn_core import InputError, Output, ops
@@ -20,12 +20,14 @@ from nn_core.metrics import weighted_quantile
 from training.cert import limits
 from training.cert.autoencoder import train_autoencoder
 from training.cert.components import described, evaluate, pca
+from training.cert.folds import outwards
 from training.cert.known import fit_known
 from training.cert.novelty import fit_novelty
 from training.cert.rates import fit_patterns, other_prescales, with_usual_rates
 from training.cert.sample import COMPARED, Sample
 from training.cert.settings import CertSettings
 from training.cert.shapes import fit_shapes
+from training.cert.sums import GoodRuns, fit_covariances
 from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -44,6 +46,7 @@ class _Fitted:
     outputs: dict[str, Output]
     signals: dict[str, Floats]
     floors: dict[str, Doubles]
+    fold: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +74,15 @@ class Step2:
         )
         return sample[~outlier]
 
-    def train(self, sample: Sample, bad: Sample) -> tuple[Period, dict[str, Output]]:
+    def train(self, sample: Sample, bad: Sample, runs: GoodRuns) -> tuple[Period, dict[str, Output]]:
         """Return the period with its limits and thresholds filled in, and the outputs of the graph."""
         self._require_enough(sample)
         fitted, good, settings = self._fit(sample), sample[sample.complete], self.settings
         period, outputs, signals = fitted.period, fitted.outputs, fitted.signals
+        if period.score == "signals":
+            learnt, scanned = fit_covariances(period, runs, sample, fitted.fold)
+            period = with_each(period, "covariances", learnt)
+            signals = signals | {name: values[sample.complete] for name, values in scanned.items()}
         brief = {name: signals[name] for name in (BRIEF if period.score == "signals" else BRIEF[:1])}
         if known := period.score == "signals" and fit_known(fitted.moments, good, bad, settings):
             outputs["known"], brief["known"] = Output(known.node), known.held_out[:, None].astype(np.float32)
@@ -90,13 +97,10 @@ class Step2:
             update["known_limit"] = float(found.pop("known")[0]) * threshold
         if period.score == "signals":
             found |= limits.with_margins(found, signals, good.run)
-            ratios = {
-                name: signals[name] / (found[name] * threshold) for name in ("shape", "local", "novelty")
-            }
-            misfit = np.maximum(ratios["shape"], ratios["local"])
-            found["lasting_novelty"] = limits.lasting_novelty_limit(ratios["novelty"], good.run)
-            found |= limits.lasting_limits(signals, fitted.floors)
-            found["persistent"] = limits.persistent_limit(misfit, good.run)
+            novelty = signals["novelty"] / (found["novelty"] * threshold)
+            found["lasting_novelty"] = limits.lasting_novelty_limit(novelty, good.run)
+            found |= limits.lasting_limits(signals, fitted.floors, good.run)
+            found["persistent"] = limits.persistent_limit(period, len(np.unique(good.run)))
 
         fold, simple = eras(good.run, settings.folds), np.empty(len(good.keys), np.float32)
         for held in (fold == index for index in np.unique(fold)):
@@ -135,9 +139,11 @@ class Step2:
         signals = {name: sample.compared(name) for name in COMPARED} | {"balance": balance}
         signals |= {name: np.full_like(balance, np.nan) for name in ("shape", "local", "novelty")}
         outputs, novelties, noise, settings = {}, [], [], self.settings
+        shapes_of = (sample.features[:, own][:, 1:] for own in feature_slices(period))
+        folds = np.column_stack([outwards(sample.run, each, settings.folds) for each in shapes_of])
         for column, histogram in enumerate(period.histograms):
             rows, counts = sample.usable[:, column], sample.counts(self.counts[column], column)
-            fold, name = eras(sample.run[rows], settings.folds), f"h{column}"
+            fold, name = folds[rows, column], f"h{column}"
             # A range for each bin of a large map would be most of the model's file.
             x = numbered_input(name, counts.shape[1])
             x = x if x.width > MOST_DENSE_BINS else described(name, x.variables, counts)
@@ -178,6 +184,7 @@ class Step2:
             outputs,
             {name: values[sample.complete] for name, values in signals.items()},
             limits.floors(period, np.array(noise)),
+            folds,
         )
 
 
@@ -189,10 +196,16 @@ def ranges_of(sample: Sample) -> tuple[tuple[float, float, float], ...]:
 
 def with_limits(period: Period, found: Mapping[str, Doubles]) -> Period:
     """The period with these limits, each of shape (h,), in place of its own."""
-    histograms = tuple(
-        histogram.model_copy(
-            update={"limits": Limits(**{name: float(limit[column]) for name, limit in found.items()})}
-        )
-        for column, histogram in enumerate(period.histograms)
+    each = [
+        Limits(**{name: float(limit[column]) for name, limit in found.items()})
+        for column in range(len(period.names))
+    ]
+    return with_each(period, "limits", each)
+
+
+def with_each(period: Period, field: str, values: Sequence[object]) -> Period:
+    """The period with a new value of this field in each histogram."""
+    pairs = zip(period.histograms, values, strict=True)
+    return period.model_copy(
+        update={"histograms": tuple(item.model_copy(update={field: value}) for item, value in pairs)}
     )
-    return period.model_copy(update={"histograms": histograms})

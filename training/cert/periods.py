@@ -19,10 +19,11 @@ from datacert.spec import LASTING_RATE, Period, Screen
 from nn_core import InputError, Output, ops
 from nn_core.ops.rewrite import rewritten
 from training.cert.components import evaluate
-from training.cert.lumisections import MIN_LUMISECTIONS, ranges_of, with_limits
+from training.cert.lumisections import MIN_LUMISECTIONS, ranges_of, with_each, with_limits
 from training.cert.rates import fit_patterns
 from training.cert.sample import Sample
 from training.cert.screen import RunFeatures
+from training.cert.sums import GoodRuns, moved_covariances
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,12 @@ MARGIN = 1.5
 
 
 def recentred(
-    old: Reference, sample: Sample, counts: Sequence[Histograms], runs: RunFeatures, table: RunTable | None
+    old: Reference,
+    sample: Sample,
+    counts: Sequence[Histograms],
+    sound: GoodRuns,
+    runs: RunFeatures,
+    table: RunTable | None,
 ) -> tuple[Period, dict[str, Output]]:
     """The old reference, moved onto the new runs wherever it does not fit them.
 
@@ -49,6 +55,12 @@ def recentred(
     update = _Update(old.period, sample, own_outputs, limits, np.array(old.period.ranges))
     changed = {at for at, bins in enumerate(counts) if update.move_shapes(at, sample.counts(bins, at))}
     changed |= update.move_novelties()
+    period = old.period
+    if period.score == "signals":
+        learnt, moved = moved_covariances(old.gauge, sound)
+        period, changed = with_each(period, "covariances", learnt), changed | set(np.flatnonzero(moved))
+        # The next run strays from one accepted run further than from the mean of many.
+        limits["summed"] *= 1 + moved
     log.info(
         "The new runs differ from the last period in %d of the %d histograms.", len(changed), len(counts)
     )
@@ -60,11 +72,8 @@ def recentred(
         "patterns": fit_patterns(old.period, sample)[0],
         "known_limit": None if changed else old.period.known_limit,
     }
-    # A lower rate is noisier.
-    noise = 4 / np.sqrt(np.median(sample.entries, axis=0)) * [item.counted for item in old.period.histograms]
-    limits["rate_jump"] = np.maximum(limits["rate_jump"], noise)
     used = {name: limit for name, limit in limits.items() if np.isfinite(limit).all()}
-    return with_limits(old.period, used).model_copy(update=fields), update.outputs
+    return with_limits(period, used).model_copy(update=fields), update.outputs
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from datacert.spec import Monitored, Period, Spec
 from nn_core import InputError, Model, Output
 from training.cert.lumisections import Step2
 from training.cert.periods import after, recentred
-from training.cert.sample import Material, observed
+from training.cert.sample import Material, good_runs, observed
 from training.cert.screen import RunFeatures, train_step1
 from training.cert.settings import CertSettings, Patterns
 from training.provenance import provenance
@@ -117,12 +118,14 @@ def train_on(
     if watched:
         sample, bad, runs = observed(material, period, list(watched))
         step2 = Step2(period, [material.sample[column] for column in watched], settings, trainer, advance)
+        sampled = sample.keys
         if material.golden is None:
             sample = step2.without_outliers(sample)
+        sound = partial(good_runs, material, period, list(watched), np.setdiff1d(sampled, sample.keys))
         if update and len(np.unique(sample.run)) < settings.autoencoder.min_runs:
-            period, outputs = recentred(update.references[-1], sample, step2.counts, runs, table)
+            period, outputs = recentred(update.references[-1], sample, step2.counts, sound, runs, table)
         else:
-            period, outputs = step2.train(sample, bad)
+            period, outputs = step2.train(sample, bad, sound)
     elif table is not None:
         numbers = np.setdiff1d(table.run, np.array(material.held_out, np.int64))
         good = np.isin(numbers, numbers if material.golden is None else material.golden.runs)

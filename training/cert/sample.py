@@ -1,6 +1,6 @@
 """What training keeps of the runs: a sample of good lumisections, some bad ones, and each run's sum."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -16,7 +16,7 @@ from datacert.runs import Integers, Run
 from datacert.spec import Period
 from training.cert.screen import RunFeatures
 
-COMPARED = ("rate_jump", "shape_jump", "region_jump", "stretch", "rate_step", "shape_step")
+COMPARED = ("rate_jump", "rate_stretch", "shape_jump", "rate_step")
 BAD_OF_A_RUN = 50
 """The most bad lumisections taken from one run. More would only repeat them."""
 
@@ -90,6 +90,17 @@ class Sample:
         return histograms.counts[first[positions(self.keys[self.usable[:, column]], keys)]]
 
 
+def good_runs(
+    material: Material, period: Period, columns: Sequence[int], left_out: Keys
+) -> Iterator[tuple[Run, NDArray[np.bool_]]]:
+    """Each run, with its histograms and lumisections that are good and usable, shape (h, n)."""
+    for whole in material.runs():
+        run = whole.columns(columns)
+        good = positions(keys_of(run.number, run.lumi), left_out) < 0
+        good &= material.golden is None or material.golden.contains(run.number, run.lumi)
+        yield run, (observe(run, period, material.conditions).unusable == 0) & good
+
+
 def observed(
     material: Material, period: Period, columns: Sequence[int]
 ) -> tuple[Sample, Sample, RunFeatures]:
@@ -106,7 +117,7 @@ def observed(
         good = on if golden is None else on & golden.contains(run.number, run.lumi)
         bad = on & ~good & (True if material.bad is None else material.bad.contains(run.number, run.lumi))
 
-        nothing, unlimited = np.zeros_like(seen.log_rate), np.full((len(columns), 2), np.inf, np.float32)
+        nothing, unlimited = np.zeros_like(seen.log_rate), np.full(len(columns), np.inf, np.float32)
         series = Series((seen.unusable == 0) & good, seen.log_rate, nothing, nothing, nothing)
         found = compare(run.table, run.lumi, series, unlimited, period.neighbours)
         complete, levels = ~seen.unusable.any(axis=0), np.full_like(seen.features, np.nan)

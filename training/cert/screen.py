@@ -85,7 +85,7 @@ def _thresholds(scores: Doubles, lumisections: Integers, settings: CertSettings)
     scores = np.minimum(scores[known], 1e30)
     bulk, tail = np.quantile(scores * np.minimum(lumisections[known] / usual, 1), [0.9, 0.99])
     threshold = float(np.quantile(scores, 1 - settings.step1.grey_share))
-    wrong = margin(len(scores)) ** 0.5 * max(PLAINLY_WRONG * bulk, 2 * tail, 1.0)
+    wrong = margin(len(scores)) * max(PLAINLY_WRONG * bulk, 2 * tail, 1.0)
     return Screen(method="pca", threshold=threshold, wrong=wrong, lumisections=usual)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.autoencoder import Layer, Patches, autoencoder, numbered_input, window_shifts
+from datacert.autoencoder import Layer, Patches, autoencoder, numbered_input
 from datacert.conditions import Doubles
 from datacert.kernels import Floats
 from datacert.runs import Integers
@@ -15,6 +15,7 @@ from datacert.scores import apply
 from datacert.spec import Monitored, Score
 from nn_core import Model, ops
 from training.cert.components import evaluate
+from training.cert.covariances import with_neighbours
 from training.cert.drifts import CHOICES, DriftBasis
 
 Choice = tuple[int, int] | None
@@ -82,7 +83,7 @@ class _Test:
 
     def node(self, shares: ops.Node, weights: Sequence[float]) -> ops.Node:
         """For as many sizes of window as there are weights."""
-        (noise, drift), shifts = self.tolerances, window_shifts(self.histogram.binning)[: len(weights)]
+        (noise, drift), shifts = self.tolerances, self.histogram.binning.window_shifts[: len(weights)]
         return ops.WindowPulls(self.x, shares, drift, shifts, np.array(weights, np.float32), noise)
 
     def held_out(self, *weights: Sequence[float]) -> Floats:
@@ -152,7 +153,7 @@ def fit_shapes(
                 choice, local, best = candidate, test, found
 
     # Drift moves neighbouring bins together, so a wide window strays further than its bins say.
-    reach = local.reach(len(window_shifts(histogram.binning)))
+    reach = local.reach(len(histogram.binning.window_shifts))
     weights = np.minimum(reach[0] / reach, 1).tolist()
     held_out, rebuilt = local.held_out(weights), whole.rebuilt(choice)
     # The chi-square is taken beyond its usual value, in the errors that counting gives it.
@@ -173,6 +174,4 @@ def _tolerances(histogram: Monitored, counts: Floats, shares: Floats, bulk: bool
     # The means of a profile are known far better than counts of that size would be.
     noise = 1.0 if histogram.counted else float(np.clip(np.median(spread[counts.any(axis=0)]), 1e-12, 1))
     excess = spread - noise * (1 + np.sqrt(2 / len(counts)))
-    # A few runs show only some of the ways to drift, so each bin also takes after its neighbours.
-    around = np.convolve(np.pad(excess, 2, "edge"), np.full(5, 0.2), "valid")
-    return noise, (np.maximum(np.maximum(excess, around), 0) / entries.mean()).astype(np.float32)
+    return noise, (np.maximum(with_neighbours(excess), 0) / entries.mean()).astype(np.float32)

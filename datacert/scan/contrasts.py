@@ -1,0 +1,141 @@
+"""A stretch of lumisections, summed cell by cell, against the lumisections on either side of it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacert.kernels import CELLS, Floats, pointer
+from datacert.scan.filters import add, write_pulls
+from nn_core.encoding import LANES
+from nn_core.jit import inline, kernel, subkernel
+from nn_core.kernels.memory import load, store
+from nn_core.kernels.primitive import Floats as Pointer
+from nn_core.kernels.vector import first_lane, fma, splat, total
+
+ENTRIES, TIME = range(2)
+
+
+class Sums(NamedTuple):
+    """Running sums over the lumisections of one histogram. Row i holds the sum of all before the i-th.
+
+    Attributes
+    ----------
+    counts : shape (n + 3, `CELLS`). The last two rows are work space, for `found` and `expected`.
+    totals : shape (n + 1, 2): the entries, and the entries times the number of the lumisection
+    """
+
+    counts: Pointer
+    totals: NDArray[np.float64]
+    found: Pointer
+    expected: Pointer
+    cells: int
+
+
+@subkernel
+def summed(
+    records: NDArray[Any], rows: NDArray[np.int64], cells: int, room: Floats, totals: NDArray[np.float64]
+) -> Sums:
+    """Of these rows of the records. The caller keeps `room` alive."""
+    counts = pointer(room)
+    found, expected = counts + (len(room) - 2) * CELLS, counts + (len(room) - 1) * CELLS
+    for index, row in enumerate(rows):
+        record, squares = records[row], splat(0.0)
+        roots, entries = record["cells"], record["entries"]
+        for cell in range(CELLS):
+            room[len(room) - 2, cell] = np.float32(roots[cell]) * np.float32(roots[cell])
+        for at in range(0, cells, LANES):
+            squares = squares + load(found + at)
+        here = counts + index * CELLS
+        add(here + CELLS, here, entries / first_lane(total(squares)), found, cells)
+        totals[index + 1, ENTRIES] = totals[index, ENTRIES] + entries
+        totals[index + 1, TIME] = totals[index, TIME] + np.float64(entries) * record["lumi"]
+    return Sums(counts, totals, found, expected, cells)
+
+
+@inline
+def between(sums: Sums, start: int, stop: int, factor: float, out: Pointer) -> None:
+    """Write the counts of these rows, times a factor."""
+    for at in range(0, sums.cells, LANES):
+        counts = load(sums.counts + (stop * CELLS + at)) - load(sums.counts + (start * CELLS + at))
+        store(out + at, counts * factor)
+
+
+@inline
+def entries_of(sums: Sums, start: int, stop: int) -> float:
+    """In these rows."""
+    return float(sums.totals[stop, ENTRIES] - sums.totals[start, ENTRIES])
+
+
+@inline
+def _time(sums: Sums, start: int, stop: int) -> float:
+    return float(sums.totals[stop, TIME] - sums.totals[start, TIME]) / entries_of(sums, start, stop)
+
+
+@subkernel
+def contrast(sums: Sums, before: int, start: int, stop: int, after: int, pulls: Pointer) -> float:
+    """Write the pulls of the rows from `start` to `stop`, against those from `before` and up to `after`.
+
+    The two sides are interpolated, so a steady drift cancels; either may be empty. Return the entries of a
+    histogram that would have the same errors against an exact expectation.
+    """
+    own, left, right = (
+        entries_of(sums, start, stop),
+        entries_of(sums, before, start),
+        entries_of(sums, stop, after),
+    )
+    later = 1.0 if start == before else 0.0
+    if before < start and stop < after:
+        earlier = _time(sums, before, start)
+        later = (_time(sums, start, stop) - earlier) / (_time(sums, stop, after) - earlier)
+    from_left, from_right = (1 - later) * own / (left + 1e-30), later * own / (right + 1e-30)
+    between(sums, start, stop, 1.0, sums.found)
+    between(sums, before, start, from_left * (before < start), sums.expected)
+    for at in range(0, sums.cells, LANES):
+        counts = load(sums.counts + (after * CELLS + at)) - load(sums.counts + (stop * CELLS + at))
+        store(sums.expected + at, fma(counts, from_right, load(sums.expected + at)))
+    uncertain = (1 - later) * from_left + later * from_right
+    write_pulls(pulls, sums.found, sums.expected, uncertain, sums.cells)
+    return own / (1 + uncertain)
+
+
+@subkernel
+def against_rows(sums: Sums, own: tuple[int, int], other: tuple[int, int], pulls: Pointer) -> float:
+    """As `contrast`, for any two ranges of rows."""
+    entries = entries_of(sums, own[0], own[1])
+    uncertain = entries / entries_of(sums, other[0], other[1])
+    between(sums, own[0], own[1], 1.0, sums.found)
+    between(sums, other[0], other[1], uncertain, sums.expected)
+    write_pulls(pulls, sums.found, sums.expected, uncertain, sums.cells)
+    return entries / (1 + uncertain)
+
+
+@subkernel
+def against_shares(sums: Sums, start: int, stop: int, shares: Pointer, pulls: Pointer) -> None:
+    """Write the pulls of these rows against a shape that is known exactly."""
+    between(sums, start, stop, 1.0, sums.found)
+    for at in range(0, sums.cells, LANES):
+        store(sums.expected + at, load(shares + at) * entries_of(sums, start, stop))
+    write_pulls(pulls, sums.found, sums.expected, 0.0, sums.cells)
+
+
+def contrasts(records: NDArray[Any], rows: NDArray[np.int64], cells: int, spans: NDArray[np.int64]) -> Floats:
+    """The pulls for each row of `spans`, which holds the four places of `contrast` among `rows`."""
+    room, pulls = np.zeros((len(rows) + 3, CELLS), np.float32), np.zeros((len(spans), CELLS), np.float32)
+    _contrasts(records, rows, spans, room, np.zeros((len(rows) + 1, 2)), cells, pulls)
+    return pulls[:, :cells]
+
+
+@kernel
+def _contrasts(
+    records: NDArray[Any],
+    rows: NDArray[np.int64],
+    spans: NDArray[np.int64],
+    room: Floats,
+    totals: NDArray[np.float64],
+    cells: int,
+    pulls: Floats,
+) -> None:
+    sums = summed(records, rows, cells, room, totals)
+    for at in range(len(spans)):
+        contrast(sums, spans[at, 0], spans[at, 1], spans[at, 2], spans[at, 3], pointer(pulls) + at * CELLS)
