@@ -41,7 +41,7 @@ def cell_counts(records: NDArray[Any]) -> Floats:
 
 
 def pull(found: Doubles, expected: Doubles | float) -> Doubles:
-    """As `datacert.scan.filters.write_pulls` gives it, for an exact expectation."""
+    """As `datacert.scan.contrasts` has it, for an exact expectation."""
     return np.asarray(
         (found - expected) / np.sqrt(expected / 2 + np.sqrt(found * expected) / 3 + found / 6 + 1e-30)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,10 +67,10 @@ class Judged:
     imbalance: Floats
     scanned: Scanned
 
-    @property
+    @cached_property
     def worst(self) -> Floats:
         """Each histogram's worst signal, shape (n, h); NaN where it is unusable."""
-        worst = np.maximum.reduce(list(self.ratios.values()))
+        worst = reduce(np.maximum, self.ratios.values())
         return np.asarray(np.where(self.seen.unusable == 0, worst, np.float32(np.nan)).T)
 
     def blame(self, row: int, column: int) -> str:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nn_core.encoding import LANES
-from nn_core.jit import inline, kernel
+from nn_core.jit import borrowing, inline, kernel
 from nn_core.kernels.memory import floats_at, load, load_first, store
 from nn_core.kernels.primitive import Floats as Pointer
-from nn_core.kernels.vector import at_least, first_lane, fma, largest, splat, total
+from nn_core.kernels.vector import at_least, first_lane, fma, largest, root, splat, total
 
 Floats = NDArray[np.float32]
 
@@ -24,10 +24,22 @@ FULL_SCALE = 255
 than a twentieth to its counting error."""
 
 
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """Work space in which no vector straddles two cache lines."""
+    memory = np.zeros(rows * width + LANES, np.float32)
+    return memory[-memory.ctypes.data // 4 % LANES :][: rows * width].reshape(rows, width)
+
+
 @inline
 def pointer(array: Floats) -> Pointer:
     """To a contiguous array, which the caller must keep alive."""
     return floats_at(np.int64(array.ctypes.data), array.size * 4)
+
+
+@inline
+def _clear(values: Pointer, count: int) -> None:
+    for column in range(0, count, LANES):
+        store(values + column, 0.0)
 
 
 @inline
@@ -38,13 +50,25 @@ def _sum(values: Pointer, count: int) -> float:
     return first_lane(total(sums))
 
 
-@inline
+@borrowing
 def _sum_parts(values: Pointer, edges: NDArray[np.int64], out: Pointer) -> None:
     for k in range(len(edges) - 1):
         part = np.float32(0.0)
         for x in range(edges[k], edges[k + 1]):
             part += values[x]
         out[k] = float(part)
+
+
+@borrowing
+def _write_cells(sums: Pointer, cells: NDArray[np.uint8]) -> None:
+    fullest = splat(0.0)
+    for at in range(0, CELLS, LANES):
+        fullest = at_least(fullest, load(sums + at))
+    scale = splat(FULL_SCALE**2) / largest(fullest)
+    for at in range(0, CELLS, LANES):
+        store(sums + (CELLS + at), root(load(sums + at) * scale) + 0.5)
+    for cell in range(CELLS):
+        cells[cell] = np.int32(sums[CELLS + cell])
 
 
 @inline
@@ -94,7 +118,7 @@ def reduce_rows(
     x_bins, y_bins, across = x_edges[-1], y_edges[-1], len(x_edges) - 1
     centres, room = pointer(work), work.shape[1]
     band, along_x, along_y = centres + room, centres + 2 * room, centres + 3 * room
-    sums = np.zeros(CELLS, np.float32)
+    sums = np.zeros(2 * CELLS, np.float32)
     for row in range(len(counts)):
         record, bins = records[row], pointer(counts) + row * x_bins * y_bins
         if y_bins == 1 and across == x_bins:
@@ -103,9 +127,9 @@ def reduce_rows(
         elif y_bins == 1:
             _sum_parts(bins, x_edges, pointer(sums))
         else:
-            work[2] = 0
+            _clear(along_x, x_bins)
             for up in range(len(y_edges) - 1):
-                work[1] = 0
+                _clear(band, x_bins)
                 for y in range(y_edges[up], y_edges[up + 1]):
                     along_y[y] = _sum(bins + y * x_bins, x_bins)
                     for x in range(0, x_bins, LANES):
@@ -118,12 +142,7 @@ def reduce_rows(
         record["digest"], possible = _checksum(counts[row], factors)
         record["entries"] = entries if possible else INVALID
         if possible and entries > 0:
-            fullest, cells = splat(0.0), record["cells"]
-            for cell in range(0, CELLS, LANES):
-                fullest = at_least(fullest, load(pointer(sums) + cell))
-            scale = np.float32(FULL_SCALE**2 / first_lane(largest(fullest)))
-            for cell in range(CELLS):
-                cells[cell] = np.int32(np.sqrt(sums[cell] * scale) + np.float32(0.5))
+            _write_cells(pointer(sums), record["cells"])
 
 
 @kernel

@@ -3,7 +3,7 @@
 Files hold their rows in any order. Each row is reduced as it is read, so the bins need never be held.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
@@ -110,7 +110,9 @@ class Run:
     table: Records
 
     @classmethod
-    def join(cls, records: Records, names: Sequence[str], origins: Sequence[str] = ()) -> Self:
+    def join(
+        cls, records: Records, names: Sequence[str], origins: Sequence[str] | Mapping[int, str] = ()
+    ) -> Self:
         """Line up the records of one run. Identical duplicates count once; others are refused."""
         numbers = records["lumi"].astype(np.int64)
         lumi = np.unique(numbers)

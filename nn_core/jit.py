@@ -31,6 +31,16 @@ def inline(function: F) -> F:
     return _internal(function, forceinline=True)
 
 
+def borrowing(function: F) -> F:
+    """An `inline` function that makes and returns no array, and so need not count references to its own."""
+    return _internal(function, _nrt=False, forceinline=True)
+
+
+def borrowing_call(function: F) -> F:
+    """Likewise, a `subkernel`."""
+    return _internal(function, _nrt=False)
+
+
 def named(closure: F, name: str) -> F:
     """Give a closure a symbol of its own. Numba tells them apart by serial numbers, which processes reuse."""
     closure.__qualname__ = name

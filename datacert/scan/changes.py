@@ -5,11 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.scan.contrasts import contrast
-from datacert.scan.filters import (
-    PULLS,
-    fit_of,
-)
+from datacert.scan.contrasts import against_rows, contrast
+from datacert.scan.filters import PULLS, fit_of
 from datacert.scan.state import (
     EDGE,
     NOTABLE,
@@ -22,41 +19,31 @@ from datacert.scan.state import (
     record,
     result_of,
 )
-from nn_core.jit import subkernel
+from nn_core.jit import borrowing_call
 
-LENGTHS = (1, 4, 8)
-"""Those that are tried at half-overlapping places. The ends of the best are then moved one by one."""
-STEP_STRIDE = 4
+TRIED = ((0, 6, EDGE), (1, 1, SINGLE), (6, 3, STRETCH))
+"""The length, the stride and the signal. A step has no length. The ends of the best are then fitted."""
 CLEAR = 30.0
 """A squared significance that counting alone reaches in one of fifty runs, with all templates and places."""
 BY_CHANCE = 10.0
 """About that of the best template in good data. The brief signals count what lies beyond it."""
 LONGEST = 16
-"""A longer stretch learnt as much as a step does."""
+"""A longer stretch drifts as much as a step does."""
 
 
-@subkernel
+@borrowing_call
 def _test(state: State, first: int, start: int, stop: int, last: int) -> Result:
     """A stretch or, if it has no length, a step, within the part from `first` to `last`."""
     sums, before, after = state.sums, max(start - state.reach, first), min(stop + state.reach, last)
     is_step, length = start == stop, stop - start
     inside = before < start and stop < after
-    if (
-        start < first
-        or length < 0
-        or stop > last
-        or 2 * length > after - before
-        or not (inside or length == 1)
-    ):
+    possible = first <= start <= stop <= last and 2 * length <= after - before
+    if not (possible and (inside or length == 1)):
         return Result(0.0, 0.0, 0, 0.0)
+    filter = state.single if length == 1 else state.stretch
     # Against one side alone, a steady drift does not cancel.
-    filter = (
-        state.step
-        if is_step or not inside or length > LONGEST
-        else state.single
-        if length == 1
-        else state.stretch
-    )
+    if is_step or not inside or length > LONGEST:
+        filter = state.step
     pulls = filter.rows + PULLS
     found = result_of(filter, contrast(sums, before, start, after if is_step else stop, after, pulls))
     share = 1.0
@@ -69,37 +56,29 @@ def _test(state: State, first: int, start: int, stop: int, last: int) -> Result:
     return Result(share * found.plain, signal, found.template, found.amplitude)
 
 
-@subkernel
+@borrowing_call
 def survey(state: State, offers: NDArray[np.float64], out: Scanned, column: int) -> int:
     """Score every row. List what is `CLEAR` in `offers`, as its significance and the places of `_test`."""
     for row in state.rows:
-        out.signals[SINGLE, column, row] = out.signals[STRETCH, column, row] = out.signals[
-            EDGE, column, row
-        ] = 0
+        for _, _, scale in TRIED:
+            out.signals[scale, column, row] = 0
     first = offered = 0
     while first < len(state.rows):
         last = end_of_part(state, first)
-        for length in (0, *LENGTHS):
-            scale = EDGE if length == 0 else SINGLE if length == 1 else STRETCH
-            stride = (length + 1) // 2 if length else STEP_STRIDE
+        for length, stride, scale in TRIED:
             for start in range(first + (length > 1), last, stride):
                 found = _test(state, first, start, start + length, last)
                 for index in range(start, min(start + (length or stride), last)):
                     record(out, scale, column, state.rows[index], found)
-                if found.plain > CLEAR and offered < len(offers):
-                    offer, offered = offers[offered], offered + 1
-                    offer[0], offer[1], offer[2], offer[3], offer[4] = (
-                        found.plain,
-                        first,
-                        start,
-                        start + length,
-                        last,
-                    )
+                if found.plain > CLEAR:
+                    for field, value in enumerate((first, start, start + length, last)):
+                        offers[offered, field + 1] = value
+                    offers[offered, 0], offered = found.plain, offered + 1
         first = last
     return offered
 
 
-@subkernel
+@borrowing_call
 def take(
     state: State, offers: NDArray[np.float64], claimed: NDArray[np.bool_], out: Scanned, column: int
 ) -> bool:
@@ -114,14 +93,21 @@ def take(
         start, stop = _fit_ends(state, first, int(offers[best, 2]), int(offers[best, 3]), last)
         offers[best, 0], found = 0, _test(state, first, start, stop, last)
         state.split[state.rows[start]] |= start == stop
-        for row in state.rows[start:stop]:
+        for index in range(start, stop):
+            row = state.rows[index]
+            # A fault that is plainly there in some lumisections is plainly absent in others.
+            if stop - start > 1 and found.plain > NOTABLE * (stop - start):
+                side = max(start - state.reach, first), start
+                entries = against_rows(state.sums, (index, index + 1), side, state.single.rows + PULLS)
+                if fit_of(state.single, found.template)[1] / math.sqrt(entries) / found.amplitude < 1 / 3:
+                    continue
             claimed[row], out.signals[STRETCH, column, row] = True, 0
             record(out, SINGLE if stop - start == 1 else STRETCH, column, row, found)
         for offer in offers:
             offer[0] *= offer[2] >= stop + state.reach or offer[3] <= start - state.reach
 
 
-@subkernel
+@borrowing_call
 def _fit_ends(state: State, first: int, start: int, stop: int, last: int) -> tuple[int, int]:
     """Move a step, or either end of a stretch, for as long as its significance rises."""
     most, moved = _test(state, first, start, stop, last).plain, True

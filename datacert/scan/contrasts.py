@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.kernels import CELLS, Floats, pointer
-from datacert.scan.filters import add, write_pulls
+from datacert.scan.filters import add
 from nn_core.encoding import LANES
-from nn_core.jit import inline, kernel, subkernel
+from nn_core.jit import borrowing, borrowing_call, kernel, subkernel
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.primitive import Floats as Pointer
-from nn_core.kernels.vector import first_lane, fma, splat, total
+from nn_core.kernels.primitive import Vec
+from nn_core.kernels.vector import first_lane, fma, root, splat, total
 
 ENTRIES, TIME = range(2)
 
@@ -21,14 +22,14 @@ class Sums(NamedTuple):
 
     Attributes
     ----------
-    counts : shape (n + 3, `CELLS`). The last two rows are work space, for `found` and `expected`.
+    counts : shape (n + 1, `CELLS`)
     totals : shape (n + 1, 2): the entries, and the entries times the number of the lumisection
+    shares : a row of work space
     """
 
     counts: Pointer
     totals: NDArray[np.float64]
-    found: Pointer
-    expected: Pointer
+    shares: Pointer
     cells: int
 
 
@@ -36,43 +37,59 @@ class Sums(NamedTuple):
 def summed(
     records: NDArray[Any], rows: NDArray[np.int64], cells: int, room: Floats, totals: NDArray[np.float64]
 ) -> Sums:
-    """Of these rows of the records. The caller keeps `room` alive."""
+    """Of these rows of the records. The caller keeps `room` alive, which has two rows more."""
     counts = pointer(room)
-    found, expected = counts + (len(room) - 2) * CELLS, counts + (len(room) - 1) * CELLS
+    work = counts + (len(room) - 1) * CELLS
     for index, row in enumerate(rows):
         record, squares = records[row], splat(0.0)
         roots, entries = record["cells"], record["entries"]
         for cell in range(CELLS):
-            room[len(room) - 2, cell] = np.float32(roots[cell]) * np.float32(roots[cell])
+            room[len(room) - 1, cell] = np.float32(roots[cell]) * np.float32(roots[cell])
         for at in range(0, cells, LANES):
-            squares = squares + load(found + at)
+            squares = squares + load(work + at)
         here = counts + index * CELLS
-        add(here + CELLS, here, entries / first_lane(total(squares)), found, cells)
+        add(here + CELLS, here, entries / first_lane(total(squares)), work, cells)
         totals[index + 1, ENTRIES] = totals[index, ENTRIES] + entries
         totals[index + 1, TIME] = totals[index, TIME] + np.float64(entries) * record["lumi"]
-    return Sums(counts, totals, found, expected, cells)
+    return Sums(counts, totals, work, cells)
 
 
-@inline
-def between(sums: Sums, start: int, stop: int, factor: float, out: Pointer) -> None:
-    """Write the counts of these rows, times a factor."""
+@borrowing
+def _counts(sums: Sums, start: int, stop: int, at: int) -> Vec:
+    return load(sums.counts + (stop * CELLS + at)) - load(sums.counts + (start * CELLS + at))
+
+
+@borrowing
+def _pull(found: Vec, expected: Vec, uncertain: float) -> Vec:
+    """It follows the root of the Poisson deviance closely, in sparse cells too, and needs no logarithm.
+
+    `uncertain` is the variance of the expected counts over that of those found.
+    """
+    mixed = fma(root(found * expected), (1 + uncertain) / 3, 1e-30)
+    variance = fma(found, 1 / 6 + uncertain / 2, fma(expected, 1 / 2 + uncertain / 6, mixed))
+    return (found - expected) / root(variance)
+
+
+@borrowing
+def shares_of(sums: Sums, start: int, stop: int) -> Pointer:
+    """The shape of these rows together. It holds until the next call."""
     for at in range(0, sums.cells, LANES):
-        counts = load(sums.counts + (stop * CELLS + at)) - load(sums.counts + (start * CELLS + at))
-        store(out + at, counts * factor)
+        store(sums.shares + at, _counts(sums, start, stop, at) / entries_of(sums, start, stop))
+    return sums.shares
 
 
-@inline
+@borrowing
 def entries_of(sums: Sums, start: int, stop: int) -> float:
     """In these rows."""
     return float(sums.totals[stop, ENTRIES] - sums.totals[start, ENTRIES])
 
 
-@inline
+@borrowing
 def _time(sums: Sums, start: int, stop: int) -> float:
     return float(sums.totals[stop, TIME] - sums.totals[start, TIME]) / entries_of(sums, start, stop)
 
 
-@subkernel
+@borrowing_call
 def contrast(sums: Sums, before: int, start: int, stop: int, after: int, pulls: Pointer) -> float:
     """Write the pulls of the rows from `start` to `stop`, against those from `before` and up to `after`.
 
@@ -89,39 +106,37 @@ def contrast(sums: Sums, before: int, start: int, stop: int, after: int, pulls: 
         earlier = _time(sums, before, start)
         later = (_time(sums, start, stop) - earlier) / (_time(sums, stop, after) - earlier)
     from_left, from_right = (1 - later) * own / (left + 1e-30), later * own / (right + 1e-30)
-    between(sums, start, stop, 1.0, sums.found)
-    between(sums, before, start, from_left * (before < start), sums.expected)
-    for at in range(0, sums.cells, LANES):
-        counts = load(sums.counts + (after * CELLS + at)) - load(sums.counts + (stop * CELLS + at))
-        store(sums.expected + at, fma(counts, from_right, load(sums.expected + at)))
     uncertain = (1 - later) * from_left + later * from_right
-    write_pulls(pulls, sums.found, sums.expected, uncertain, sums.cells)
+    for at in range(0, sums.cells, LANES):
+        expected = fma(
+            _counts(sums, before, start, at), from_left, _counts(sums, stop, after, at) * from_right
+        )
+        store(pulls + at, _pull(_counts(sums, start, stop, at), expected, uncertain))
     return own / (1 + uncertain)
 
 
-@subkernel
+@borrowing_call
 def against_rows(sums: Sums, own: tuple[int, int], other: tuple[int, int], pulls: Pointer) -> float:
     """As `contrast`, for any two ranges of rows."""
     entries = entries_of(sums, own[0], own[1])
     uncertain = entries / entries_of(sums, other[0], other[1])
-    between(sums, own[0], own[1], 1.0, sums.found)
-    between(sums, other[0], other[1], uncertain, sums.expected)
-    write_pulls(pulls, sums.found, sums.expected, uncertain, sums.cells)
+    for at in range(0, sums.cells, LANES):
+        expected = _counts(sums, other[0], other[1], at) * uncertain
+        store(pulls + at, _pull(_counts(sums, own[0], own[1], at), expected, uncertain))
     return entries / (1 + uncertain)
 
 
-@subkernel
+@borrowing_call
 def against_shares(sums: Sums, start: int, stop: int, shares: Pointer, pulls: Pointer) -> None:
     """Write the pulls of these rows against a shape that is known exactly."""
-    between(sums, start, stop, 1.0, sums.found)
+    entries = entries_of(sums, start, stop)
     for at in range(0, sums.cells, LANES):
-        store(sums.expected + at, load(shares + at) * entries_of(sums, start, stop))
-    write_pulls(pulls, sums.found, sums.expected, 0.0, sums.cells)
+        store(pulls + at, _pull(_counts(sums, start, stop, at), load(shares + at) * entries, 0.0))
 
 
 def contrasts(records: NDArray[Any], rows: NDArray[np.int64], cells: int, spans: NDArray[np.int64]) -> Floats:
     """The pulls for each row of `spans`, which holds the four places of `contrast` among `rows`."""
-    room, pulls = np.zeros((len(rows) + 3, CELLS), np.float32), np.zeros((len(spans), CELLS), np.float32)
+    room, pulls = np.zeros((len(rows) + 2, CELLS), np.float32), np.zeros((len(spans), CELLS), np.float32)
     _contrasts(records, rows, spans, room, np.zeros((len(rows) + 1, 2)), cells, pulls)
     return pulls[:, :cells]
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from datacert.kernels import CELLS
 from nn_core.encoding import LANES
-from nn_core.jit import inline, subkernel
+from nn_core.jit import borrowing, borrowing_call
 from nn_core.kernels.memory import load, store
 from nn_core.kernels.primitive import Floats as Pointer
-from nn_core.kernels.primitive import Ints
-from nn_core.kernels.vector import at_least, first_lane, fma, largest, root, splat, total
+from nn_core.kernels.primitive import Ints, Vec
+from nn_core.kernels.vector import at_least, first_lane, fma, largest, splat, total
 
 MOST_DIRECTIONS = 24
 MOST_SIZES = 12
@@ -61,7 +61,7 @@ class Filter(NamedTuple):
     filled: float
 
 
-@inline
+@borrowing
 def dot(one: Pointer, other: Pointer, count: int) -> float:
     """Of two rows that are padded with zeros."""
     sums = splat(0.0)
@@ -70,36 +70,40 @@ def dot(one: Pointer, other: Pointer, count: int) -> float:
     return first_lane(total(sums))
 
 
-@inline
+@borrowing
 def add(out: Pointer, one: Pointer, factor: float, other: Pointer, count: int) -> None:
     """``out = one + factor * other``."""
     for at in range(0, count, LANES):
         store(out + at, fma(load(other + at), factor, load(one + at)))
 
 
-@inline
+@borrowing
 def _multiply(out: Pointer, one: Pointer, other: Pointer, count: int) -> None:
     for at in range(0, count, LANES):
         store(out + at, load(one + at) * load(other + at))
 
 
-@inline
+@borrowing
 def _scale(out: Pointer, values: Pointer, factor: float, count: int) -> None:
     for at in range(0, count, LANES):
         store(out + at, load(values + at) * factor)
 
 
-@inline
-def _widen(rows: Pointer, values: Pointer, shift: int, cells: int) -> None:
-    """Make `SUMS` the sums of the values over the next size of window."""
-    for at in range(0, cells, LANES):
+@borrowing
+def _widen(rows: Pointer, values: Pointer, grid: Grid, size: int) -> Vec:
+    """Make `SUMS` the sums of the values over the next size of window. Return their largest squared pulls."""
+    shift, best = grid.shifts[size], splat(0.0)
+    for at in range(0, grid.cells, LANES):
         if shift:
-            store(rows + (SUMS + at), load(rows + (SUMS + at)) + load(rows + (SUMS + at + shift)))
+            sums = load(rows + (SUMS + at)) + load(rows + (SUMS + at + shift))
         else:
-            store(rows + (SUMS + at), load(values + at) * load(rows + (WINDOW + at)))
+            sums = load(values + at) * load(rows + (WINDOW + at))
+        store(rows + (SUMS + at), sums)
+        best = at_least(best, sums * sums * load(rows + (PRECISIONS + size * ROOM + at)))
+    return best
 
 
-@subkernel
+@borrowing_call
 def prepared(
     rows: Pointer,
     grid: Grid,
@@ -150,7 +154,7 @@ def prepared(
     return found
 
 
-@subkernel
+@borrowing_call
 def _whole_templates(filter: Filter, shares: Pointer, entries: float) -> None:
     rows, cells, across = filter.rows, filter.grid.cells, filter.grid.across
     for cell in range(cells):
@@ -167,7 +171,7 @@ def _whole_templates(filter: Filter, shares: Pointer, entries: float) -> None:
         rows[TEMPLATES + FLAT * ROOM + cell] = unit / cells
 
 
-@subkernel
+@borrowing_call
 def _against_what_is_left(filter: Filter, kind: int) -> None:
     """Make a template into the weights that give its significance. `UNITS` turn that into its amplitude."""
     rows, cells = filter.rows, filter.grid.cells
@@ -178,7 +182,7 @@ def _against_what_is_left(filter: Filter, kind: int) -> None:
     _scale(template, rows + LEFT, variance**-0.5, cells)
 
 
-@subkernel
+@borrowing_call
 def _against_all_drift(filter: Filter, kind: int, entries: float, drift: Pointer) -> None:
     rows, cells = filter.rows, filter.grid.cells
     template = rows + (TEMPLATES + kind * ROOM)
@@ -190,37 +194,24 @@ def _against_all_drift(filter: Filter, kind: int, entries: float, drift: Pointer
     _scale(template, template, variance**-0.5, cells)
 
 
-@subkernel
+@borrowing_call
 def _window_precisions(filter: Filter) -> None:
     """1 / (tᵀ C⁻¹ t) for each window."""
     rows, grid = filter.rows, filter.grid
     for k in range(filter.rank):
         for size in range(grid.sizes):
-            _widen(rows, rows + (DIRECTIONS + k * ROOM), grid.shifts[size], grid.cells)
+            _widen(rows, rows + (DIRECTIONS + k * ROOM), grid, size)
             for at in range(0, grid.cells, LANES):
                 along, lost = load(rows + (SUMS + at)), rows + (PRECISIONS + size * ROOM + at)
                 store(lost, fma(along, along, load(lost)))
     for size in range(grid.sizes):
-        _widen(rows, rows + WINDOW, grid.shifts[size], grid.cells)
+        _widen(rows, rows + WINDOW, grid, size)
         for at in range(0, grid.cells, LANES):
             square, lost = load(rows + (SUMS + at)), rows + (PRECISIONS + size * ROOM + at)
             store(lost, splat(1.0) / (at_least(square - load(lost), square * LEAST_LEFT) + 1e-30))
 
 
-@inline
-def write_pulls(out: Pointer, counts: Pointer, expected: Pointer, uncertain: float, cells: int) -> None:
-    """`uncertain` is the variance of the expected counts over that of the counts.
-
-    A pull follows the root of the Poisson deviance closely, in sparse cells too, and needs no logarithm.
-    """
-    for at in range(0, cells, LANES):
-        n, e = at_least(load(counts + at), 0.0), at_least(load(expected + at), 0.0)
-        mixed = fma(root(n * e), (1 + uncertain) / 3, 1e-30)
-        variance = fma(n, 1 / 6 + uncertain / 2, fma(e, 1 / 2 + uncertain / 6, mixed))
-        store(out + at, (n - e) / root(variance))
-
-
-@inline
+@borrowing
 def _without_drifts(filter: Filter, values: Pointer, out: Pointer) -> None:
     source, cells = values, filter.grid.cells
     for k in range(filter.rank):
@@ -229,7 +220,7 @@ def _without_drifts(filter: Filter, values: Pointer, out: Pointer) -> None:
         source = out
 
 
-@inline
+@borrowing
 def _remove_drifts(filter: Filter) -> None:
     """Weigh the row `PULLS`, and write what the drifts leave of it to the row `LEFT`."""
     rows = filter.rows
@@ -237,7 +228,7 @@ def _remove_drifts(filter: Filter) -> None:
     _without_drifts(filter, rows + PULLS, rows + LEFT)
 
 
-@subkernel
+@borrowing_call
 def significance(filter: Filter) -> tuple[float, float]:
     """The best template's squared significance in the row `PULLS`: as it is, and rescaled.
 
@@ -247,10 +238,7 @@ def significance(filter: Filter) -> tuple[float, float]:
     rows, grid, cells, best = filter.rows, filter.grid, filter.grid.cells, splat(0.0)
     _remove_drifts(filter)
     for size in range(grid.sizes):
-        _widen(rows, rows + LEFT, grid.shifts[size], cells)
-        for at in range(0, cells, LANES):
-            sums = load(rows + (SUMS + at))
-            best = at_least(best, sums * sums * load(rows + (PRECISIONS + size * ROOM + at)))
+        best = at_least(best, _widen(rows, rows + LEFT, grid, size))
     square: float = np.float64(first_lane(largest(best)))
     chi_square = dot(rows + PULLS, rows + LEFT, cells)
     for kind in range(WHOLE):
@@ -259,7 +247,7 @@ def significance(filter: Filter) -> tuple[float, float]:
     return square, square / min(max(rest, 1.0), MOST_RESCALED)
 
 
-@subkernel
+@borrowing_call
 def best_template(filter: Filter) -> tuple[int, float]:
     """After `significance`: the template's number, and its amplitude."""
     rows, grid, most, best = filter.rows, filter.grid, -1.0, 0
@@ -268,23 +256,24 @@ def best_template(filter: Filter) -> tuple[int, float]:
         if square > most:
             most, best = square, kind
     for size in range(grid.sizes):
-        _widen(rows, rows + LEFT, grid.shifts[size], grid.cells)
-        for cell in range(grid.cells):
-            square = rows[SUMS + cell] ** 2 * rows[PRECISIONS + size * ROOM + cell]
-            # Of windows that differ only by empty cells, the smallest says most.
-            if square > 1.02 * most:
-                most, best = square, WHOLE + size * CELLS + cell
+        square = first_lane(largest(_widen(rows, rows + LEFT, grid, size)))
+        # Of windows that differ only by empty cells, the smallest says most.
+        if square > 1.02 * most:
+            sums, precisions, cell = rows + SUMS, rows + (PRECISIONS + size * ROOM), 0
+            while sums[cell] * sums[cell] * precisions[cell] < square:
+                cell += 1
+            most, best = square, WHOLE + size * CELLS + cell
     return best, _fitted(filter, best)[1]
 
 
-@subkernel
+@borrowing_call
 def fit_of(filter: Filter, template: int) -> tuple[float, float]:
     """One template's signed significance in the row `PULLS`, and its amplitude."""
     _remove_drifts(filter)
     return _fitted(filter, template)
 
 
-@subkernel
+@borrowing_call
 def _fitted(filter: Filter, template: int) -> tuple[float, float]:
     rows, cells = filter.rows, filter.grid.cells
     if template < WHOLE:
@@ -292,6 +281,6 @@ def _fitted(filter: Filter, template: int) -> tuple[float, float]:
         return found, found * rows[UNITS + template]
     size, cell = (template - WHOLE) // CELLS, (template - WHOLE) % CELLS
     for smaller in range(size + 1):
-        _widen(rows, rows + LEFT, filter.grid.shifts[smaller], cells)
+        _widen(rows, rows + LEFT, filter.grid, smaller)
     unit = math.sqrt(rows[PRECISIONS + size * ROOM + cell])
     return rows[SUMS + cell] * unit, rows[SUMS + cell] * unit**2

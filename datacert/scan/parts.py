@@ -6,14 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.kernels import CELLS, Floats, pointer
-from datacert.scan.contrasts import against_rows, against_shares, between, entries_of
-from datacert.scan.filters import (
-    FILTER,
-    PULLS,
-    WHOLE,
-    Filter,
-    fit_of,
-)
+from datacert.scan.contrasts import against_rows, against_shares, entries_of, shares_of
+from datacert.scan.filters import PULLS, WHOLE, Filter, fit_of
 from datacert.scan.state import (
     EDGE,
     NOTABLE,
@@ -54,14 +48,10 @@ def judge_parts(
     earliest, longest, latest = _plausible(starts, scores, min(reach, len(state.rows) // 4))
     # If the run does not end as it began, either end may be the sound one.
     returns = _apart(state, starts, latest, earliest, reach).signal <= limit
-    shares = pointer(filters) + WHOLE_RUN * FILTER  # That filter has done its work.
     for part in range(len(scores)):
         for anchor in (earliest, earliest if returns else longest):
-            found, (start, stop) = (
-                _apart(state, starts, part, anchor, reach),
-                _end(starts, anchor, part, reach),
-            )
-            between(sums, start, stop, 1 / entries_of(sums, start, stop), shares)
+            found, end = _apart(state, starts, part, anchor, reach), _end(starts, anchor, part, reach)
+            shares = shares_of(sums, end[0], end[1])
             # Slow drift could undo a shift, so that holds for the whole part.
             span, blocks = (starts[part], starts[part + 1]), len(usable) * (found.template >= WHOLE)
             _record_blocks(state, span, blocks, state.step, shares, found, usable, out, STEP, column)

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.kernels import CELLS, Floats
-from datacert.scan.changes import survey, take
-from datacert.scan.contrasts import between, entries_of, summed
-from datacert.scan.filters import (
-    FILTER,
-)
+from datacert.kernels import CELLS, Floats, aligned_zeros
+from datacert.scan.changes import TRIED, survey, take
+from datacert.scan.contrasts import entries_of, shares_of, summed
+from datacert.scan.filters import FILTER
 from datacert.scan.parts import judge_parts
 from datacert.scan.state import SCALES, SINGLE, STEP, STRETCH, Packed, Scanned, State, filter_for
 from nn_core.jit import kernel, subkernel
@@ -23,7 +21,7 @@ def scan(table: NDArray[Any], usable: NDArray[np.bool_], learnt: Packed, reach: 
     shape, count = (len(SCALES) + 1, *table.shape), table.shape[1]
     found = Scanned(np.zeros(shape, np.float32), np.zeros(shape, np.int16), np.zeros(shape, np.float32))
     if len(learnt.rows):
-        filters, room = np.empty((len(SCALES), FILTER), np.float32), np.zeros((count + 3, CELLS), np.float32)
+        filters, room = aligned_zeros(len(SCALES), FILTER), aligned_zeros(count + 2, CELLS)
         _scan(table, np.ascontiguousarray(usable), learnt, reach, filters, room, found)
     return found
 
@@ -40,7 +38,7 @@ def _scan(
 ) -> None:
     count = table.shape[1]
     totals, rows, split = np.zeros((count + 1, 2)), np.empty(count, np.int64), np.empty(count, np.bool_)
-    claimed, offers = np.empty(count, np.bool_), np.empty((3 * count, 5))
+    claimed, offers = np.empty(count, np.bool_), np.empty((len(TRIED) * count, 5))
     for column in range(len(table)):
         for row in range(count):
             split[row], claimed[row] = False, not usable[column, row]
@@ -48,11 +46,10 @@ def _scan(
         if not kept:
             continue
         sums = summed(table[column], rows[:kept], learnt.grids[column, 0], room, totals)
-        between(sums, 0, kept, 1 / entries_of(sums, 0, kept), sums.found)
-        typical = entries_of(sums, 0, kept) / kept
-        single = filter_for(learnt, column, SINGLE, sums.found, typical, filters)
-        stretch = filter_for(learnt, column, STRETCH, sums.found, typical, filters)
-        step = filter_for(learnt, column, STEP, sums.found, typical, filters)
+        shares, typical = shares_of(sums, 0, kept), entries_of(sums, 0, kept) / kept
+        single = filter_for(learnt, column, SINGLE, shares, typical, filters)
+        stretch = filter_for(learnt, column, STRETCH, shares, typical, filters)
+        step = filter_for(learnt, column, STEP, shares, typical, filters)
         for remaining in range(MOST_PASSES, -1, -1):
             state = State(sums, single, stretch, step, rows[:kept], split, reach)
             offered = survey(state, offers, out, column)

@@ -8,15 +8,8 @@ from numpy.typing import NDArray
 
 from datacert.kernels import CELLS, Floats, pointer
 from datacert.scan.contrasts import Sums
-from datacert.scan.filters import (
-    FILTER,
-    Filter,
-    Grid,
-    best_template,
-    prepared,
-    significance,
-)
-from nn_core.jit import inline, subkernel
+from datacert.scan.filters import FILTER, Filter, Grid, best_template, prepared, significance
+from nn_core.jit import borrowing, borrowing_call
 from nn_core.kernels.memory import ints_at
 from nn_core.kernels.primitive import Floats as Pointer
 
@@ -83,7 +76,7 @@ class State(NamedTuple):
     reach: int
 
 
-@subkernel
+@borrowing_call
 def filter_for(
     learnt: Packed, column: int, scale: int, shares: Pointer, entries: float, filters: Floats
 ) -> Filter:
@@ -102,7 +95,7 @@ def filter_for(
     )
 
 
-@inline
+@borrowing
 def end_of_part(state: State, start: int) -> int:
     stop = start + 1
     while stop < len(state.rows) and not state.split[state.rows[stop]]:
@@ -110,14 +103,14 @@ def end_of_part(state: State, start: int) -> int:
     return stop
 
 
-@subkernel
+@borrowing_call
 def result_of(filter: Filter, entries: float) -> Result:
     plain, signal = significance(filter)
     template, amplitude = best_template(filter) if plain > NOTABLE else (0, 0.0)
     return Result(plain, signal, template, amplitude / math.sqrt(entries))
 
 
-@inline
+@borrowing
 def record(out: Scanned, scale: int, column: int, row: int, found: Result) -> None:
     if found.signal > out.signals[scale, column, row]:
         out.signals[scale, column, row] = found.signal

@@ -1,6 +1,6 @@
 """One histogram of one lumisection, with what it is to be drawn against."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,7 +31,8 @@ class Exhibit:
     origins : the pieces of the inputs that hold all these
     """
 
-    certifier: Certifier
+    name: str
+    binning: Binning
     run: int
     lumi: int
     column: int
@@ -45,7 +46,7 @@ class Exhibit:
     origins: frozenset[int]
 
     @classmethod
-    def of(cls, certifier: Certifier, judged: Judged, row: int, column: int) -> Self:
+    def of(cls, judged: Judged, row: int, column: int) -> Self:
         """For a histogram that could be scored."""
         seen, signal, table = judged.seen, judged.blame(row, column), judged.verdicts.lumisections
         cause, score = CAUSES[signal], float(judged.worst[row, column])
@@ -55,19 +56,19 @@ class Exhibit:
         origins = frozenset(seen.run.table["origin"][column, [*rows, *near]].tolist())
         found = judged.finding(row, column), trend(seen, row, column, signal)
         place = seen.run.number, int(seen.run.lumi[row]), column
+        histogram = seen.period.histograms[column]
         return cls(
-            certifier, *place, cause, score, *found, table, seen.run.lumi[rows], seen.run.lumi[near], origins
+            histogram.name,
+            histogram.binning,
+            *place,
+            cause,
+            score,
+            *found,
+            table,
+            seen.run.lumi[rows],
+            seen.run.lumi[near],
+            origins,
         )
-
-    @property
-    def name(self) -> str:
-        """Of the histogram."""
-        return self.certifier.spec.names[self.column]
-
-    @property
-    def binning(self) -> Binning:
-        """Of the histogram."""
-        return self.certifier.spec.histograms[self.column].binning
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +80,15 @@ class Bins:
     against: str
 
 
-def bins_of(exhibits: Sequence[Exhibit], job: Job, inputs: Inputs) -> Iterator[Bins]:
-    """Read the histograms again, from the few pieces that hold them."""
+def bins_of(
+    exhibits: Sequence[Exhibit], models: Mapping[int, Certifier], job: Job, inputs: Inputs
+) -> Iterator[Bins]:
+    """Read the histograms again, from the few pieces that hold them. `models` has that of each run."""
     keys = [keys_of(item.run, [*item.together, *item.neighbours]) for item in exhibits]
     pieces = [inputs.pieces[origin] for origin in sorted({at for item in exhibits for at in item.origins})]
     read = list(fetch(job, pieces, np.unique(np.concatenate(keys)))) if exhibits else []
     for item, wanted in zip(exhibits, keys, strict=True):
-        own = (found for found in read if item.certifier.column(found.name) == item.column)
+        own = (found for found in read if models[item.run].column(found.name) == item.column)
         rows = {key: row for found in own for key, row in zip(found.keys.tolist(), found.counts, strict=True)}
         own_rows, others = np.split(np.array([rows[key] for key in wanted.tolist()]), [len(item.together)])
         counts = own_rows.sum(axis=0)
@@ -93,5 +96,5 @@ def bins_of(exhibits: Sequence[Exhibit], job: Job, inputs: Inputs) -> Iterator[B
             total = others.sum(axis=0)
             yield Bins(counts, total * (counts.sum() / total.sum()), "Neighbours")
         else:
-            rebuilt = item.certifier.reference(item.run).reconstruct(item.column, own_rows).sum(axis=0)
+            rebuilt = models[item.run].reference(item.run).reconstruct(item.column, own_rows).sum(axis=0)
             yield Bins(counts, rebuilt, "Autoencoder")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from datacert.judged import CAUSES, Judged
 from datacert.verdicts import Cause, Status
 from hltml.cert import plots, sections
 from hltml.cert.exhibits import Exhibit
-from hltml.cert.reading import Inputs, scored_runs
+from hltml.cert.reading import Inputs, each_run
 from hltml.cert.run import DEMO_MODEL
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Execution, Job
@@ -60,7 +61,7 @@ def explain(
     with Job(output, Execution(jobs, scheduler), sources) as job:
         inputs = Inputs.open(job, specs, dcs, lumi, settings.input)
         certifier.require(inputs.conditions)
-        (found,) = scored_runs(job, inputs, certifier, [run], Path(output))
+        (found,) = each_run(job, inputs, certifier, [run], Path(output), copy)
         if lumisection not in found.lumi:
             raise InputError(
                 f"the inputs have no lumisection {lumisection} of run {run}; they have {len(found.lumi):,},"
@@ -74,8 +75,8 @@ def explain(
             unusable = judged.seen.unusable[:, row]
             drawable = (judged.seen.entries[:, row] > 0) & (unusable != Cause.INVALID)
             columns = [column for column in asked or ranked if drawable[column]][: len(asked) or DRAWN]
-            exhibits = [Exhibit.of(certifier, judged, row, column) for column in columns]
-            sections.exhibits(report, exhibits, job, inputs, always_bins=True)
+            exhibits = [Exhibit.of(judged, row, column) for column in columns]
+            sections.exhibits(report, exhibits, {run: certifier}, job, inputs, always_bins=True)
             name_sources(report, [path], {"data": specs, "dcs": [dcs], "lumi": [lumi]}, settings.selection)
     log.info("%s Wrote %s.", headline, output)
     return report.metrics

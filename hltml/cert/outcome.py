@@ -2,19 +2,44 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from datacert.certifier import Certifier
-from datacert.judged import Judged
+from datacert.conditions import Conditions
+from datacert.kernels import Floats
 from datacert.performance import concern
+from datacert.runs import Run
 from datacert.verdicts import Status, Verdicts
 from hltml.cert.exhibits import Exhibit
-from hltml.cert.reading import Inputs, scored_runs
+from hltml.cert.reading import Inputs, each_run
 from hltml.cert.settings import RunSettings
 from hltml.jobs import Job
 from nn_core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """What a report may need of one run. `worst` is each histogram's worst signal, shape (n, h)."""
+
+    verdicts: Verdicts
+    concern: float
+    worst: Floats
+    exhibits: list[Exhibit]
+
+    @classmethod
+    def of(cls, certifier: Certifier, conditions: Conditions, settings: RunSettings, run: Run) -> Self:
+        """Judge a run."""
+        judged = certifier.judge(run, conditions, settings.step2 == "grey")
+        table, worst, exhibits = judged.verdicts.lumisections, judged.worst, []
+        for _, _, row in judged.verdicts.doubtful()[: settings.report.histograms]:
+            if table["status"][row] == Status.BAD:
+                column = table["histogram"][row] if table["histogram"][row] >= 0 else np.argmax(worst[row])
+                exhibits.append(Exhibit.of(judged, row, int(column)))
+        return cls(judged.verdicts, concern(table), worst, exhibits)
 
 
 @dataclass
@@ -26,7 +51,8 @@ class Outcome:
     settings: RunSettings
     output: Path
     parts: list[Verdicts] = field(default_factory=list)
-    maps: list[Judged] = field(default_factory=list)
+    models: dict[int, Certifier] = field(default_factory=dict)
+    maps: list[Part] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
 
     def certify(self, certifier: Certifier, runs: Collection[int] | None = None) -> Verdicts:
@@ -41,24 +67,19 @@ class Outcome:
                 )
             self.parts.append(certifier.judge_table(conditions, runs))
             return self.parts[-1]
-        for run in scored_runs(self.job, self.inputs, certifier, runs, self.output):
-            self._add(certifier, certifier.judge(run, conditions, self.settings.step2 == "grey"))
+        judge = partial(Part.of, certifier, conditions, self.settings)
+        for part in each_run(self.job, self.inputs, certifier, runs, self.output, judge):
+            self._add(certifier, part)
         return certifier.collect(self.parts[before:])
 
     def verdicts(self) -> Verdicts:
         """Of all runs, with what the DCS JSON has and the inputs lack."""
         return self.parts[0].joined(self.parts[1:]).with_absent(self.inputs.conditions, between=True)
 
-    def _add(self, certifier: Certifier, judged: Judged) -> None:
-        self.parts.append(judged.verdicts)
-        shown, table = self.settings.report, judged.verdicts.lumisections
-        maps = sorted([*self.maps, judged], key=lambda item: -concern(item.verdicts.lumisections))
-        self.maps = maps[: shown.maps]
-        for _, _, row in judged.verdicts.doubtful()[: shown.histograms]:
-            worse = len(self.exhibits) < shown.histograms or table["score"][row] > self.exhibits[-1].score
-            if table["status"][row] == Status.BAD and worse:
-                column = (
-                    table["histogram"][row] if table["histogram"][row] >= 0 else np.argmax(judged.worst[row])
-                )
-                self.exhibits.append(Exhibit.of(certifier, judged, row, int(column)))
-                self.exhibits = sorted(self.exhibits, key=lambda item: -item.score)[: shown.histograms]
+    def _add(self, certifier: Certifier, part: Part) -> None:
+        shown = self.settings.report
+        self.parts.append(part.verdicts)
+        self.models[int(part.verdicts.runs["run"][0])] = certifier
+        maps = sorted([*self.maps, part], key=lambda item: (-item.concern, item.verdicts.runs["run"][0]))
+        exhibits = sorted([*self.exhibits, *part.exhibits], key=lambda item: (-item.score, item.run))
+        self.maps, self.exhibits = maps[: shown.maps], exhibits[: shown.histograms]

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.findings import Trend
-from datacert.judged import Judged
 from datacert.kernels import Floats
 from datacert.performance import Labels
-from datacert.verdicts import Cause, Status
+from datacert.verdicts import Cause, Status, Verdicts
 from hltml.cert.exhibits import Bins, Exhibit
 from hltml.report.marks import Mark
 from hltml.report.plots import COLOURS, Axis, Boxes, Line, Plot, Points, literal
@@ -60,9 +59,9 @@ def scores(table: NDArray[np.void], labels: Labels | None = None, marked: int | 
     return plot
 
 
-def signal_map(judged: Judged) -> Plot:
+def signal_map(verdicts: Verdicts, worst: Floats) -> Plot:
     """Histogram against lumisection, for the histograms with the highest signals."""
-    table, names, worst = judged.verdicts.lumisections, judged.verdicts.names, judged.worst
+    table, names = verdicts.lumisections, verdicts.names
     columns = np.sort(np.argsort(-np.nan_to_num(worst).max(axis=0), kind="stable")[:MAP_ROWS])[::-1]
     some = f": {len(columns)} of {len(names)} histograms" if len(columns) < len(names) else ""
     y = Axis("", (-0.6, len(columns) + 4.6), ticks={row: _short(names[at]) for row, at in enumerate(columns)})

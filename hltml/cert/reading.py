@@ -1,10 +1,11 @@
 """A job's passes over its files: open them, reduce every histogram, and fetch the bins of a chosen few."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from datacert.certifier import Certifier
 from datacert.conditions import Conditions, RunTable
 from datacert.histograms import Histograms
 from datacert.lumiset import Keys, positions
-from datacert.runs import Records, Run, concatenated, reduce
+from datacert.runs import Integers, Records, Run, by_run, concatenated, reduce
 from hltml.cert.store import RunStore
 from hltml.jobs import Job
 from nn_core.errors import InputError
@@ -20,12 +21,14 @@ from nn_core.stats.values import ENOUGH_TO_JUDGE
 from samples.dqm.files import Piece, gathered, inspect
 from samples.dqm.lumi_json import read_dcs
 from samples.dqm.luminosity import read_luminosity
+from samples.dqm.rows import ANY_RUN
 from samples.dqm.run_table import stacked
 from samples.dqm.settings import InputSettings
 from samples.io.sources import FileSpec, naming
 
 log = logging.getLogger(__name__)
 
+Result = TypeVar("Result")
 MAX_HISTOGRAMS = 5000
 
 
@@ -79,31 +82,77 @@ def score(certifier: Certifier, runs: Collection[int] | None, piece: Piece) -> t
         return concatenated([certifier.reduce(item) for item in chosen]), others
 
 
-def scored_runs(
-    job: Job, inputs: Inputs, certifier: Certifier, runs: Collection[int] | None, output: Path
-) -> Iterator[Run]:
-    """Run the autoencoders over every piece, for all runs or for some.
+@dataclass(frozen=True)
+class _Scored(Generic[Result]):
+    """Of one piece: the results of its own runs, and the records of those that it shares with others."""
 
-    A run is yielded as soon as no later piece can hold it, so files in the order of their runs need no disk.
+    results: list[Result]
+    records: Records
+    seen: Integers
+    impossible: Integers
+    others: set[str]
+
+
+def _score_and_finish(
+    certifier: Certifier,
+    runs: Collection[int] | None,
+    finish: Callable[[Run], Result],
+    item: tuple[Piece, int, range],
+) -> _Scored[Result]:
+    piece, origin, own = item
+    (records, others), names = score(certifier, runs, piece), certifier.spec.names
+    records["origin"], column = origin, records["histogram"].astype(np.intp)
+    counted = (np.bincount(each, minlength=len(names)) for each in (column, column[records["entries"] < 0]))
+    parts = dict(by_run(records))
+    results = [
+        finish(Run.join(parts.pop(run), names, {origin: piece.path})) for run in list(parts) if run in own
+    ]
+    return _Scored(results, concatenated(parts.values()), *counted, others)
+
+
+def _own_runs(starts: Integers, stops: Integers) -> Iterator[range]:
+    """For each of these ranges of runs, a part that no other one has."""
+    order = np.argsort(starts, kind="stable")
+    taken, following = np.empty_like(starts), np.empty_like(starts)
+    taken[order] = np.maximum.accumulate(np.append(0, stops[order]))[:-1]
+    following[order] = np.append(starts[order], ANY_RUN.stop)[1:]
+    return map(range, np.maximum(starts, taken).tolist(), np.minimum(stops, following).tolist())
+
+
+def each_run(
+    job: Job,
+    inputs: Inputs,
+    certifier: Certifier,
+    runs: Collection[int] | None,
+    output: Path,
+    finish: Callable[[Run], Result],
+) -> Iterator[Result]:
+    """Run the autoencoders over every piece, and `finish` each run, or each of some. It must pickle.
+
+    A run that lies in one piece is finished where that is read, and only the result is kept for resuming.
+    Any other is finished as soon as no later piece can hold it.
     """
     names, others = certifier.spec.names, set()
-    pieces = [piece for piece in inputs.pieces if runs is None or any(run in piece.runs for run in runs)]
-    origins = {id(piece): origin for origin, piece in enumerate(inputs.pieces)}
-    starts, stops = np.array([(piece.runs.start, piece.runs.stop) for piece in pieces]).reshape(-1, 2).T
+    origins = [
+        at for at, piece in enumerate(inputs.pieces) if runs is None or any(run in piece.runs for run in runs)
+    ]
+    pieces = [inputs.pieces[at] for at in origins]
+    starts, stops = np.array([(p.runs.start, p.runs.stop) for p in pieces], np.int64).reshape(-1, 2).T
+    items = zip(pieces, origins, _own_runs(starts, stops), strict=True)
     seen, impossible = np.zeros((2, len(names)), np.int64)
     with RunStore(output) as store:
-        for done, (records, ignored) in enumerate(
-            job.map(partial(score, certifier, runs), pieces, "scoring"), 1
-        ):
-            records["origin"] = origins[id(pieces[done - 1])]
-            store.add(records)
-            column = records["histogram"].astype(np.intp)
-            seen += np.bincount(column, minlength=len(names))
-            impossible += np.bincount(column[records["entries"] < 0], minlength=len(names))
-            others |= ignored
+        task = partial(_score_and_finish, certifier, runs, finish)
+        for done, scored in enumerate(job.map(task, items, "scoring"), 1):
+            store.add(scored.records)
+            seen, impossible, others = (
+                seen + scored.seen,
+                impossible + scored.impossible,
+                others | scored.others,
+            )
+            yield from scored.results
             for run in store.numbers:
                 if not ((starts[done:] <= run) & (run < stops[done:])).any():
-                    yield Run.join(store.pop(run), names, inputs.origins)
+                    yield finish(Run.join(store.pop(run), names, inputs.origins))
     for at in np.flatnonzero((2 * impossible > seen) & (seen >= ENOUGH_TO_JUDGE)):
         raise InputError(
             f"{names[at]!r} has negative, undefined or impossibly large bins in {impossible[at]:,} of its"

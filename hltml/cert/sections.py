@@ -1,11 +1,12 @@
 """The sections of a certification report that need no labels."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from datacert.certifier import Certifier
 from datacert.conditions import Doubles
 from datacert.performance import Labels, concern, share, weights
 from datacert.spec import Spec
@@ -120,20 +121,27 @@ def lumisections(report: Report, outcome: Outcome, labels: Labels | None = None)
     report.section("Step 2: lumisections", f"{which}, worst first. A score above 1 is bad.")
     for table in shown:
         report.figure(f"scores-{table['run'][0]}", plots.scores(table, labels))
-    for judged in outcome.maps:
-        run = judged.verdicts.runs["run"][0]
-        report.figure(f"map-{run}", plots.signal_map(judged), "Each histogram's worst signal.")
+    for part in outcome.maps:
+        run = part.verdicts.runs["run"][0]
+        report.figure(
+            f"map-{run}", plots.signal_map(part.verdicts, part.worst), "Each histogram's worst signal."
+        )
     if outcome.exhibits:
         report.section("Flagged histograms", "The worst lumisection of each of the worst ranges.")
-        exhibits(report, outcome.exhibits, outcome.job, outcome.inputs)
+        exhibits(report, outcome.exhibits, outcome.models, outcome.job, outcome.inputs)
 
 
 def exhibits(
-    report: Report, shown: Sequence[Exhibit], job: Job, inputs: Inputs, always_bins: bool = False
+    report: Report,
+    shown: Sequence[Exhibit],
+    models: Mapping[int, Certifier],
+    job: Job,
+    inputs: Inputs,
+    always_bins: bool = False,
 ) -> None:
     """A fault in a rate or a moment is drawn along the run, and any other in the bins."""
     binned = [item for item in shown if always_bins or item.trend is None]
-    bins = dict(zip(binned, bins_of(binned, job, inputs), strict=True))
+    bins = dict(zip(binned, bins_of(binned, models, job, inputs), strict=True))
     for item in shown:
         place, caption = f"{item.run}-{item.lumi}", f"{item.name}, {item.cause!s}: {item.finding}."
         if item.trend is not None:
