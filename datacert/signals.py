@@ -18,6 +18,8 @@ CHANCE_JUMP = np.float32(4)
 EXTRAPOLATION = np.float32(0.1)
 """Of the squared pull of a mean beyond those of good data: the misfit that an autoencoder is allowed for it.
 Whether the mean may lie there is for the novelty to say."""
+PLAIN_MISFIT = 6
+"""Times its limit. Such a histogram is bad whatever its neighbours are, and must not be their reference."""
 LEVELS = {"shape": "persistent", "local": "persistent", "novelty": "lasting_novelty"}
 """The signals that compare a lumisection with training, and those of their running medians."""
 
@@ -67,7 +69,7 @@ class Gauge:
         surprise = np.maximum.reduce([misfit, ratios["novelty"], ratios["balance"]])
         series = Series(usable, seen.log_rate, misfit, ratios["novelty"], surprise)
         along = compare(table, seen.run.lumi, series, self.limits["lasting_rate"].ravel(), period.neighbours)
-        scanned = scan(table, usable, self.learnt, period.neighbours)
+        scanned = scan(table, usable & (misfit < PLAIN_MISFIT), self.learnt, period.neighbours)
         found = along._asdict() | dict(zip(SCALES, scanned.signals, strict=False))
         ratios |= {name: self._scaled(name, values) for name, values in found.items() if name in SIGNALS}
 

@@ -88,8 +88,8 @@ class _Scored(Generic[Result]):
 
     results: list[Result]
     records: Records
-    seen: Integers
-    impossible: Integers
+    counted: Integers
+    """How often each histogram occurs, and how often with impossible bins, shape (2, h)."""
     others: set[str]
 
 
@@ -102,12 +102,14 @@ def _score_and_finish(
     piece, origin, own = item
     (records, others), names = score(certifier, runs, piece), certifier.spec.names
     records["origin"], column = origin, records["histogram"].astype(np.intp)
-    counted = (np.bincount(each, minlength=len(names)) for each in (column, column[records["entries"] < 0]))
+    counted = np.array(
+        [np.bincount(at, minlength=len(names)) for at in (column, column[records["entries"] < 0])]
+    )
     parts = dict(by_run(records))
     results = [
         finish(Run.join(parts.pop(run), names, {origin: piece.path})) for run in list(parts) if run in own
     ]
-    return _Scored(results, concatenated(parts.values()), *counted, others)
+    return _Scored(results, concatenated(parts.values()), counted, others)
 
 
 def _own_runs(starts: Integers, stops: Integers) -> Iterator[range]:
@@ -132,27 +134,25 @@ def each_run(
     A run that lies in one piece is finished where that is read, and only the result is kept for resuming.
     Any other is finished as soon as no later piece can hold it.
     """
-    names, others = certifier.spec.names, set()
+    names, others = certifier.spec.names, set[str]()
     origins = [
         at for at, piece in enumerate(inputs.pieces) if runs is None or any(run in piece.runs for run in runs)
     ]
     pieces = [inputs.pieces[at] for at in origins]
     starts, stops = np.array([(p.runs.start, p.runs.stop) for p in pieces], np.int64).reshape(-1, 2).T
     items = zip(pieces, origins, _own_runs(starts, stops), strict=True)
-    seen, impossible = np.zeros((2, len(names)), np.int64)
+    counted = np.zeros((2, len(names)), np.int64)
     with RunStore(output) as store:
         task = partial(_score_and_finish, certifier, runs, finish)
         for done, scored in enumerate(job.map(task, items, "scoring"), 1):
             store.add(scored.records)
-            seen, impossible, others = (
-                seen + scored.seen,
-                impossible + scored.impossible,
-                others | scored.others,
-            )
+            counted += scored.counted
+            others |= scored.others
             yield from scored.results
             for run in store.numbers:
                 if not ((starts[done:] <= run) & (run < stops[done:])).any():
                     yield finish(Run.join(store.pop(run), names, inputs.origins))
+    seen, impossible = counted
     for at in np.flatnonzero((2 * impossible > seen) & (seen >= ENOUGH_TO_JUDGE)):
         raise InputError(
             f"{names[at]!r} has negative, undefined or impossibly large bins in {impossible[at]:,} of its"
