@@ -11,14 +11,17 @@ from llvmlite import ir
 
 from nn_core.freestanding import inline, kernel_with_gil
 from nn_core.kernels.arguments import INPUT_WORDS
+from nn_core.kernels.instructions import call_at
 from nn_core.kernels.memory import copy, floats_at, ints_at
-from nn_core.kernels.primitive import I64, Code, Ints, Value, primitive
+from nn_core.kernels.primitive import I64, TYPES, Code, Ints, Value, primitive
 
 _HEAD = object.__basicsize__ // 8  # The words that every Python object begins with; the last is its type.
 _TYPE, _DATA, _AXES, _SHAPE, _STRIDES, _DTYPE = (_HEAD + word for word in (-1, 0, 1, 2, 3, 5))
 _FLAGS, _LETTERS = _HEAD + 6, _HEAD + 1
 _CONTIGUOUS_AND_ALIGNED = 0x101
 _HEADER_WORDS, _ROWS_WORDS, _TENSOR_WORDS = 3, 5, 4
+RUN_SIGNATURE = (TYPES[int],) * 5  # Of the interpreter's `run`.
+_CALL_WORDS = 1 + len(RUN_SIGNATURE)
 
 
 def type_word(name: str) -> int:
@@ -111,20 +114,29 @@ def _take(array: Ints, entry: Ints) -> bool:
     return True
 
 
-@kernel_with_gil
-def copy_object(address: int, given: int) -> bool:
-    """Copy the rows of one object into buffers; False unless they are plain arrays that fit.
+@primitive(int)
+def _run(code: Code, call: Value) -> Value:
+    """Call the interpreter without the GIL. ``call`` holds its address, and then its arguments."""
+    address, *arguments = (
+        code.builder.load(code.address(code.moved(call, I64(i)))) for i in range(_CALL_WORDS)
+    )
+    return call_at(code, address, RUN_SIGNATURE, arguments, release_gil=True)
 
-    After its header, the table has for each input the id of its name, its width, the address and size of its
-    buffer, and the address of its number of steps, which is 0 unless it is a sequence.
+
+@kernel_with_gil
+def score_object(address: int, given: int) -> bool:
+    """Copy the rows of one object into buffers, and score it; False unless they are plain arrays that fit.
+
+    After its header, the table has the interpreter's call. Then it has for each input the id of its name, its
+    width, the address and size of its buffer, and the address of its number of steps, or 0 if it has none.
     """
-    table = ints_at(address, _HEADER_WORDS)
+    table = ints_at(address, _HEADER_WORDS + _CALL_WORDS)
     for index in range(table[2]):
-        entry = ints_at(address + 8 * (_HEADER_WORDS + index * _ROWS_WORDS), _ROWS_WORDS)
+        entry = ints_at(address + 8 * (_HEADER_WORDS + _CALL_WORDS + index * _ROWS_WORDS), _ROWS_WORDS)
         array = _array(table, given, entry[0])
         if not array or not _take(ints_at(array, _DTYPE + 1), entry):
             return False
-    return True
+    return _run(table + _HEADER_WORDS) == 0
 
 
 @kernel_with_gil

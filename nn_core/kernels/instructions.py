@@ -51,9 +51,7 @@ class Instruction:
 
     @cached_property
     def address(self) -> int:
-        self.dispatcher.compile(SIGNATURE)
-        compiled = self.dispatcher.overloads[SIGNATURE]
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        return code_address(self.dispatcher, SIGNATURE)
 
     def _generate(self, context: Any, builder: Any, signature: Any, arguments: list[Value]) -> Value:
         code, (registers, words), read = Code(context, builder), arguments, []
@@ -110,12 +108,29 @@ def _call(code: Code, function: Any, kinds: Any, values: Any) -> tuple[Any, Valu
     return signature.return_type, code.context.get_function(dispatcher, signature)(code.builder, values)
 
 
-@primitive(int)
-def execute(code: Code, address: Value, registers: Value, words: Value) -> Value:
-    """Run the compiled instruction at this address."""
+def code_address(dispatcher: Any, signature: tuple[Any, ...]) -> int:
+    """Compile a function that returns an int, for `call_at`."""
+    dispatcher.compile(signature)
+    compiled = dispatcher.overloads[signature]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def call_at(
+    code: Code, address: Value, signature: tuple[Any, ...], arguments: list[Value], release_gil: bool = False
+) -> Value:
+    """Call the function at a `code_address`."""
     convention, b = code.context.call_conv, code.builder
-    target = b.inttoptr(address, convention.get_function_type(types.int64, SIGNATURE).as_pointer())
-    status, value = convention.call_function(b, target, types.int64, SIGNATURE, [registers, words])
+    target = b.inttoptr(address, convention.get_function_type(types.int64, signature).as_pointer())
+    thread = code.context.get_python_api(b).save_thread() if release_gil else None
+    status, value = convention.call_function(b, target, types.int64, signature, arguments)
+    if release_gil:
+        code.context.get_python_api(b).restore_thread(thread)
     with b.if_then(status.is_error, likely=False):  # Only a bounds check raises.
         convention.return_status_propagate(b, status)
     return cast(Value, value)
+
+
+@primitive(int)
+def execute(code: Code, address: Value, registers: Value, words: Value) -> Value:
+    """Run the compiled instruction at this address."""
+    return call_at(code, address, SIGNATURE, [registers, words])

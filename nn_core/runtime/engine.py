@@ -7,8 +7,9 @@ import numpy as np
 from nn_core.encoding import Status
 from nn_core.errors import InputError
 from nn_core.jit import entry_point
-from nn_core.kernels import handover
+from nn_core.kernels import handover, interpreter
 from nn_core.kernels.arguments import INPUT_WORDS
+from nn_core.kernels.instructions import code_address
 from nn_core.ops.node import Array
 from nn_core.ragged import Ragged
 from nn_core.runtime.arrays import Data, gather, gather_one
@@ -38,18 +39,20 @@ class OneObject:
 
     def __init__(self, graph: Graph, workspace: Workspace) -> None:
         self._inputs: list[Array | Ragged] = []
-        words = handover.header(len(graph.inputs))
+        entries = []
         for node in graph.inputs.values():
             values = np.zeros((workspace.capacity if node.sequence else 1, node.width), np.float32)
             ragged = Ragged(values, [0, 0])
             self._inputs.append(ragged if node.sequence else values)
             steps = node.sequence * address_of(ragged.offsets[1:])
-            words += [id(node.name), node.width, address_of(values), values.nbytes, steps]
+            entries += [id(node.name), node.width, address_of(values), values.nbytes, steps]
         self.results = [(name, np.zeros(out.node.width, np.float32)) for name, out in graph.outputs.items()]
         table, inputs, outputs = _table(self._inputs, [values for _, values in self.results])
-        self._kept = np.array(words, np.int64), table, workspace
-        self.copy = entry_point(handover.copy_object, 2)
-        self.addresses = address_of(self._kept[0]), workspace.model, inputs, outputs, workspace.address
+        interpreter_address = code_address(interpreter.run, handover.RUN_SIGNATURE)
+        call = interpreter_address, workspace.model, 1, inputs, outputs, workspace.address
+        words = np.array([*handover.header(len(graph.inputs)), *call, *entries], np.int64)
+        self._kept = words, table, workspace
+        self.call = entry_point(handover.score_object, 2), address_of(words)
 
 
 class PlainBatch:
@@ -132,16 +135,16 @@ class Engine:
 
     def one(self, data: Data) -> Results:
         try:
-            call = self._local.buffers
+            buffers = self._local.buffers
         except AttributeError:
             if not self._gives_rows:
                 return self._any_one(data)
-            call = self._local.buffers = OneObject(self._graph, self.workspaces.usual)
-        buffers, model, inputs, outputs, workspace = call.addresses
-        if not call.copy(buffers, id(data)) or run(model, 1, inputs, outputs, workspace):
+            buffers = self._local.buffers = OneObject(self._graph, self.workspaces.usual)
+        score, table = buffers.call
+        if not score(table, id(data)):
             return self._any_one(data)
         results = {}
-        for name, values in call.results:  # A comprehension would cost a call of its own.
+        for name, values in buffers.results:  # A comprehension would cost a call of its own.
             results[name] = values.copy()
         return results
 
