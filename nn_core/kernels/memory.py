@@ -116,6 +116,16 @@ def store(code: Code, pointer: Value, value: Value) -> None:
     code.builder.store(code.vector(value), vector_address(code, pointer), align=4)
 
 
+def fetch(code: Code, address: Value) -> None:
+    """Ask for a cache line early, for the second-level cache. Any address is harmless."""
+    code.call("llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+
+@primitive(type(None))
+def prefetch(code: Code, pointer: Value) -> None:
+    fetch(code, code.builder.bitcast(code.builder.extract_value(pointer, 0), VECTOR.as_pointer()))
+
+
 def first_values(code: Code, pointer: Value, count: Value, lanes: int = LANES) -> Value:
     b, kind, wanted = code.builder, ir.VectorType(F32, lanes), code.first_lanes(count)
     mask = b.shuffle_vector(wanted, wanted, ir.VectorType(I32, lanes)(list(range(lanes))))

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from nn_core.encoding import LANES, PANEL
-from nn_core.freestanding import subroutine
+from nn_core.freestanding import inline, subroutine
 from nn_core.jit import named
 from nn_core.kernels.instructions import instruction
+from nn_core.kernels.memory import prefetch
 from nn_core.kernels.operands import Matrix, padded
 from nn_core.kernels.primitive import Floats
 from nn_core.kernels.tile import (
@@ -22,6 +23,26 @@ from nn_core.kernels.tile import (
 
 Strip = Callable[[Matrix, Floats, int, Matrix, Floats, int, float], None]
 Product = Callable[[Matrix, Matrix, Floats, bool, float], None]
+
+# So many rows of this length leave the second-level cache. With fewer or shorter ones, prefetching loses.
+_MANY_ROWS, _LONG_ROW = 16, 8192
+
+
+@inline
+def _prefetch_terms(x: Floats, stride: int, rows: int) -> None:
+    """Those of the next strip. A block has more rows than the CPU's own prefetcher follows."""
+    for r in range(rows):
+        for column in range(DEPTH, 2 * DEPTH, LANES):
+            prefetch(x + (r * stride + column))
+
+
+@inline
+def _prefetch_weights(weights: Matrix, first: int, stop: int, shares: int) -> None:
+    """Some shares of those of the next strip, which follow these."""
+    size = weights.rows * weights.stride
+    share = padded(size // shares + 1)
+    for at in range(first * share, stop * share, LANES):
+        prefetch(weights.data + (size + at))
 
 
 def _products(name: str, write: Any, widest: int, most_rows: Any) -> tuple[Strip, Product]:
@@ -45,6 +66,10 @@ def _products(name: str, write: Any, widest: int, most_rows: Any) -> tuple[Strip
                     weights.data + column, weights.stride,
                     start + (done * start_stride + column), start_stride,
                 )  # fmt: skip
+                if x_stride > _LONG_ROW and not column and out.rows >= _MANY_ROWS:
+                    _prefetch_terms(x + done * x_stride, x_stride, rows)
+                if out.stride > _LONG_ROW and not column and out.rows >= _MANY_ROWS:
+                    _prefetch_weights(weights, done, done + rows, out.rows)
                 write(rows, vectors, weights.rows, floor, operands)
                 done += rows
             remaining, column = remaining - vectors, column + vectors * LANES

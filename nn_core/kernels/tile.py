@@ -12,7 +12,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 
 from nn_core.encoding import LANES, PANEL
-from nn_core.kernels.primitive import BITS, I32, I64, VECTOR, Code, Value, primitive
+from nn_core.kernels.memory import fetch
+from nn_core.kernels.primitive import BITS, I64, VECTOR, Code, Value, primitive
 from nn_core.kernels.vector import chosen, fused
 
 FEATURES = get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES
@@ -98,8 +99,7 @@ def _write_tile(
         line = [b.load(b.gep(first, [I64(v)]), align=4) for v in range(vectors)]
         # A large model's weights come from the third-level cache, and lie in the order of their use.
         for v in range(vectors if streams else 0):
-            ahead = b.gep(first, [I64(v + DEPTH * PANEL // LANES)])
-            code.call("llvm.prefetch.p0", ir.VoidType(), ahead, I32(0), I32(2), I32(1))
+            fetch(code, b.gep(first, [I64(v + DEPTH * PANEL // LANES)]))
         for r in range(rows):
             value = code.splat(b.load(b.gep(values[r], [term])))
             for held, weight in zip(sums[r * vectors :], line, strict=False):
