@@ -96,6 +96,7 @@ def test_results_outlive_the_next_call():
         (ROWS, [["a", "b"]], "not a regular array of numbers"),
         (SUMS, {"d0": [[1]], "z0": [[1, 2]]}, "differ in their lengths"),
         (SUMS, np.ones(3), "is a sequence"),
+        (ROWS, {}, "found nothing, but neither"),
         (BOTH, TABLE, "several inputs"),
         (BOTH, {"jets": TABLE}, "neither 'tracks'"),
         (BOTH, {"jets": TABLE, "tracks": [[]]}, "number of objects"),

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from nn_core import Model, Ragged, reference
+from nn_core import Model, Ragged, ops, reference
 from nn_core.runtime import across
 from support import graphs
 
@@ -63,6 +63,38 @@ def test_a_small_network_gives_the_same_bits_across_the_lanes_as_in_rows(seed, m
     for rows in (slice(None), slice(40), slice(63), slice(65), slice(1000, 1256), slice(None, None, -3)):
         model._engine.workspaces.usual.memory[:] = np.nan
         graphs.assert_same_bits(model(part(data, rows)), part(in_rows, rows))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_value_that_is_still_needed_is_not_overwritten(seed, monkeypatch):
+    model, data = case(seed, 100, graphs.tangled_model)
+    in_rows = model(part(data, slice(20)))
+    graphs.assert_close(in_rows, reference(model, part(data, slice(20))), 1e-4)
+    monkeypatch.setattr(across, "_WRITING", 0)
+    graphs.assert_same_bits(part(Model(model.outputs)(data), slice(20)), in_rows)
+
+
+def test_rows_that_are_long_enough_to_be_prefetched_give_the_same_bits():
+    rng = np.random.default_rng(0)
+    model = Model({"y": graphs.dense(rng, graphs.dense(rng, graphs.source("x", 8300), 20, ops.RELU), 8300)})
+    data = graphs.inputs(rng, model, 50)
+    whole = model(data)
+    graphs.assert_close(whole, reference(model, data), 1e-4)
+    graphs.assert_same_bits(model(part(data, slice(3))), part(whole, slice(3)))
+
+
+def test_threads_may_score_single_objects_and_plain_arrays_of_one_model():
+    model, data = case(0, 2000, graphs.small_model)
+    whole = model(data)
+
+    def score(start):
+        rows = slice(start, start + 100)
+        graphs.assert_same_bits(model(part(data, rows)), part(whole, rows))
+        for index in range(start, start + 100):
+            graphs.assert_same_bits(model.one(part(data, index)), part(whole, index))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(score, range(0, 2000, 100)))
 
 
 def test_threads_may_share_a_model():
