@@ -16,8 +16,7 @@ from nn_core.ops.rewrite import rewritten
 from nn_core.stats.requirements import met
 from tauid.domains import HITS, requirement
 from tauid.graph import Classifier, Parts
-from tauid.layout import CLUSTERS, OUR_UNITS, PILEUP, PRONGS, PT, SCALARS, TRACKS, ProngClass, name_of
-from tauid.layout import Net as Net
+from tauid.layout import CLUSTERS, OUR_UNITS, PILEUP, PRONGS, PT, SCALARS, TRACKS, Net, ProngClass, name_of
 from tauid.quantiles import Floats
 
 #: Athena's networks. The one for two prongs is optional; without it, that for three serves them too.

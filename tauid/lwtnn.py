@@ -11,7 +11,7 @@ from nn_core import InputError, LoadError, Model, Output, ops
 from nn_core.formats.lwtnn.layers import scaled
 from nn_core.ops.rewrite import rewritten
 from nn_core.stats.requirements import met
-from tauid.athena import CLASS_OF, Net, Pieces, joined
+from tauid.athena import CLASS_OF, Pieces, joined
 from tauid.card import Card
 from tauid.domains import HITS, presumed_sentinels, requirement
 from tauid.features import FEATURES, select
@@ -27,6 +27,7 @@ from tauid.layout import (
     PT,
     SCALARS,
     TRACKS,
+    Net,
     group_of,
     name_of,
     unit_of,

@@ -14,8 +14,7 @@ from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, Selection, read_labelled
 from tauid import flattening
-from tauid.athena import Net
-from tauid.layout import CLASSES, INPUT_NAMES, PRONGS, SCALARS
+from tauid.layout import CLASSES, INPUT_NAMES, PRONGS, SCALARS, Net
 from tauid.lwtnn import Assembly
 from tauid.settings import WorkingPoints
 

@@ -9,9 +9,9 @@ import uproot
 from nn_core import Model
 from nn_core.formats import lwtnn, profiles
 from tauid import working_points
-from tauid.athena import CLASS_OF, OUTPUTS, TENSORS, Flattening, Net, Pieces
+from tauid.athena import CLASS_OF, OUTPUTS, TENSORS, Flattening, Pieces
 from tauid.card import Card
-from tauid.layout import CLUSTERS, INPUT_NAMES, OUR_UNITS, SCALARS, TRACKS
+from tauid.layout import CLUSTERS, INPUT_NAMES, OUR_UNITS, SCALARS, TRACKS, Net
 from tauid.lwtnn import LABEL, OUTPUT, export
 
 Files = dict[str, bytes | str]

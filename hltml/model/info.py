@@ -89,8 +89,9 @@ def _layer(node: ops.Node) -> tuple[str, str, int] | None:
             return f"forest, {len(node.roots)} trees", shape, node.value.size
         case ops.Table():
             return "table", " x ".join(map(str, node.values.shape)), node.values.size
-        case _ if not any(source.axes for source in node.sources):
-            return None  # It is none of the rest, which would have to be imported.
+    if not any(source.axes for source in node.sources):
+        return None
+    match node:  # These work along an axis. To name them imports them, which other models are spared.
         case ops.RecurrentAlong():
             return node.cell, shape, size
         case ops.Nearest():

@@ -98,7 +98,7 @@ def _run_stage(program: Ints, stage: Ints, instructions: Ints, registers: Ints, 
     """An instruction is its number, its length, and its arguments."""
     served = list_of(lists, stage[SERVED])
     tiled = min(max(served[0] + stage[SPARE], 0) & -ACROSS_TILE, served[0])
-    done, stop = 0 if stage[ACROSS] else tiled, tiled if stage[ACROSS] else served[0]
+    done, stop = (0, tiled) if stage[ACROSS] else (tiled, served[0])
     while done < stop:
         size = min(stop - done, stage[BLOCK])
         if not stage[ACROSS]:  # That reads no sequence.

@@ -58,9 +58,8 @@ class Transform(Node):
         for c in self.columns:
             self.require(c.function in _FUNCTIONS, f"unknown function {c.function!r}")
             finite = all(abs(number) < 3e38 for number in (c.factor, c.shift, c.offset, c.scale))
-            if not (
-                finite and c.low <= c.high
-            ):  # To spell out each column would slow the loading of a model.
+            # The message is built only for a fault: for every column, that would slow the loading of a model.
+            if not (finite and c.low <= c.high):
                 self.require(False, f"{c} is not finite, or its range is empty")
         return self._selection().width, self.x.steps
 

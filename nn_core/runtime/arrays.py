@@ -93,7 +93,7 @@ def _means_variable(node: Input, data: Data, names: list[Any]) -> bool:
 
 
 def _some(names: Sequence[Any]) -> str:
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "") or "nothing"
 
 
 def _is_awkward(data: Data) -> bool:

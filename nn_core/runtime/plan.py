@@ -37,7 +37,7 @@ class _Planned(NamedTuple):
 
     listing: Listing
     spare: int
-    block: int | None
+    across_block: int | None
 
 
 @dataclass(frozen=True)
@@ -85,8 +85,8 @@ class Plan:
             stage.lowered(counter)
         return stage
 
-    def _finish(self, stage: Stage, spare: int = -CHUNK, block: int | None = None) -> None:
-        self._stages.append(_Planned(self._assembler.stage(stage), spare, block))
+    def _finish(self, stage: Stage, spare: int = -CHUNK, across_block: int | None = None) -> None:
+        self._stages.append(_Planned(self._assembler.stage(stage), spare, across_block))
 
     def _write(self, served: int, results: dict[Port, Node]) -> None:
         """Add the stage that gives these results. A small network gets another, for many objects."""
@@ -135,13 +135,13 @@ class Plan:
             extents[region], first_slot = (first_slot, size), first_slot + _whole_lines(size)
 
         body: list[int] = []
-        for stage, spare, own in self._stages:
+        for stage, spare, across_block in self._stages:
             for slot, (place, size) in _allocate(stage, _sizer(capacity, block)).items():
                 extents[slot] = first_slot + place, size
             words = [
                 extents[w.of][w.size] if isinstance(w, Place) else w for line in stage.lines for w in line
             ]
-            header = stage.served, spare, own is not None, own or block
+            header = stage.served, spare, across_block is not None, across_block or block
             body += [interpreter.STAGE_HEADER + len(words), *header, *words]
         end = max(first_slot, *(place + size for place, size in extents.values())) + interpreter.ALIGNMENT
         if end > MAX_WORKSPACE:
@@ -176,7 +176,7 @@ class Plan:
 
     def _slot_bytes(self, block: int) -> int:
         sizer = _sizer(1, block)
-        stages = (stage for stage, _, own in self._stages if own is None)
+        stages = (stage.listing for stage in self._stages if stage.across_block is None)
         ends = (sum(extent) for stage in stages for extent in _allocate(stage, sizer).values())
         return max(ends, default=_LINE)  # A constant output needs no slot.
 
