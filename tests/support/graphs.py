@@ -171,7 +171,6 @@ def tangled_model(rng):
     """Operations that may work in place, on values that several others read, whole or in part."""
     x = source("s", rng.choice([1, 3, 16, 17, 33]))
     made = [x, dense(rng, x, x.width, ops.TANH)]
-    above_zero = ops.Arithmetic("greater", ops.Select(x, [0]), ops.Constant.of(0))
 
     def any_value():
         return made[-rng.integers(1, min(len(made), 3) + 1)]
@@ -180,12 +179,15 @@ def tangled_model(rng):
         columns = [range(x.width), range(x.width)[::-1], [0]][rng.integers(3)]
         return ops.Select(any_value(), list(columns)) if rng.random() < 0.5 else any_value()
 
+    def choice(value):
+        return ops.Where(ops.Select(value, [0]), value, operand())
+
     steps = [
         lambda: ops.Activate(any_value(), ops.TANH),
         lambda: ops.UnitArea(ops.Activate(any_value(), ops.SIGMOID)),
         lambda: ops.Arithmetic("subtract", any_value(), operand()),
         lambda: ops.Arithmetic("multiply", operand(), any_value()),
-        lambda: ops.Where(above_zero, value := any_value(), ops.Select(value, [0])),
+        lambda: choice(ops.Activate(any_value(), ops.RELU)),
         lambda: ops.LayerNorm(any_value(), weights(rng, x.width), weights(rng, x.width), 0.1),
     ]
     for step in rng.integers(rng.choice([4, len(steps)]), size=8):  # The last two never go across the lanes.
