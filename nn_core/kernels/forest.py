@@ -63,15 +63,15 @@ def _set_keys(keys: Ints, x: Floats, columns: Ints) -> None:
     keys[columns[0]] = 0
 
 
-def _descend(code: Code, nodes: Value, starts: list[Value], depth: Value, keys: Value) -> list[Value]:
-    """What the leaves hold that an object reaches from these nodes."""
+def _descend(code: Code, nodes: Value, starts: list[Value], depth: Value, keys: list[Value]) -> list[Value]:
+    """What the leaves hold that are reached from these nodes, each with the keys of its object."""
     b = code.builder
     places = [cgutils.alloca_once_value(b, start) for start in starts]
     with cgutils.for_range(b, depth) as level:
         moved = I64(0)
-        for place in places:
+        for place, own in zip(places, keys, strict=True):
             node = _read(code, nodes, b.load(place))
-            right = b.icmp_unsigned("<", node, _read(code, keys, b.and_(node, I64(0xFFFF))))
+            right = b.icmp_unsigned("<", node, _read(code, own, b.and_(node, I64(0xFFFF))))
             distance = b.and_(b.lshr(node, I64(16)), I64(0xFFFF))
             b.store(b.add(b.add(b.load(place), distance), b.zext(right, I64)), place)
             moved = b.or_(moved, distance)
@@ -82,7 +82,7 @@ def _descend(code: Code, nodes: Value, starts: list[Value], depth: Value, keys: 
 
 def _from_roots(code: Code, nodes: Value, group: Value, keys: Value) -> list[Value]:
     roots = [_read(code, group, len(GroupWord) + tree) for tree in _TREES]
-    return _descend(code, nodes, roots, _read(code, group, _DEPTH), keys)
+    return _descend(code, nodes, roots, _read(code, group, _DEPTH), [keys] * TREE_GROUP)
 
 
 def _total(code: Code, leaves: list[Value]) -> Value:
@@ -165,12 +165,22 @@ def _swept_leaves(code: Code, ends: Value, count: Value, states: Value, lane: Va
     return _total(code, _ends(code, ends, count, states, lane))
 
 
-@primitive(float)
+@primitive(type(None))
 def _walk_on(
-    code: Code, ends: Value, count: Value, states: Value, lane: Value, nodes: Value, depth: Value, keys: Value
-) -> Value:
-    starts = [code.builder.zext(end, I64) for end in _ends(code, ends, count, states, lane)]
-    return _total(code, _descend(code, nodes, starts, depth, keys))
+    code: Code, ends: Value, count: Value, states: Value, nodes: Value, depth: Value, one: Value, other: Value
+) -> None:
+    """Add the leaves of two objects, each given as its lane, its keys and its sum. They may be the same.
+
+    Each node waits for the one before it, and one object's trees are too few to fill that time.
+    """
+    b = code.builder
+    lanes, keys, sums = zip(*(cgutils.unpack_tuple(b, each, 3) for each in (one, other)), strict=True)
+    starts = [b.zext(end, I64) for lane in lanes for end in _ends(code, ends, count, states, lane)]
+    leaves = _descend(code, nodes, starts, depth, [own for own in keys for _ in _TREES])
+    found = _total(code, leaves[:TREE_GROUP]), _total(code, leaves[TREE_GROUP:])
+    totals = [b.fadd(_read(code, place, 0), more) for place, more in zip(sums, found, strict=True)]
+    for place, total in zip(sums, totals, strict=True):
+        b.store(total, code.address(place))
 
 
 @inline
@@ -215,9 +225,11 @@ def forest(
             _sweep(states.data, table, steps, row(ranks, first))
             sums = _tile(out, first)
             if depth:
-                for r in range(sums.rows):
-                    own = as_ints(row(keys, first + r))
-                    row(sums, r)[0] += _walk_on(ends, steps + 1, states.data, r, nodes, depth, own)
+                for r in range(0, sums.rows, 2):
+                    second = min(r + 1, sums.rows - 1)
+                    one = r, as_ints(row(keys, first + r)), row(sums, r)
+                    other = second, as_ints(row(keys, first + second)), row(sums, second)
+                    _walk_on(ends, steps + 1, states.data, nodes, depth, one, other)
             else:
                 for r in range(sums.rows):
                     row(sums, r)[0] += _swept_leaves(ends, steps + 1, states.data, r)
