@@ -18,6 +18,14 @@ PILEUP = ("pile-up", "log pile-up")
 LEAST_PILEUP = 0.1
 PILEUP_MARGIN = 1.15
 """How far, as a factor, the dependence on pile-up is trusted beyond the training range."""
+PILEUP_SPAN = 2.3
+"""Of ordinary fills, as a factor. A few runs cover only a part of it, by chance."""
+
+
+def trusted_pileup(period: Period) -> tuple[float, float]:
+    """The range outside which a model with luminosity calls the conditions new."""
+    low, _, high = period.ranges[-len(PILEUP)]
+    return min(low / PILEUP_MARGIN, high / PILEUP_SPAN), max(high * PILEUP_MARGIN, low * PILEUP_SPAN)
 
 
 def quantities(histogram: Monitored) -> tuple[str, ...]:
@@ -60,12 +68,12 @@ class Observation:
     features: Floats
 
     def beyond_training(self) -> Floats:
-        """The squared pull by which each mean along x lies outside those of good data, shape (h, n)."""
+        """The square of how far each mean along x lies beyond good data, in units of the RMS, shape (h, n)."""
         ranges = [self.period.ranges[own.start + 1] for own in feature_slices(self.period)]
         low, _, high = np.array(ranges, np.float32).T[..., None]
         mean, rms = self.run.table["moments"][..., 0], self.run.table["moments"][..., 1]
         beyond = np.where(self.unusable == 0, mean - np.clip(mean, low, high), np.float32(0))
-        return np.asarray(np.nan_to_num(beyond**2 * self.entries / np.maximum(rms, 0.1) ** 2))
+        return np.asarray(np.nan_to_num(beyond**2 / np.maximum(rms, 0.1) ** 2))
 
     def summed(self, rows: NDArray[np.bool_] | bool = True) -> Floats:
         """The features of the histograms summed over these lumisections, shape (features,)."""
@@ -94,10 +102,8 @@ def observe(run: Run, period: Period, conditions: Conditions) -> Observation:
     if conditions.luminosity:
         recorded, pileup = conditions.luminosity.at(run.number, run.lumi)
         if period.luminosity and period.ranges:
-            low, _, high = period.ranges[-len(PILEUP)]
-            unusable[:, (pileup < low / PILEUP_MARGIN) | (pileup > high * PILEUP_MARGIN)] = (
-                Cause.NEW_CONDITIONS
-            )
+            low, high = trusted_pileup(period)
+            unusable[:, (pileup < low) | (pileup > high)] = Cause.NEW_CONDITIONS
         lit = (recorded > 0) & np.isfinite(recorded + pileup if period.luminosity else recorded)
         unusable[:, ~lit] = Cause.NO_LUMINOSITY
     unusable[:, ~conditions.powered(run.number, run.lumi)] = Cause.DCS_OFF

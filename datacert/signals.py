@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from datacert.covariances import packed
 from datacert.features import Observation
@@ -18,8 +19,12 @@ CHANCE_JUMP = np.float32(4)
 EXTRAPOLATION = np.float32(0.1)
 """Of the squared pull of a mean beyond those of good data: the misfit that an autoencoder is allowed for it.
 Whether the mean may lie there is for the novelty to say."""
+LINEAR = np.float32(0.3)
+"""In units of its RMS. A peak that has moved further no longer drifts in the directions that training saw."""
 PLAIN_MISFIT = 6
 """Times its limit. Such a histogram is bad whatever its neighbours are, and must not be their reference."""
+DRIFTED = np.float32(1.5)
+"""The level of novelty to which the lesser part of a run may drift, as a long fill's luminosity decays."""
 LEVELS = {"shape": "persistent", "local": "persistent", "novelty": "lasting_novelty"}
 """The signals that compare a lumisection with training, and those of their running medians."""
 
@@ -37,6 +42,12 @@ class Signals:
     ratios: dict[str, Floats]
     imbalance: Floats
     scanned: Scanned
+
+
+def _medians(ratios: Floats, usable: NDArray[np.bool_]) -> Floats:
+    """Of each histogram's usable lumisections, shape (h, 1). The others are 0, and so sort first."""
+    middle = usable.shape[1] - 1 - usable.sum(axis=1, keepdims=True) // 2
+    return np.take_along_axis(np.sort(ratios, axis=1), middle, axis=1)
 
 
 class Gauge:
@@ -62,7 +73,8 @@ class Gauge:
         # A usable histogram that somehow gives no number must not pass.
         ratios = {name: self._scaled(name, np.fmin(x, np.float32(1e30)) * usable) for name, x in raw.items()}
         if self._scans:
-            allowed = 1 + EXTRAPOLATION * seen.beyond_training() / self.limits["local"]
+            beyond = seen.beyond_training()
+            allowed = 1 + EXTRAPOLATION * np.fmax(beyond * seen.entries, 0) / self.limits["local"]
             ratios |= {name: ratios[name] / allowed for name in ("shape", "local")}
 
         misfit = np.maximum(ratios["shape"], ratios["local"])
@@ -74,6 +86,9 @@ class Gauge:
         ratios |= {name: self._scaled(name, values) for name, values in found.items() if name in SIGNALS}
 
         if self._scans:
+            ratios |= {name: ratios[name] / (1 + beyond / LINEAR**2) for name in ("summed", "lasting_shape")}
+            most = np.maximum(_medians(ratios["lasting_novelty"], usable), along.lasting_novelty / DRIFTED)
+            np.minimum(ratios["lasting_novelty"], most, out=ratios["lasting_novelty"])
             errors = along.rate_jump * np.sqrt(np.exp(along.usual_rate) * seen.exposure) / CHANCE_JUMP
             np.minimum(ratios["rate_jump"], errors, out=ratios["rate_jump"], where=self._counted)
             # A run that lies near a limit throughout is judged by its level, and not by each fluctuation.

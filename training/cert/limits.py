@@ -69,7 +69,7 @@ def floors(period: Period, noise: Doubles) -> dict[str, Doubles]:
         "bin_jump": chance(2 * cells),
         "stretch": chance(8 * cells),
         "summed": LEAST_LASTING * one,
-        "known": np.full(1, 0.3),
+        "known": np.full(1, 0.5),
         "balance": LASTING_RATE[0] * one,
         "lasting_rate": np.maximum(LASTING_RATE[0], 2 * rate),
         "lasting_shape": LEAST_LASTING * one,
@@ -132,7 +132,7 @@ def lasting_limits(
         "balance": np.maximum(3 * balance, least["balance"]),
         "lasting_rate": np.maximum(np.minimum(2 * rate, LASTING_RATE[1]), least["lasting_rate"]),
         "lasting_shape": _beyond_runs(signals["lasting_shape"], least["lasting_shape"], run),
-        "summed": _beyond_runs(signals["summed"], least["summed"] * margin(len(np.unique(run))) ** 0.5, run),
+        "summed": _beyond_runs(signals["summed"], least["summed"], run) * margin(len(np.unique(run))) ** 0.5,
     }
 
 
@@ -163,7 +163,7 @@ def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
     Dead time and beam scans set that limit, and would hide a whole run that lies apart from the good ones.
     """
     numbers, starts, sizes = np.unique(run, return_index=True, return_counts=True)
-    most = 1 + 2 / len(numbers)
+    most = 1 + 5 / len(numbers)
     if len(numbers) < ENOUGH_RUNS:
         return np.full(novelty.shape[1], most)
     highest = np.array([np.quantile(part, 0.8, axis=0) for part in np.split(novelty, starts[1:])])
@@ -176,13 +176,14 @@ def with_margins(
 ) -> dict[str, Doubles]:
     """Wider limits, if there are few runs, on what varies between runs."""
     # A stretch flags many lumisections at once, so the sample knows its tail less well.
-    stretch = {"stretch": 1.5 * found["stretch"]}
+    # The jump of the moments grows with a run's entries, and says little that the jump of the bins does not.
+    always = {name: 1.5 * found[name] for name in ("stretch", "shape_jump")}
     if (wider := margin(runs := len(np.unique(run)))) == 1:
-        return stretch
+        return always
     local = run_medians(signals["local"], run)[1].max(axis=0)
     # The worst of a large map's many windows is high by chance, and no drift multiplies that.
     local += (wider - 1) * np.minimum(local, CHANCE_PULL)
-    return stretch | {
+    return always | {
         "shape": wider * found["shape"],
         "local": np.maximum(found["local"], local),
         "novelty": found["novelty"] * (1 + wider / runs),
