@@ -10,7 +10,7 @@ from datacert.conditions import Doubles
 from datacert.runs import Integers
 from training.cert.components import Components
 
-MOST_KNOWN = 8
+MOST_KNOWN = 16
 """Principal components."""
 FREE_WAVES = 16
 ORDINARY = 0.95

@@ -23,10 +23,10 @@ from training.cert.sample import Sample
 GoodRuns = Callable[[], Iterable[tuple[Run, NDArray[np.bool_]]]]
 """Gives each run anew, with the histograms and lumisections that are good and usable, shape (h, n)."""
 
-CONTRASTS = 1500
+CONTRASTS = 5000
 """Of single lumisections. There are a quarter as many stretches and steps."""
 TYPICAL_STRETCH = 8
-BRIEF_DIRECTIONS = 6
+BRIEF_DIRECTIONS = 12
 PARTS, SHORTEST_PART = 4, 25
 """A run is summed in up to so many parts, of at least so many lumisections."""
 STEP = 0.1
