@@ -79,13 +79,17 @@ def _files(folder: Path) -> Row:
 
 
 def _reports(folder: Path) -> Iterator[Row]:
-    sgv, marlin = bundled("jets_sgv.root"), bundled("jets_marlin.root")
+    sgv, marlin, dqm = bundled("jets_sgv.root"), bundled("jets_marlin.root"), bundled("dqm")
     commands = {
         "tau evaluate": ("--signal", SAMPLES[0], "--background", SAMPLES[1], "--model", "demo"),
         "flav evaluate": (marlin, "--model", "demo"),
         "flav compare": (sgv, marlin, "--model", "demo-lcfi"),
+        "cert evaluate": (
+            dqm / "histograms.parquet", "--golden", dqm / "golden.json", "--dcs", dqm / "dcs.json",
+            "--model", "demo",
+        ),
         "evaluate": (TASK, "--model", folder / "task.onnx"),
-    }
+    }  # fmt: skip
     for name, arguments in commands.items():
         seconds = _seconds(*name.split(), *arguments, "-o", folder / name)
         plots = len(list((folder / name).glob("plots/*.png")))

@@ -68,7 +68,7 @@ class Observation:
     features: Floats
 
     def beyond_training(self) -> Floats:
-        """The square of how far each mean along x lies beyond good data, in units of the RMS, shape (h, n)."""
+        """How far each mean along x lies beyond good data, in units of the RMS and squared, shape (h, n)."""
         ranges = [self.period.ranges[own.start + 1] for own in feature_slices(self.period)]
         low, _, high = np.array(ranges, np.float32).T[..., None]
         mean, rms = self.run.table["moments"][..., 0], self.run.table["moments"][..., 1]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -113,16 +115,27 @@ def _maps(shown: Exhibit, contents: Mapping[str, Floats], pulls: Floats, reach: 
     (x, y), top = shown.binning.axes, max(float(np.quantile(values, 0.999)) for values in contents.values())
     box = float(np.clip(y.bins / x.bins, 1 / 3, 3))
     side = min(4.9, 5.5 / box)
-    figure = Figure(figsize=(max(3 * (side + 1), 8), 1.2 + side * box), layout="constrained")
-    figure.suptitle(literal(_title(shown)), fontsize=13)
+    # In inches. A layout engine, and minor ticks, would each take longer than a whole ordinary plot.
+    pitch = side + 1.6
+    width, height = max(3 * pitch, 8), 1.25 + side * box
+    figure = Figure(figsize=(width, height))
+    figure.suptitle(literal(_title(shown)), y=1 - 0.08 / height, fontsize=13)
+
+    def axes(left: float, across: float) -> Axes:
+        left += (width - 3 * pitch) / 2
+        return figure.add_axes((left / width, 0.45 / height, across / width, side * box / height))
+
     panels = [(name, values, "viridis", 0.0, top) for name, values in contents.items()]
     panels.append(("Pull", pulls, "RdBu_r", -reach, reach))
-    for ax, (name, values, colours, low, high) in zip(figure.subplots(1, 3), panels, strict=True):
-        extent, grid = (x.low, x.high, y.low, y.high), values.reshape(y.bins, x.bins)
-        image = ax.imshow(grid, colours, vmin=low, vmax=high, aspect="auto", origin="lower", extent=extent)
-        ax.set_box_aspect(box)
-        ax.set_title(name, fontsize=12)
-        figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.15 / side, 1)))
+    with rc_context({"xtick.minor.visible": False, "ytick.minor.visible": False}):
+        for index, (name, values, colours, low, high) in enumerate(panels):
+            ax, grid = axes(left := 0.65 + index * pitch, side), values.reshape(y.bins, x.bins)
+            extent = x.low, x.high, y.low, y.high
+            image = ax.imshow(
+                grid, colours, vmin=low, vmax=high, aspect="auto", origin="lower", extent=extent
+            )
+            ax.set_title(name, fontsize=12, y=1)
+            figure.colorbar(image, cax=axes(left + side + 0.08, 0.15))
     return figure
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -58,13 +58,25 @@ def parse_lists(
         raise
 
 
+def _to_numpy(column: pa.Array | pa.ChunkedArray, missing: int | None = None) -> NDArray[Any]:
+    """Arrow's own conversion imports pandas, which takes longer than reading a small file."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.null_count and missing is not None:
+        column = column.fill_null(missing)
+    plain = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if plain and len(column) and not column.null_count:
+        return np.from_dlpack(column)
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
 def flattened(bins: pa.Array) -> tuple[NDArray[np.number], NDArray[np.int64], bool]:
     """All values of a column of lists, where each row starts, and whether the lists were nested."""
     offsets, depth = np.arange(len(bins) + 1), 0
     while hasattr(bins.type, "value_type"):
-        lengths = pc.list_value_length(bins).fill_null(0).to_numpy()
+        lengths = _to_numpy(pc.list_value_length(bins), 0)
         offsets, bins, depth = offsets_of(lengths)[offsets], bins.flatten(), depth + 1
-    values = (bins.cast(pa.float32()) if pa.types.is_null(bins.type) else bins).to_numpy(zero_copy_only=False)
+    values = _to_numpy(bins.cast(pa.float32()) if pa.types.is_null(bins.type) else bins)
     if values.dtype.kind not in "fiu" or not depth:
         raise InputError(f"its bins are of type {bins.type}; expected lists of numbers.")
     return values, offsets, depth > 1
@@ -99,12 +111,12 @@ def to_rows(table: pa.Table, dataset: str) -> Rows:
 def _numbers(table: pa.Table, name: str) -> NDArray[np.float64]:
     if name not in table.column_names:
         return np.zeros(len(table))
-    return np.asarray(table[name].cast(pa.float64(), safe=False).to_numpy())
+    return _to_numpy(table[name].cast(pa.float64(), safe=False))
 
 
 def _integers(table: pa.Table, name: str) -> NDArray[np.int64]:
     if pa.types.is_signed_integer(table[name].type) and not table[name].null_count:
-        return np.asarray(table[name].to_numpy(), np.int64)
+        return np.asarray(_to_numpy(table[name]), np.int64)
     numbers = _numbers(table, name)
     if not ((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)).all():
         raise InputError("a run or lumisection number is missing, or is not a whole number.")
@@ -114,9 +126,8 @@ def _integers(table: pa.Table, name: str) -> NDArray[np.int64]:
 def _categories(column: pa.ChunkedArray) -> tuple[list[str], NDArray[np.int64]]:
     coded = column.dictionary_encode(null_encoding="mask").combine_chunks()
     texts = [str(text) for text in coded.dictionary.to_pylist()]
-    return [*texts, ""][: len(texts) + bool(coded.null_count)], coded.indices.fill_null(
-        len(texts)
-    ).to_numpy().astype(np.int64)
+    codes = _to_numpy(coded.indices, len(texts)).astype(np.int64)
+    return texts + [""] * bool(coded.null_count), codes
 
 
 def _sizes(file: pq.ParquetFile, group: int, known: Mapping[str, str]) -> tuple[int, float]:
