@@ -136,7 +136,7 @@ def pack_settings(settings: ChainSettings, depth: Depth, leptons: Leptons) -> An
             if isinstance(value, Mapping):
                 fill(struct[name], value)
             else:
-                struct[name] = value
+                struct[name] = -1 if value is None else value
 
     packed = np.zeros(1, dtype_of(records.Settings))
     skipped = {*settings.skip_checks, *(["no_leptons"] if leptons == Leptons.UNUSED else [])}

@@ -174,8 +174,8 @@ CHECKS = (
     ),
     Check(
         "beam_spot",
-        "the tracks mostly miss the beam spot by over 0.1 mm. BeamSpot_x and BeamSpot_y must be in mm, or"
-        " be left out",
+        "the tracks mostly miss the beam spot. BeamSpot_x and the others, or chain.beam_spot, must be in mm"
+        " and right for these events. Leave the branches out, or set chain.beam_spot.size=null",
         10,
     ),
     Check(

@@ -118,6 +118,12 @@ class PrimaryCuts(Protocol):
     min_probability: float
 
 
+class BeamSpot(Protocol):
+    centre: Three
+    size: Three
+    """All -1 if there is none."""
+
+
 class PileUpCuts(Protocol):
     beam_size: float
     max_distance: float
@@ -158,6 +164,7 @@ class Settings(Protocol):
 
     hits: HitCuts
     primary: PrimaryCuts
+    beam_spot: BeamSpot
     pile_up: PileUpCuts
     vertexing: VertexingCuts
     inputs: TrackCuts

@@ -17,6 +17,7 @@ from flavtag.records import IONISATION_KNOTS, MAX_EXTRAS
 from nn_core.settings import Strict
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
+Size = Annotated[float, Field(ge=0, le=1e4)]
 
 
 class Selection(Strict):
@@ -48,6 +49,15 @@ class PrimaryFit(Strict):
     """The largest d0, and the largest distance of z0 from the event's median."""
     min_probability: Fraction = 0.01
     """The worst tracks are dropped until the fit is this probable."""
+
+
+class BeamSpot(Strict):
+    """Where the beams collide, for events that do not say. It constrains the primary vertex."""
+
+    centre: tuple[FiniteFloat, FiniteFloat, FiniteFloat] = (0, 0, 0)
+    """Its x, y and z."""
+    size: tuple[Size, Size, Size] | None = None
+    """Its widths in x, y and z. Without them there is no constraint."""
 
 
 class PileUp(Strict):
@@ -125,6 +135,7 @@ class ChainSettings(Strict):
 
     hits: HitRule = HitRule()
     primary: PrimaryFit = PrimaryFit()
+    beam_spot: BeamSpot = BeamSpot()
     pile_up: PileUp = PileUp()
     vertexing: Vertexing = Vertexing()
     inputs: Selection = Selection()

@@ -114,11 +114,7 @@ def vote_on_event(
     if work.n_tracks >= 10:
         _vote(work, _ON.no_primary, work.primary.n_tracks < 3)
         if work.beam.is_given:
-            _vote(
-                work,
-                _ON.beam_spot,
-                work.beam.disagreement > 0.1 + 5.0 * (work.beam.x_size + work.beam.y_size),
-            )
+            _vote(work, _ON.beam_spot, work.beam.is_missed != 0)
     if work.has_pile_up and work.primary_disagreement >= 0.0:
         _vote(work, _ON.primary_z, work.primary_disagreement > 0.2)
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from flavtag.records import InputEvent
 from flavtag.results import Use
+from flavtag.vertexing.algebra import plus
 from flavtag.vertexing.helix import Track, approach
 from flavtag.vertexing.selection import is_measured
 from flavtag.vertexing.sorting import sort
+from flavtag.vertexing.structs import load
 from flavtag.vertexing.workspace import Collision, Workspace
 from nn_core.freestanding import subroutine
 
@@ -24,6 +26,8 @@ _MAX_Z_ERROR = 0.5
 _MAX_PT = 20.0
 _LEAST_TRACKS, _SURE_TRACKS = 3, 8
 _LEAST_SEPARATION = 1.0
+# Added to the widths of the settings, in mm, so that they may be 0.
+_LEAST_SIZE = 1e-5
 
 
 @subroutine
@@ -50,18 +54,28 @@ def _fit_beam(work: Workspace) -> tuple[float, float]:
 
 
 @subroutine
-def _locate_beam(work: Workspace, event: InputEvent) -> None:
-    """Take the event's beam spot if it has a sound one, and otherwise the line that the tracks give."""
-    beam, (x, y) = work.beam, _fit_beam(work)
-    beam.x, beam.y, beam.is_given, beam.disagreement = x, y, False, 0.0
-    beam.x_size = beam.y_size = work.settings.pile_up.beam_size
+def _has_beam_spot(event: InputEvent) -> bool:
     for place in range(4):
         if not is_measured(event.beam_spot[place], 100.0):
-            return
-    if event.beam_spot[2] > 1e-9 and event.beam_spot[3] > 1e-9:
-        beam.x, beam.y, beam.is_given = event.beam_spot[0], event.beam_spot[1], True
+            return False
+    return event.beam_spot[2] > 1e-9 and event.beam_spot[3] > 1e-9
+
+
+@subroutine
+def _locate_beam(work: Workspace, event: InputEvent) -> None:
+    """Take the event's beam spot if it is sound, or that of the settings, or the line that tracks give."""
+    beam, usual, (x, y) = work.beam, work.settings.beam_spot, _fit_beam(work)
+    beam.x, beam.y, beam.z, beam.z_size, beam.is_given = x, y, 0.0, np.inf, True
+    if _has_beam_spot(event):
+        beam.x, beam.y = event.beam_spot[0], event.beam_spot[1]
         beam.x_size, beam.y_size = event.beam_spot[2], event.beam_spot[3]
-        beam.disagreement = abs(x - beam.x) + abs(y - beam.y)
+    elif usual.size[0] >= 0.0:
+        beam.x, beam.y, beam.z = load(usual.centre)
+        beam.x_size, beam.y_size, beam.z_size = plus(load(usual.size), _LEAST_SIZE, (1.0, 1.0, 1.0))
+    else:
+        beam.x_size = beam.y_size = work.settings.pile_up.beam_size
+        beam.is_given = False
+    beam.is_missed = abs(x - beam.x) + abs(y - beam.y) > 0.1 + 5.0 * (beam.x_size + beam.y_size)
 
 
 @subroutine

@@ -29,6 +29,8 @@ _BLUR = np.array([30.0, 3.0, 1.0, 0.5, 0.3, 0.2, 0.1, 0.07, 0.05, 0.03, 0.02, 0.
 _HALF_WEIGHT_CHI2 = 10.0
 # Plus one for each track: the more tracks, the worse one that a probable fit can carry.
 _HOPELESS_CHI2 = 10.0
+# The right beam spot costs more than this in at most one event of twenty.
+_BEAM_CHI2 = 8.0
 
 
 @subroutine
@@ -102,8 +104,8 @@ def _beam_prior(work: Workspace) -> Prior:
     beam = work.beam
     if not beam.is_given:
         return free()
-    weight = (1.0 / (beam.x_size * beam.x_size), 0.0, 1.0 / (beam.y_size * beam.y_size), 0.0, 0.0, 0.0)
-    return Prior((beam.x, beam.y, 0.0), weight)
+    x, y, z = 1.0 / beam.x_size, 1.0 / beam.y_size, 1.0 / beam.z_size
+    return Prior((beam.x, beam.y, beam.z), (x * x, 0.0, y * y, 0.0, 0.0, z * z))
 
 
 @subroutine
@@ -116,10 +118,14 @@ def fit_primary(work: Workspace, event: InputEvent) -> None:
     else:
         seed = 0.0, 0.0, work.tracks[work.members[(count - 1) // 2]].z0 if count else 0.0
         count = _keep_near(work, count, seed[2], cuts.max_distance)
-    point, count = _anneal(work, count, seed, _beam_prior(work))
-    vertex, count = trim(work, count, point, _beam_prior(work), math.inf, cuts.min_probability)
+    prior = _beam_prior(work)
+    point, count = _anneal(work, count, seed, prior)
+    vertex, count = trim(work, count, point, prior, math.inf, cuts.min_probability)
     if count < 2:
-        vertex, count = Vertex(seed, _ANYWHERE, 0.0), 0
+        vertex = solve(work, 0, seed, prior) if work.beam.is_given else Vertex(seed, _ANYWHERE, 0.0)
+        count, work.beam.is_missed = 0, True
+    elif work.beam.is_given and vertex.chi2 - solve(work, count, vertex.position, free()).chi2 > _BEAM_CHI2:
+        work.beam.is_missed = True
     store_vertex(work.primary, vertex, count)
     for row in range(count):
         work.tracks[work.members[row]].use |= _PRIMARY_FIT

@@ -27,11 +27,13 @@ class Span(Protocol):
 class Beam(Protocol):
     x: float
     y: float
+    z: float
     x_size: float
     y_size: float
+    z_size: float
     is_given: int
-    disagreement: float
-    """How far the event's own beam spot is from where its tracks put it."""
+    is_missed: int
+    """Whether the event's tracks contradict a beam spot that was given."""
 
 
 class Collision(Protocol):

@@ -6,7 +6,7 @@ import pytest
 import uproot
 from scipy.stats import mannwhitneyu
 
-from flavtag import Tagger, reconstruct
+from flavtag import ChainSettings, Tagger, reconstruct
 from flavtag.layout import from_awkward, to_awkward
 from flavtag.results import Use
 from hltml.flavour.models import load_tagger
@@ -56,6 +56,37 @@ def test_a_stored_beam_spot_constrains_the_primary_vertex(tmp_path):
     primary = reconstruct(read(as_file(tmp_path / "jets.root", events))).primary
     np.testing.assert_allclose(np.sqrt(primary.covariance[0].diagonal()[:2]), [1e-4, 2e-4], rtol=0.02)
     np.testing.assert_allclose(primary.position[0, :2], [0.5, 0], atol=2e-4)
+
+
+def with_beam_spot(centre, size):
+    return ChainSettings.model_validate({"beam_spot": {"centre": centre, "size": size}})
+
+
+def test_the_beam_spot_of_the_settings_serves_events_without_their_own():
+    events = smeared(collisions((0.5, 0))[0])
+    settings = with_beam_spot((0.5, 0, 10), (1e-4, 0, 2e-4))
+    primary = reconstruct(events, settings).primary
+    np.testing.assert_allclose(np.sqrt(primary.covariance[0].diagonal()), [1e-4, 0, 2e-4], atol=2e-5)
+    np.testing.assert_allclose(primary.position[0], [0.5, 0, 10], atol=2e-4)
+    own = replace(events, beam_spot=np.array([[0.5, 0, 1e-3, 1e-3]]))
+    assert (reconstruct(own, settings).primary.position == reconstruct(own).primary.position).all()
+
+
+def test_without_prompt_tracks_the_beam_spot_is_the_primary_vertex():
+    found = reconstruct(smeared(collisions()[0][:4]), with_beam_spot((0, 0, 10), (0.001, 0.001, 0.01)))
+    np.testing.assert_allclose(found.primary.position[0], [0, 0, 10], atol=1e-6)
+    assert found.vertex.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("centre", "size"),
+    [((0.02, 0, 0), (0, 0, 1)), ((0, 1, 0), (0, 0, 1)), ((0, 0, 0), (0, 0, 0)), ((0, 0, 50), (0, 0, 0))],
+)
+def test_a_beam_spot_that_the_tracks_miss_is_refused(centre, size):
+    events = from_awkward(ak.Array(branches(slice(100))))
+    reconstruct(events, with_beam_spot((0, 0, 0), (0.001, 0, 0.3)))
+    with pytest.raises(InputError, match=r"chain\.beam_spot"):
+        reconstruct(events, with_beam_spot(centre, size))
 
 
 @pytest.mark.parametrize(
