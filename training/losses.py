@@ -20,6 +20,14 @@ def binary(logits: Tensor, targets: Tensor) -> Tensor:
     return losses.mean(1)
 
 
+def shifted_binary(logits: Tensor, targets: Tensor) -> Tensor:
+    """The targets' second column is a known part of the logit, which the network then does not learn.
+
+    That does what reweighting does, and lets every example count in full.
+    """
+    return binary(logits + targets[:, 1:], targets[:, 0])
+
+
 def multiclass(logits: Tensor, targets: Tensor) -> Tensor:
     """Targets are class numbers, shape (n,), or probabilities, shape (n, k)."""
     return functional.cross_entropy(

@@ -17,6 +17,7 @@ from tauid.layout import CLASSES, OUR_UNITS, SCALARS, TITLES, ProngClass
 from tauid.networks import network
 from training.boosting import Rows, boost
 from training.examples import thinned
+from training.losses import shifted_binary
 from training.network import check_against_torch
 from training.provenance import provenance
 from training.splits import Part
@@ -171,7 +172,9 @@ class Recipe:
 
     def _fit(self, name: str, title: str, untrained: ops.Node, sample: ClassSample) -> ops.Node:
         train, validation = sample.examples(Part.TRAIN), sample.examples(Part.VALIDATION)
-        fitted = self.trainer.fit(name, untrained, (train, validation), "binary", self.settings.training)
+        fitted = self.trainer.fit(
+            name, untrained, (train, validation), shifted_binary, self.settings.training
+        )
         loss = fitted.history[fitted.best_epoch].validation_loss
         self.summary[f"network_{name}"] = {
             "candidates": len(train),

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,6 +114,31 @@ class Preparation:
         )
 
 
+class _Weights(NamedTuple):
+    reweighted: NDArray[np.float32]
+    plain: NDArray[np.float32]
+    """Of mean 1 among the taus of a class, and among its jets."""
+    log_odds: NDArray[np.float32]
+    """Of a tau at the candidate's pT with the `plain` weights, over those with the `reweighted` ones."""
+
+
+def _weights(table: Mapping[str, Any], direction: reweighting.Direction, power: float) -> _Weights:
+    signal, pt = table["signal"], table["pt"]
+    weight = np.asarray(np.sign(table["weight"]) * np.abs(table["weight"]) ** power)
+    plain, log_odds = weight.copy(), np.zeros_like(weight)
+    for own in (table["prongs"] == index for index in range(len(CLASSES))):
+        sides = own & signal, own & ~signal
+        taus, jets = (reweighting.spectrum(pt[rows], weight[rows]) for rows in sides)
+        for sign, rows, factors in zip(
+            (-1, 1), sides, reweighting.balance(taus, jets, direction), strict=True
+        ):
+            size = np.abs(weight[rows]).mean(dtype=np.float64) if weight[rows].any() else 1
+            plain[rows] /= size
+            log_odds[own] += sign * np.log(size * factors(pt[own]))
+            weight[rows] *= factors(pt[rows])
+    return _Weights(weight, plain, log_odds)
+
+
 @dataclass(frozen=True)
 class ClassSample:
     """The training and validation candidates. Apart from `inputs`, arrays have shape (n,).
@@ -122,7 +147,9 @@ class ClassSample:
     ----------
     inputs : what the model takes, memory-mapped
     weight : the event weight, after pT reweighting
-    for_trees, tempered : the same from a power of the event weight, with which the BDT and the network learn
+    for_trees : the same from a power of the event weight, with which the BDT learns
+    tempered, log_odds : the network's weights and, if they leave the pT spectra as they are, the
+        logarithm of the odds of a tau that the spectra give; otherwise 0
     for_network, for_bdt : whether that classifier can use the candidate
     """
 
@@ -131,6 +158,7 @@ class ClassSample:
     weight: NDArray[np.float32]
     for_trees: NDArray[np.float32]
     tempered: NDArray[np.float32]
+    log_odds: NDArray[np.float32]
     prongs: NDArray[np.int8]
     part: NDArray[np.int8]
     for_network: NDArray[np.bool_]
@@ -138,25 +166,14 @@ class ClassSample:
 
     @classmethod
     def of(cls, table: Mapping[str, Any], settings: TauSettings) -> "ClassSample":
-        signal, pt, given = table["signal"], table["pt"], table["weight"]
-
-        @cache
-        def reweighted(power: float) -> NDArray[np.float32]:
-            weight = np.asarray(np.sign(given) * np.abs(given) ** power)
-            for own in (table["prongs"] == index for index in range(len(CLASSES))):
-                sides = own & signal, own & ~signal
-                taus, jets = (reweighting.spectrum(pt[rows], weight[rows]) for rows in sides)
-                for rows, factors in zip(
-                    sides, reweighting.balance(taus, jets, settings.reweight), strict=True
-                ):
-                    weight[rows] *= factors(pt[rows])
-            return weight
-
-        weight, for_trees, tempered = map(reweighted, (1, *settings.powers()))
+        weigh = cache(partial(_weights, table, settings.reweight))
+        weight, for_trees, tempered = (weigh(power).reweighted for power in (1, *settings.powers()))
+        log_odds = np.zeros_like(weight)
+        if settings.network.kind == "pooled":
+            _, tempered, log_odds = weigh(settings.powers()[1])
         inputs = {name: table[name] for name in INPUT_NAMES.values() if name in table}
-        return cls(
-            inputs, signal, weight, for_trees, tempered, table["prongs"], table["part"], *table["usable"].T
-        )
+        labels = table["prongs"], table["part"], *table["usable"].T
+        return cls(inputs, table["signal"], weight, for_trees, tempered, log_odds, *labels)
 
     def only(self, *classes: ProngClass) -> "ClassSample":
         """With the candidates of other classes marked as unusable."""
@@ -175,8 +192,9 @@ class ClassSample:
         return {name: column[rows] for name, column in self.inputs.items()}
 
     def examples(self, part: Part) -> Examples:
-        """What the network learns from."""
-        return Examples(self.inputs, self.signal, self.tempered, self.rows(self.for_network, part))
+        """What the network learns from, with the targets of `training.losses.shifted_binary`."""
+        targets = np.column_stack([self.signal, self.log_odds])
+        return Examples(self.inputs, targets, self.tempered, self.rows(self.for_network, part))
 
 
 @dataclass(frozen=True)
