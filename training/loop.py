@@ -99,7 +99,7 @@ class _Run:
         device: torch.device,
     ) -> None:
         self.settings, self.loss, self.team = settings, loss_function(loss), Team.here()
-        self.network = Network(graph, settings.dropout).to(device)
+        self.network = Network(graph, settings.dropout, settings.input_dropout).to(device)
         self.train, self.validation = (Feed(self.network.front, e, device) for e in (train, validation))
         for name, feed in (("training", self.train), ("validation", self.validation)):
             if not feed.total_weight > 0:
@@ -115,7 +115,8 @@ class _Run:
         """A digest of all that the result depends on."""
         architecture, arrays = describe(Model({"output": graph}))
         # A job may come back on another machine, and carry on there.
-        choices = self.settings.model_dump_json(exclude={"device", "threads"}), initialise
+        without_effect = {"device", "threads"} | (set() if self.settings.input_dropout else {"input_dropout"})
+        choices = self.settings.model_dump_json(exclude=without_effect), initialise
         loss_name = getattr(self.loss, "__qualname__", type(self.loss).__qualname__)
         weights = [(array.shape, hashlib.sha256(array.tobytes()).hexdigest()) for array in arrays.values()]
         data = self.train.fingerprint, self.validation.fingerprint

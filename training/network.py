@@ -9,7 +9,7 @@ from torch import Tensor
 
 from nn_core import Error, Ragged
 from nn_core.agreement import require_agreement
-from nn_core.ops import LINEAR, Activate, Attention, Dense, Node, ordered
+from nn_core.ops import LINEAR, Activate, Attention, Concat, Dense, Node, ordered
 from nn_core.ops.node import Array
 from nn_core.ops.rewrite import rewritten
 from training.batches import Batch, Feed
@@ -31,9 +31,9 @@ class Network(torch.nn.Module):
         then a few calls however many layers there are.
     """
 
-    def __init__(self, graph: Node, dropout: float = 0.0) -> None:
+    def __init__(self, graph: Node, dropout: float = 0.0, input_dropout: float = 0.0) -> None:
         super().__init__()
-        self._graph, self._dropout = graph, dropout
+        self._graph = graph
         self._body: dict[Node, tuple[Node, ...]] = {}
         for node in ordered([graph]):
             # Pairs and padding are made for each batch: a whole sample of them would fill the memory.
@@ -43,7 +43,8 @@ class Network(torch.nn.Module):
             raise Error("a graph to train needs weights, and must give one row for each object")
         read = (source for sources in self._body.values() for source in sources)
         self.front = tuple(dict.fromkeys(source for source in read if source not in self._body))
-        self._dropped = {node for node in self._body if dropout and self._is_hidden(node)}
+        self._dropout = {node: dropout for node in self._body if dropout and self._is_hidden(node)}
+        self._dropout |= {node: input_dropout for node in self.front if input_dropout and self._is_read(node)}
 
         found = [(node, name, array) for node in self._body for name, array in parameters(node).items()]
         self._groups = [[entry for entry in found if entry[2].ndim == rank] for rank in _RANKS]
@@ -52,10 +53,10 @@ class Network(torch.nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         own = self._parameters_by_node()
-        values = dict(zip(self.front, batch.values, strict=True))
+        values = {node: self._dropped(node, x) for node, x in zip(self.front, batch.values, strict=True)}
         for node, sources in self._body.items():
             value = apply(node, [values[source] for source in sources], own[node], batch.packings)
-            values[node] = dropped(value, self._dropout) if self.training and node in self._dropped else value
+            values[node] = self._dropped(node, value)
         return values[self._graph]
 
     def trained(self) -> dict[Node, dict[str, Array]]:
@@ -76,6 +77,14 @@ class Network(torch.nn.Module):
             for (node, name, array), piece in zip(group, pieces, strict=True):
                 own[node][name] = piece.view(array.shape) if array.ndim > 1 else piece
         return own
+
+    def _dropped(self, node: Node, x: Tensor) -> Tensor:
+        return dropped(x, self._dropout[node]) if self.training and node in self._dropout else x
+
+    def _is_read(self, node: Node) -> bool:
+        """Whether it goes into a layer, unlike a mask or a constant."""
+        readers = (other for other, sources in self._body.items() if node in sources)
+        return any(parameters(other) or isinstance(other, Concat) for other in readers)
 
     def _is_hidden(self, node: Node) -> bool:
         active = isinstance(node, Dense | Activate) and node.activation != LINEAR

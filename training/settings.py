@@ -16,6 +16,7 @@ class TrainingSettings(Strict):
     learning_rate: float = Field(default=3e-3, gt=0, description="at the peak of the schedule")
     weight_decay: float = Field(default=0.01, ge=0, description="decoupled; biases and gains are exempt")
     dropout: float = Field(default=0.0, ge=0, lt=1, description="after hidden activations and attention")
+    input_dropout: float = Field(default=0.0, ge=0, lt=1, description="of the scaled inputs")
     patience: int = Field(default=10, ge=1, description="stop after this many epochs without a better one")
     averaging: bool = Field(default=True, description="validate and keep a moving average of the weights")
     seed: int = Field(

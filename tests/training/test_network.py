@@ -100,6 +100,17 @@ def test_dropout_loses_its_share_of_every_column_and_keeps_the_mean():
     np.testing.assert_allclose((values == 0).mean(axis=0), 0.25, atol=0.01)
 
 
+def test_input_dropout_acts_on_the_inputs_in_training_alone():
+    x = graphs.source("x", 50)
+    network = Network(ops.Dense(x, np.ones((50, 1)), np.zeros(1)), input_dropout=0.2)
+    examples = Examples({"x": np.ones((2000, 50), np.float32)}, np.zeros(2000))
+    (batch,) = Feed(network.front, examples, torch.device("cpu")).batches(2000)
+    torch.manual_seed(0)
+    kept = network(batch).detach().numpy() * 0.8
+    assert (kept.mean(), kept.var()) == pytest.approx((50 * 0.8, 50 * 0.8 * 0.2), rel=0.1)
+    assert (network.eval()(batch) == 50).all()
+
+
 def test_the_graph_comes_back_with_the_same_weights_and_inputs():
     graph = small_classifier()
     again = Network(graph).graph()

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import product
 
 import numpy as np
@@ -15,6 +15,7 @@ from flavtag.results import INPUTS
 from flavtag.tagger import TaggerCard, with_card, with_cuts
 from nn_core import InputError, Model, Output, ops
 from nn_core.agreement import require_agreement
+from nn_core.layers import affine
 from nn_core.ops.rewrite import rewritten
 from nn_core.units import plausible_sizes
 from training.examples import Examples, thinned
@@ -111,9 +112,12 @@ class Recipe:
         vertices = np.asarray(self.sample.inputs["jet"])[:, INPUTS.index("NumVertices")]
         return np.asarray(np.minimum(vertices, nets.CATEGORIES[-1]), np.int8)
 
-    def _fit(self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss) -> ops.Node:
-        train, validation = examples
-        result = self.trainer.fit(name, graph, (train, validation if len(validation) else train), loss)
+    def _fit(
+        self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss, member: int = 0
+    ) -> ops.Node:
+        (train, validation), usual = examples, self.settings.training
+        own = usual.model_copy(update={"seed": usual.seed + member})
+        result = self.trainer.fit(name, graph, (train, validation if len(validation) else train), loss, own)
         if len(validation):
             self._losses[name] = result.history[result.best_epoch].validation_loss
         else:
@@ -138,8 +142,12 @@ class Recipe:
         examples = self.sample.examples(self.sample.classes, np.ones(everyone, np.bool_))
         typical = self.sample.take(thinned(np.arange(everyone), _STANDARDISING_JETS))
         graph = blank_network(settings, self.sample.names, typical[0])
-        trained = self._with_ranges(self._fit("tracks", graph, examples, "multiclass"))
-        self._logits = allowing_unknown_leptons(trained, *typical)
+        members = [
+            self._fit(f"tracks{member + 1}", graph, examples, "multiclass", member)
+            for member in range(settings.network.members)
+        ]
+        mean = affine(reduce(partial(ops.Arithmetic, "add"), members), 1 / len(members))
+        self._logits = allowing_unknown_leptons(self._with_ranges(mean), *typical)
         return track_tagger(self._logits, self.sample.names)
 
     def _net(self, flavour: str, category: int, slots: ops.Node) -> ops.Node:

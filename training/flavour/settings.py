@@ -23,10 +23,12 @@ class TrackNetwork(Strict):
     """The network over a jet's tracks, in the terms of a task file."""
 
     kind: Literal["deepset", "rnn", "transformer"] = Field(default="deepset", description="over the tracks")
-    width: Width = Field(default=96, description="of a track's state")
-    depth: int = Field(default=3, ge=1, le=32, description="layers, or blocks, over the tracks")
+    width: Width = Field(default=64, description="of a track's state")
+    depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the tracks")
+    rounds: int = Field(default=1, ge=0, le=32, description="times that a deep set feeds its summary back")
     heads: int = Field(default=4, ge=1, description="of attention")
     head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the jet")
+    members: int = Field(default=3, ge=1, le=32, description="networks that train in turn, and are averaged")
     max_tracks: int = Field(
         default=32, ge=1, le=500, description="the most displaced tracks of a jet are used"
     )
@@ -34,7 +36,7 @@ class TrackNetwork(Strict):
     @property
     def of_tracks(self) -> Architecture:
         """Up to the pooling."""
-        return Architecture(kind=self.kind, width=self.width, depth=self.depth, heads=self.heads, head=())
+        return Architecture(**self.model_dump(exclude={"head", "max_tracks", "members"}), head=())
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
@@ -60,7 +62,9 @@ class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
     network: TrackNetwork = TrackNetwork()
-    training: TrainingSettings = TrainingSettings(epochs=24, weight_decay=0.6, dropout=0.05, patience=24)
+    training: TrainingSettings = TrainingSettings(
+        epochs=24, learning_rate=4e-3, weight_decay=0.18, input_dropout=0.12, patience=24
+    )
 
 
 class NetSettings(FlavourSettings):

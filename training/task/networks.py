@@ -55,8 +55,18 @@ def _count(x: ops.Node, logarithm: bool) -> ops.Node:
 
 
 def _deep_set(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
-    state = hidden(x, [architecture.width] * architecture.depth)
-    return state, ops.Concat((ops.Pool(state, "mean"), ops.Pool(state, "max")))
+    width = architecture.width
+    state = hidden(x, [width] * architecture.depth)
+    for _ in range(architecture.rounds):
+        # Each constituent learns of the others, at a cost that is linear in their number.
+        others = ops.Repeat(ops.Dense.blank(hidden(_summary(state), [width]), width), state)
+        mixed = ops.Activate(ops.Arithmetic("add", ops.Dense.blank(state, width), others), ops.RELU)
+        state = ops.Arithmetic("add", state, ops.Dense.blank(mixed, width))
+    return state, _summary(state)
+
+
+def _summary(state: ops.Node) -> ops.Node:
+    return ops.Concat((ops.Pool(state, "mean"), ops.Pool(state, "max")))
 
 
 def _recurrent(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:
