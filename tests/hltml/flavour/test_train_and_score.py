@@ -214,15 +214,28 @@ def test_a_delphes_file_trains_with_its_neutrals_and_its_own_event_numbers(refer
     assert tagger.settings.neutrals
 
 
+def test_the_logits_are_the_mean_of_networks_from_successive_seeds(tmp_path):
+    path = write(tmp_path / "jets.root", without(branches(slice(200)), "Track_lepton"))
+
+    def odds(members, seed):
+        chosen = ["training.epochs=1", f"network.members={members}", f"training.seed={seed}"]
+        tagger = hltml.flav_train(path, tmp_path / "m.onnx", overrides=[*QUICK, *chosen])
+        return np.diff(np.log(tagger.run(from_awkward(ak.Array(branches(slice(20))))).tags[:, :2]))
+
+    first, second = odds(1, 5), odds(1, 6)
+    assert np.abs(first - second).max() > 0.05
+    np.testing.assert_allclose(odds(2, 5), (first + second) / 2, atol=1e-4)
+
+
 def test_an_interrupted_training_goes_on_to_the_same_file(tmp_path, monkeypatch):
     path, epochs = write(tmp_path / "jets.root", branches(slice(200))), []
-    overrides = [*QUICK, "training.epochs=3"]
+    overrides = [*QUICK, "training.epochs=2", "network.members=2"]
     hltml.flav_train(path, tmp_path / "straight.onnx", overrides=overrides)
 
     def show(state):
         if state.fraction == 1:
             epochs.append(state.epoch)
-            if state.epoch == 2:
+            if len(epochs) == 3:
                 raise KeyboardInterrupt
 
     monkeypatch.setattr("hltml.flavour.train.epoch_meter", lambda label, epochs: nullcontext(show))
@@ -230,5 +243,5 @@ def test_an_interrupted_training_goes_on_to_the_same_file(tmp_path, monkeypatch)
         hltml.flav_train(path, tmp_path / "resumed.onnx", overrides=overrides)
     assert not (tmp_path / "resumed.onnx").exists()
     hltml.flav_train(path, tmp_path / "resumed.onnx", overrides=overrides)
-    assert epochs == [1, 2, 3]
+    assert epochs == [1, 2, 1, 2]
     assert (tmp_path / "resumed.onnx").read_bytes() == (tmp_path / "straight.onnx").read_bytes()

@@ -1,4 +1,4 @@
-"""Pair features, and a user's own torch module."""
+"""Pair features, rounds of a deep set, and a user's own torch module."""
 
 import pickle
 import shutil
@@ -15,6 +15,9 @@ from nn_core import InputError, Ragged, ops
 from nn_core.expressions.graph import PairCompiler
 from nn_core.ops.evaluation import Evaluation
 from support.ntuples import raw, task, toy
+from training.initial import initialised
+from training.task.networks import trunk
+from training.task.settings import Architecture
 
 FRESH = ak.flatten(toy(900, 1))
 TAU = ak.to_numpy(FRESH.genPartFlav == 5)
@@ -45,6 +48,17 @@ def test_what_only_pairs_show_is_learnt_and_deployed(folder, tmp_path, folds):
     if not folds:
         alike = FRESH[ak.num(FRESH.products) == 3]
         assert roc_auc_score(alike.genPartFlav == 5, model(raw(alike))["probabilities"][:, 0]) > 0.85
+
+
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_a_deep_set_s_constituents_see_each_other_after_a_round_and_never_their_order(rounds):
+    x = ops.Input("s", (ops.Variable("x"),), sequence=True)
+    last, states = trunk("deepset", {"s": x}, Architecture(width=8, rounds=rounds, head=(8,)))
+    nodes = ops.Pool(states["s"], "last"), last
+    model = nn_core.Model({"y": initialised(ops.Concat(nodes), 0)})
+    found = model({"s": Ragged(np.float32([[1], [2], [3], [2], [2], [1]]), np.array([0, 2, 4, 6]))})["y"]
+    assert np.array_equal(found[0, :8], found[1, :8]) == (rounds == 0)
+    np.testing.assert_allclose(found[0, 8:], found[2, 8:], atol=1e-6)
 
 
 def test_a_module_of_your_own_is_trained_and_takes_raw_branches(folder, tmp_path):
