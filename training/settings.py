@@ -1,7 +1,7 @@
 """What the loop and boosting are told, and what the loop reports. Nothing here imports torch or XGBoost."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -26,6 +26,15 @@ class TrainingSettings(Strict):
         default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$", description="`cpu`, `cuda` or `cuda:N`"
     )
     threads: int | None = Field(default=None, ge=1, description="CPU threads; by default up to 4")
+
+    def or_else(self, **usual: float) -> Self:
+        """With the `usual` values for those settings that were not given."""
+        return self.model_validate(usual | self.model_dump(exclude_unset=True))
+
+
+def relaxed(examples: int, small: int, **strengths: float) -> dict[str, float]:
+    """Weight decay and dropout for so many examples. Beyond a `small` sample, less of them is needed."""
+    return {name: full * min(1, (small / max(examples, 1)) ** 0.5) for name, full in strengths.items()}
 
 
 class Boosting(Strict):

@@ -58,6 +58,7 @@ class Recipe:
                 " c, 1 for light jets and 0 if unknown; finer classes need PDG codes. Choose with --class."
             )
         if isinstance(self.settings, TrackSettings):
+            self.settings = self.settings.completed(int((self.sample.part == Part.TRAIN).sum()))
             model = self._track_tagger(self.settings)
         else:
             assert isinstance(self.settings, NetSettings)

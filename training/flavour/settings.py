@@ -8,7 +8,7 @@ from flavtag.settings import ChainSettings
 from nn_core.settings import Strict
 from samples.jets.settings import InputSettings
 from samples.objects.layout import Label
-from training.settings import TrainingSettings
+from training.settings import TrainingSettings, relaxed
 from training.splits import Split
 from training.task.settings import Architecture, Width, WorkingPoint
 
@@ -62,9 +62,15 @@ class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
     network: TrackNetwork = TrackNetwork()
-    training: TrainingSettings = TrainingSettings(
-        epochs=24, learning_rate=4e-3, weight_decay=0.18, input_dropout=0.12, patience=24
+    training: TrainingSettings = Field(
+        default=TrainingSettings(epochs=24, learning_rate=4e-3, patience=24),
+        description="`weight_decay` is 0.18 and `input_dropout` 0.12, and both are less beyond 100,000 jets",
     )
+
+    def completed(self, jets: int) -> Self:
+        """With the defaults that depend on the number of jets to train on."""
+        usual = relaxed(jets, 100_000, weight_decay=0.18, input_dropout=0.12)
+        return self.model_copy(update={"training": self.training.or_else(**usual)})
 
 
 class NetSettings(FlavourSettings):

@@ -7,7 +7,7 @@ from nn_core.stats.reweighting import Direction
 from samples.tau.labelled import Selection
 from tauid.layout import CLASSES
 from tauid.settings import Architecture, Variables, WorkingPoints
-from training.settings import Boosting, TrainingSettings
+from training.settings import Boosting, TrainingSettings, relaxed
 from training.splits import Split
 
 _SMALL_SAMPLE = 30_000
@@ -57,15 +57,9 @@ class TauSettings(Strict):
         return 1, 0 if self.network.kind == "pooled" else 1
 
     def completed(self, candidates: int) -> "TauSettings":
-        """With this kind of network's own defaults for `training`. More candidates need less restraint."""
+        """With this kind of network's own defaults for `training`."""
         usual = {"epochs": 20, "batch_size": 512, "learning_rate": 8e-3, "weight_decay": 0.1}
         if self.network.kind == "pooled":
-            restraint = min(1, (_SMALL_SAMPLE / max(candidates, 1)) ** 0.5)
-            usual |= {
-                "epochs": 30,
-                "batch_size": 256,
-                "weight_decay": 0.3 * restraint,
-                "dropout": 0.25 * restraint,
-            }
-        given = self.training.model_dump(exclude_unset=True)
-        return self.model_copy(update={"training": TrainingSettings.model_validate(usual | given)})
+            usual |= {"epochs": 30, "batch_size": 256}
+            usual |= relaxed(candidates, _SMALL_SAMPLE, weight_decay=0.3, dropout=0.25)
+        return self.model_copy(update={"training": self.training.or_else(**usual)})
