@@ -37,7 +37,7 @@ def describe_classes(report: Report, tally: ClassTally) -> None:
     for signal, own in rocs.items() if set(rocs) - set(USUAL) else ():
         curves = {f"{name} jets": (_CURVE, roc.mistag_at(_CURVE)) for name, roc in own.items()}
         report.figure(
-            f"class_{signal}", plots.curves(curves, f"{signal} efficiency", "Mis-tag rate", log=True)
+            f"class_{signal}", plots.curves(curves, f"{signal} efficiency", "Mis-tag rate", log=True, top=1)
         )
 
 

@@ -88,7 +88,8 @@ def _add_mistags(report: Report, tally: JetTally, tag: str) -> dict[str, Estimat
     curves = {f"{name} jets": (CURVE, roc.mistag_at(CURVE)) for name, roc in rocs.items()}
     title = OBSERVABLES[tag].label
     report.figure(
-        f"mistag_{tag}", plots.curves(curves, f"{signal} efficiency", "Mis-tag rate", title=title, log=True)
+        f"mistag_{tag}",
+        plots.curves(curves, f"{signal} efficiency", "Mis-tag rate", title=title, log=True, top=1),
     )
     return {name: roc.mistag_at(WORKING_POINTS[tag]) for name, roc in rocs.items()}
 

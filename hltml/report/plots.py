@@ -90,6 +90,7 @@ def curves(
     *,
     title: str = "",
     log: bool = False,
+    top: float | None = None,
     ratio_to: str | None = None,
     ratios: Mapping[str, Estimate] | None = None,
 ) -> Plot:
@@ -99,7 +100,7 @@ def curves(
     unless `ratios` has the ratio at each of the curve's points, with a paired error.
     """
     points = {name: _drawable(*curve) for name, curve in series.items()}
-    plot = Plot(Axis(xlabel), Axis(ylabel, scale="log" if log else "linear"), title=title)
+    plot = Plot(Axis(xlabel), Axis(ylabel, (None, top), "log" if log else "linear"), title=title)
     plot.marks += [_curve(*curve, index, name) for index, (name, curve) in enumerate(points.items())]
     if ratio_to is None or not len(points[ratio_to][0]):
         return plot
