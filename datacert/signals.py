@@ -86,7 +86,8 @@ class Gauge:
         ratios |= {name: self._scaled(name, values) for name, values in found.items() if name in SIGNALS}
 
         if self._scans:
-            ratios |= {name: ratios[name] / (1 + beyond / LINEAR**2) for name in ("summed", "lasting_shape")}
+            for name in ("summed", "lasting_shape"):
+                ratios[name] /= 1 + beyond / LINEAR**2
             most = np.maximum(_medians(ratios["lasting_novelty"], usable), along.lasting_novelty / DRIFTED)
             np.minimum(ratios["lasting_novelty"], most, out=ratios["lasting_novelty"])
             errors = along.rate_jump * np.sqrt(np.exp(along.usual_rate) * seen.exposure) / CHANCE_JUMP

@@ -1,9 +1,11 @@
 """Learning from the bad lumisections of the training runs: extremely randomised trees on the features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from datacert.conditions import Doubles
 from datacert.performance import auc
@@ -39,16 +41,25 @@ def fit_known(moments: ops.Input, good: Sample, bad: Sample, settings: CertSetti
 
     values = np.vstack([np.hstack([s.features, s.levels, s.features - s.levels]) for s in (good, bad)])
     label = np.arange(len(values)) >= len(good.keys)
-    fold, share = eras(np.concatenate([good.run, bad.run]), settings.folds), np.zeros(len(values))
-    forest = ExtraTreesClassifier(TREES, min_samples_leaf=5, max_leaf_nodes=64, random_state=settings.seed)
+    run = np.concatenate([good.run, bad.run])
+    fold, share, half = eras(run, settings.folds), np.zeros(len(values)), np.zeros(len(values), np.int64)
+    half[label] = np.unique(bad.run, return_inverse=True)[1] % 2
+
+    def forests(rows: NDArray[np.bool_]) -> Iterator[Any]:
+        """Each sees every other bad run, so conditions that only one of them had get half a vote at most."""
+        for own in (rows & (~label | (half == index)) for index in range(2)):
+            if 0 < label[own].sum() < own.sum():
+                yield ExtraTreesClassifier(
+                    TREES // 2, min_samples_leaf=5, max_leaf_nodes=64, random_state=settings.seed
+                ).fit(values[own], label[own])
+
     for held in (fold == index for index in np.unique(fold)):
-        if 0 < label[~held].sum() < np.sum(~held):
-            share[held] = forest.fit(values[~held], label[~held]).predict_proba(values[held])[:, 1]
+        share[held] = sum(forest.predict_proba(values[held])[:, 1] for forest in forests(~held)) / 2
     if not auc(share, label) >= LEAST_AUC:
         return None
     levels = ops.Input("levels", moments.columns)
     x = ops.Concat((moments, levels, apply("subtract", moments, levels)))
-    trees = (_tree(member.tree_) for member in forest.fit(values, label).estimators_)
+    trees = (_tree(tree.tree_) for forest in forests(np.ones_like(label)) for tree in forest.estimators_)
     node = ops.Forest.of(x, trees)
     return Known(node, share[~label])
 

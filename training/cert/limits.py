@@ -19,6 +19,7 @@ TAIL = 5
 ENOUGH_RUNS = 8
 """To say how well an autoencoder rebuilds the worst of good runs."""
 MANY_RUNS = 30
+MANY_LUMISECTIONS = 1000
 MOST_MARGIN = 3
 CHANCE_PULL = 8
 """About the largest squared pull that counting gives in a hundred bins."""
@@ -128,11 +129,13 @@ def lasting_limits(
     """
     balance = np.quantile(signals["balance"], 0.9, axis=0)
     rate = np.quantile(signals["rate_step"], 0.95, axis=0)
+    # Steps are learnt from lumisections, and sums from runs.
+    steps, sums = max(MANY_LUMISECTIONS / len(run), 1) ** 0.25, margin(len(np.unique(run))) ** 0.5
     return {
         "balance": np.maximum(3 * balance, least["balance"]),
         "lasting_rate": np.maximum(np.minimum(2 * rate, LASTING_RATE[1]), least["lasting_rate"]),
-        "lasting_shape": _beyond_runs(signals["lasting_shape"], least["lasting_shape"], run),
-        "summed": _beyond_runs(signals["summed"], least["summed"], run) * margin(len(np.unique(run))) ** 0.5,
+        "lasting_shape": steps * _beyond_runs(signals["lasting_shape"], least["lasting_shape"], run),
+        "summed": sums * _beyond_runs(signals["summed"], least["summed"], run),
     }
 
 

@@ -13,7 +13,7 @@ from datacert.runs import Integers, eras
 from datacert.spec import Screen
 from nn_core import InputError, Output, ops
 from training.cert.components import described, evaluate, pca
-from training.cert.limits import margin
+from training.cert.limits import ENOUGH_RUNS, margin
 from training.cert.settings import CertSettings
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,10 @@ def _thresholds(scores: Doubles, lumisections: Integers, settings: CertSettings)
     scores = np.minimum(scores[known], 1e30)
     bulk, tail = np.quantile(scores * np.minimum(lumisections[known] / usual, 1), [0.9, 0.99])
     threshold = float(np.quantile(scores, 1 - settings.step1.grey_share))
-    wrong = margin(len(scores)) * max(PLAINLY_WRONG * bulk, 2 * tail, 1.0)
+    # The score is a square, in units of a spread that a few runs of one fill understate by far.
+    wrong = None
+    if len(scores) >= ENOUGH_RUNS:
+        wrong = margin(len(scores)) ** 2 * max(PLAINLY_WRONG * bulk, 2 * tail, 1.0)
     return Screen(method="pca", threshold=threshold, wrong=wrong, lumisections=usual)
 
 
