@@ -170,6 +170,29 @@ def test_occupancy_need_not_be_linear_in_pile_up_and_a_new_pile_up_is_one_row():
     assert golden(updated(at(21, 21), lit(21, 21, 21))) > 0.9
 
 
+def test_a_few_runs_at_one_pile_up_certify_the_rest_of_an_ordinary_fill():
+    pileups = {1: 30, 2: 34, 3: 28, 4: 36, 5: 32}
+    run, mu = np.repeat(list(pileups), 200), np.repeat(list(pileups.values()), 200)
+    conditions = Conditions(luminosity=Luminosity.of(run, np.tile(LUMI, 5), mu, mu))
+    data = [peak("n", [number], 200, 500 * pileup, seed=number) for number, pileup in pileups.items()]
+    trained = train(data, LumiSet.whole_runs(pileups), conditions, LINEAR)
+    assert golden(trained([peak("n", [9], 200, 500 * 55)], lit(9, 55, 55))) > 0.97
+    assert golden(trained([peak("n", [9], 200, 500 * 30)], lit(9, 55, 55))) == 0
+    (row,) = trained([peak("n", [9], 200, 500 * 90)], lit(9, 90, 90)).review()
+    assert row.reason == "new conditions"
+
+
+def test_a_long_fill_may_decay_below_the_rates_of_training_but_a_whole_run_there_is_held_back(wide):
+    rng, lumi = np.random.default_rng(0), np.arange(1, 2201)
+    long = run_of(20, 16_000, 2200)
+
+    def at(kept):
+        return wide([replace(h, counts=rng.binomial(h.counts.astype(int), kept)) for h in long])
+
+    assert golden(at(np.exp(-lumi / 730)[:, None]), lumi) > 0.95
+    assert golden(at(np.exp(-3)), lumi) == 0
+
+
 def test_a_run_that_step_1_finds_plainly_wrong_is_held_back_but_not_for_a_brief_fault(wide):
     def skewed(counts):
         """Too little for any one lumisection to show, in all histograms at once."""

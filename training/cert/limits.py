@@ -160,13 +160,14 @@ def persistent_limit(period: Period, runs: int) -> Doubles:
     return np.where(whole, 1.5 * margin(runs) ** 0.5, 1.0)
 
 
-def lasting_novelty_limit(novelty: Doubles, run: Integers) -> Doubles:
+def lasting_novelty_limit(novelty: Doubles, run: Integers, luminosity: bool) -> Doubles:
     """On the level of the novelty, which is 1 at the limit for a single lumisection.
 
     Dead time and beam scans set that limit, and would hide a whole run that lies apart from the good ones.
     """
     numbers, starts, sizes = np.unique(run, return_index=True, return_counts=True)
-    most = 1 + 5 / len(numbers)
+    # A dependence on pile-up that is fitted to a few runs leaves them closer together than the next will be.
+    most = 1 + (5 if luminosity else 2) / len(numbers)
     if len(numbers) < ENOUGH_RUNS:
         return np.full(novelty.shape[1], most)
     highest = np.array([np.quantile(part, 0.8, axis=0) for part in np.split(novelty, starts[1:])])

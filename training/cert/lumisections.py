@@ -98,7 +98,7 @@ class Step2:
         if period.score == "signals":
             found |= limits.with_margins(found, signals, good.run)
             novelty = signals["novelty"] / (found["novelty"] * threshold)
-            found["lasting_novelty"] = limits.lasting_novelty_limit(novelty, good.run)
+            found["lasting_novelty"] = limits.lasting_novelty_limit(novelty, good.run, period.luminosity)
             found |= limits.lasting_limits(signals, fitted.floors, good.run)
             found["persistent"] = limits.persistent_limit(period, len(np.unique(good.run)))
 

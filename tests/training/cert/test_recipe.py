@@ -4,7 +4,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.faults import real
 from benchmarks.faults.labelled import cross_validate
-from datacert import Axis, Binning, Conditions, Histograms, LumiSet, RunTable, Status
+from datacert import Axis, Binning, Cause, Conditions, Histograms, LumiSet, RunTable, Status
 from datacert.autoencoder import autoencoder, numbered_input
 from datacert.runs import eras
 from nn_core import InputError, ops
@@ -190,6 +190,29 @@ def test_a_fault_that_recurs_in_training_is_learnt_where_good_data_alone_would_p
     )
     assert len(plain([run(31, 3)]).golden) > 30 and len(taught([run(31, 3)]).golden) < 10
     assert len(taught([run(32 + kind, kind) for kind in range(3)]).golden) > 110
+
+
+def test_the_conditions_of_a_single_bad_run_are_not_learnt_as_a_fault():
+    """Its fault lies in another detector. The other bad runs have a low rate."""
+    centres = {n: 5 + 0.02 * (7 * n % 24) for n in range(1, 25)} | {10: 5.7}
+
+    def run(number, centre, entries=3000):
+        return peak("h", [number], 40, entries, number, centre - 0.1 * np.sin(2.0 * number))
+
+    bad = {10, 3, 7, 13, 17, 22}
+    data = [run(n, centre, 2000 if n in bad - {10} else 3000) for n, centre in centres.items()]
+    settings = CertSettings(autoencoder={"min_runs": 100}, step1={"classifier": "pca"}, folds=3)
+    taught = train(data, LumiSet.whole_runs(centres.keys() - bad), settings=settings)
+    assert taught.spec.known_limit is not None
+    assert Cause.KNOWN_FAULT not in taught([run(31, 5.62)]).lumisections["cause"]
+
+
+def test_five_runs_of_one_fill_do_not_make_step_1_hold_back_the_next_fill():
+    def runs(numbers, entries):
+        return [peak("h", [n], 200, entries, n, 5 - 0.1 * np.sin(2.0 * n)) for n in numbers]
+
+    certifier = train(runs(range(1, 6), 2000), LumiSet.whole_runs(range(1, 6)))
+    assert len(certifier(runs([9], 2100)).golden) > 180
 
 
 def test_a_smooth_drift_that_training_never_saw_hides_no_weak_bin():
