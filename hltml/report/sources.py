@@ -37,9 +37,19 @@ def name_sources(
     for role, paths in roles.items():
         more = [f"and {len(paths) - _FILES_SHOWN} more, listed in metrics.json"] * bool(paths[_FILES_SHOWN:])
         rows += [(role, path) for path in paths[:_FILES_SHOWN] + more]
-    chosen = [f"{key}: {value}" for key, value in selection.items() if value is not None]
     report.section("Models, files and selection")
-    report.table(("role", "name"), [*rows, ("selection", "; ".join(chosen) or "none")])
+    report.table(("role", "name"), [*rows, ("selection", _in_words(selection) or "none")])
+
+
+def _in_words(value: object) -> str:
+    """Without the settings that are not set."""
+    if isinstance(value, Mapping):
+        given = {key: own for key, own in value.items() if own is not None and own != ()}
+        return "; ".join(
+            f"{key} ({_in_words(own)})" if isinstance(own, Mapping) else f"{key}: {_in_words(own)}"
+            for key, own in given.items()
+        )
+    return ", ".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
 
 
 def _public(path: FileSpec) -> str:

@@ -38,3 +38,11 @@ def test_a_password_or_token_in_a_url_stays_out_of_the_report(tmp_path):
         text = (tmp_path / name).read_text()
         assert "https://example.org/a.root" in text
         assert "secret" not in text
+
+
+def test_a_nested_selection_is_written_in_words(tmp_path):
+    chain = {"thresholds": (35.0, 25.0), "seed": (), "delta_r": None, "cut": "medium"}
+    with Report(tmp_path / "out", "Chains") as report:
+        name_sources(report, [], {}, {"mine": chain, "max_tracks": 3})
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "mine (thresholds: 35.0, 25.0; cut: medium); max_tracks: 3" in page
