@@ -1,0 +1,1 @@
+"""Timings and evidence, each beside its peer. Run them from a checkout: ``python -m benchmarks``."""
