@@ -18,7 +18,7 @@ PILEUP = ("pile-up", "log pile-up")
 LEAST_PILEUP = 0.1
 PILEUP_MARGIN = 1.15
 """How far, as a factor, the dependence on pile-up is trusted beyond the training range."""
-PILEUP_SPAN = 2.3
+PILEUP_SPAN = 2.7
 """Of ordinary fills, as a factor. A few runs cover only a part of it, by chance."""
 
 

@@ -178,7 +178,7 @@ def test_a_few_runs_at_one_pile_up_certify_the_rest_of_an_ordinary_fill():
     trained = train(data, LumiSet.whole_runs(pileups), conditions, LINEAR)
     assert golden(trained([peak("n", [9], 200, 500 * 55)], lit(9, 55, 55))) > 0.97
     assert golden(trained([peak("n", [9], 200, 500 * 30)], lit(9, 55, 55))) == 0
-    (row,) = trained([peak("n", [9], 200, 500 * 90)], lit(9, 90, 90)).review()
+    (row,) = trained([peak("n", [9], 200, 500 * 95)], lit(9, 95, 95)).review()
     assert row.reason == "new conditions"
 
 

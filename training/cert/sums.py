@@ -18,6 +18,7 @@ from datacert.scan.filters import MOST_DIRECTIONS
 from datacert.signals import Gauge
 from datacert.spec import Monitored, Period
 from training.cert.covariances import compact, fit_covariance
+from training.cert.limits import margin
 from training.cert.sample import Sample
 
 GoodRuns = Callable[[], Iterable[tuple[Run, NDArray[np.bool_]]]]
@@ -33,6 +34,8 @@ STEP = 0.1
 """Good runs have steps, at a new optics or calibration. They may be this share of the drift between runs."""
 LEAST_DRIFT = 0.02
 """Of a histogram's longest wave, between runs, however steady those of training were."""
+PEDESTAL_DRIFT = 0.07
+"""Of a flat background, times the margin for few runs. It follows the pile-up, of which they saw little."""
 MOVED_DRIFT = 0.1
 """Of the change that a person has accepted. The next runs may show it that much more or less."""
 
@@ -182,13 +185,21 @@ def _fit(
         own += noise * np.sqrt(2 / len(pulls))
         allowed = STEP**2 * typical * reach / 2 / size
         steps = compact(step[0], step[1] + allowed * shared, noise, MOST_DIRECTIONS)
-        between = compact(own, shared, noise, MOST_DIRECTIONS)
+        pedestal = PEDESTAL_DRIFT * (margin(len(numbers)) - 1) * np.sqrt(size) * _pedestal(usual)
+        between = compact(own, shared + np.outer(pedestal, pedestal), noise, MOST_DIRECTIONS)
         drifts.append(
             Covariances.of(
                 usual, noise, [*brief, _for_one_entry(steps, typical), _for_one_entry(between, size)]
             )
         )
     return drifts
+
+
+def _pedestal(usual: Doubles) -> Doubles:
+    """The pulls, for one entry, if the flat background under a histogram doubled."""
+    lowest, quartile = np.quantile(usual, [0.03, 0.25])
+    level = lowest**2 / (quartile + 1e-30)  # A tail that keeps falling is no such background.
+    return np.asarray(level * (1 - len(usual) * usual) / np.sqrt(np.maximum(usual, level) + 1e-30))
 
 
 def _for_one_entry(covariance: Doubles, entries: float) -> Doubles:

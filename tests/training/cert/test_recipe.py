@@ -215,6 +215,18 @@ def test_five_runs_of_one_fill_do_not_make_step_1_hold_back_the_next_fill():
     assert len(certifier(runs([9], 2100)).golden) > 180
 
 
+def test_a_few_runs_allow_for_a_pedestal_that_follows_the_pile_up_but_not_for_flat_noise():
+    def runs(numbers, pedestal):
+        x, rng = np.arange(50) - 24.5, np.random.default_rng(numbers[0])
+        mean, binning = 1000 * np.exp(-0.5 * (x / 3) ** 2) + pedestal, Binning(Axis(50, 0, 50))
+        lumi = np.arange(1, 151)
+        return [Histograms("h", binning, 0 * lumi + n, lumi, rng.poisson(mean, (150, 50))) for n in numbers]
+
+    certifier = train(runs(range(1, 6), 8), LumiSet.whole_runs(range(1, 6)))
+    assert len(certifier(runs([9], 11)).golden) > 135
+    assert len(certifier(runs([9], 24)).golden) == 0
+
+
 def test_a_smooth_drift_that_training_never_saw_hides_no_weak_bin():
     rng, x = np.random.default_rng(0), np.linspace(-1, 1, 80)
 
