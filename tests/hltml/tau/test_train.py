@@ -234,9 +234,11 @@ def test_the_default_network_serves_all_classes_and_is_blind_to_mirroring(cli, s
     taus = mirrored = samples[0][:300]
     for group, name in (("tracks", "dPhi"), ("tracks", "d0"), ("clusters", "dPhi")):
         mirrored = ak.with_field(mirrored, -taus[group, name], (group, name))
+    # The kernels' tanh is odd only up to rounding.
+    np.testing.assert_allclose(identifier(mirrored).score, identifier(taus).score, rtol=0, atol=1e-6)
     # A 1-prong candidate's score does not rest on what only the others have.
-    mirrored = ak.with_field(mirrored, ak.where(taus.nTracks == 1, np.nan, taus.massTrkSys), "massTrkSys")
-    assert identifier(mirrored).score.tolist() == identifier(taus).score.tolist()
+    lacking = ak.with_field(taus, ak.where(taus.nTracks == 1, np.nan, taus.massTrkSys), "massTrkSys")
+    assert identifier(lacking).score.tolist() == identifier(taus).score.tolist()
 
 
 def test_the_default_network_goes_to_athena_as_onnx_and_not_as_lwtnn(cli, samples, pooled, tmp_path):
