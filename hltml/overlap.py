@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hltml.jobs import Job
-from nn_core import InputError, Model
+from nn_core import InputError
 from samples.io.reader import Chunk, Source
 from training.seen import Overlap, Seen
 from training.sketch import SIZE, Keys, Sketch
@@ -19,7 +19,7 @@ _TO_CLEAR = 10
 def find_overlap(
     job: Job,
     chunks: Sequence[Chunk],
-    model: Model,
+    seen: Seen,
     keys: Callable[[Chunk], Keys],
     fingerprint: Callable[[Chunk], str] | None = None,
 ) -> Overlap:
@@ -30,7 +30,6 @@ def find_overlap(
     keys : of a chunk's objects, made as training made them
     fingerprint : of a chunk's file, for a model that recorded only its files
     """
-    seen = Seen.by(model)
     if seen.files and fingerprint:
         firsts = [chunk for chunk in chunks if chunk.start == 0]
         names = zip(firsts, job.map(fingerprint, firsts, "recognising training files"), strict=True)

@@ -32,7 +32,7 @@ from samples.io.sources import FileSpec, FileSpecs, naming
 from samples.jets.classes import Classes, Labelling
 from samples.jets.reader import InputSettings, read_bookkeeping, read_for
 from training.flavour.identity import event_numbers, fingerprint, read_keys
-from training.seen import Overlap
+from training.seen import Overlap, Seen
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,8 @@ class _Count:
 
 def overlap_with(job: Job, chunks: Sequence[Chunk], tagger: Tagger, reading: InputSettings) -> Overlap:
     """The files that hold jets which the tagger was trained on."""
-    return find_overlap(job, chunks, tagger.model, partial(read_keys, reading), partial(fingerprint, reading))
+    seen = Seen.by(tagger.model)
+    return find_overlap(job, chunks, seen, partial(read_keys, reading), partial(fingerprint, reading))
 
 
 def _count_all(job: Job, chunks: list[Chunk], count: _Count) -> _Sums:

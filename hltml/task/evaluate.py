@@ -3,27 +3,25 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hltml.jobs import Execution, Job
 from hltml.model.files import path_of
-from hltml.overlap import find_overlap
 from hltml.report import Report
 from hltml.report.sources import name_sources
 from hltml.rivals import Rivals
 from hltml.settings import load_settings
 from hltml.task import diagnostics, performance
+from hltml.task.exposure import Exposure
 from hltml.task.inputs import open_items
-from hltml.task.measure import Measured, Measurement, read_keys
+from hltml.task.measure import Measured, Measurement
 from hltml.task.scorer import Scorer
 from hltml.task.study import Study
 from nn_core import InputError
 from samples.io.sources import FileSpec, FileSpecs
 from samples.objects.inputs import branch_map
 from samples.objects.labelled import Item, weight_of
-from training.seen import Overlap
 from training.task.settings import Task
 
 log = logging.getLogger(__name__)
@@ -71,14 +69,15 @@ def evaluate(
         names = branch_map(branches, [*settings.texts, *texts, *stored.values()])
         items = open_items(job, task, settings.samples, names)
         others = open_items(job, task, {"compare": settings.compared}, names) if settings.compared else []
-        overlaps = _overlaps(job, items, scorers)
+        chunks = [item.chunk for item in items]
+        exposures = {name: Exposure.find(job, chunks, s.model) for name, s in scorers.items() if s.card}
         values = (
             *settings.spectators,
             *settings.targets.values(),
             *(settings.reweight.variables if settings.reweight else ()),
         )
-        measurement = Measurement(settings, scorers, stored, overlaps, values, -(-_SAMPLED // len(items)))
-        notes = [f"{name}: {note}" for name, overlap in overlaps.items() for note in overlap.notes]
+        measurement = Measurement(settings, scorers, stored, exposures, values, -(-_SAMPLED // len(items)))
+        notes = [f"{name}: {note}" for name, exposure in exposures.items() for note in exposure.notes]
         for note in notes:
             log.warning(note)
         study = Study(
@@ -93,7 +92,7 @@ def evaluate(
             diagnostics.describe(report, study)
             if others:
                 plain = replace(
-                    measurement, overlaps={}, values=settings.spectators, sampled=-(-_SAMPLED // len(others))
+                    measurement, exposures={}, values=settings.spectators, sampled=-(-_SAMPLED // len(others))
                 )
                 diagnostics.compare_samples(
                     report, study, Measured.of(job.map(plain, others, "reading the other sample"))
@@ -108,15 +107,6 @@ def _scorer(model: FileSpec, task: Task) -> Scorer:
         ours, theirs = (objects or "whole entries" for objects in (task.objects, scorer.sources.objects))
         raise InputError(f"{model} scores {theirs}, and the task's objects are {ours}.")
     return scorer
-
-
-def _overlaps(job: Job, items: Sequence[Item], scorers: Mapping[str, Scorer]) -> dict[str, Overlap]:
-    """With folds, a network that never saw an event scores it, provided that the event keeps its number."""
-    chunks = [item.chunk for item in items]
-    found = {name: find_overlap(job, chunks, s.model, partial(read_keys, s)) for name, s in scorers.items()}
-    return {
-        name: overlap for name, overlap in found.items() if (card := scorers[name].card) and card.folds == 1
-    }
 
 
 def _name_sources(

@@ -8,16 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hltml.rivals import concatenated, groups
+from hltml.task.exposure import Exposure
 from hltml.task.scorer import Scorer
 from nn_core import InputError
-from samples.io.reader import Chunk
 from samples.objects.inputs import Inputs
 from samples.objects.labelled import Item, event_numbers, label
-from samples.objects.reader import Objects
 from training.cache import joined
 from training.examples import thinned
-from training.seen import Overlap
-from training.sketch import Keys, object_keys
 from training.task.settings import Task
 
 Columns = dict[tuple[str, str], NDArray[Any]]
@@ -66,7 +63,7 @@ class Measurement:
     task: Task
     models: Mapping[str, Scorer]
     stored: Mapping[str, str]
-    overlaps: Mapping[str, Overlap]
+    exposures: Mapping[str, Exposure]
     values: tuple[str, ...]
     sampled: int
 
@@ -87,10 +84,8 @@ class Measurement:
             columns |= {(f"model {name}", key): column for key, column in results.items()}
             if self.task.labels:
                 columns["score", name] = signal_score(name, results, self.task)
-            if name in self.overlaps:
-                columns["trained", name] = self.overlaps[name].trained(
-                    item.chunk, _events(scorer, objects)[rows]
-                )
+            if name in self.exposures:
+                columns["trained", name] = self.exposures[name].trained(objects)[rows]
         columns |= {
             ("score", name): objects.values(text)[rows].astype(np.float64)
             for name, text in self.stored.items()
@@ -107,15 +102,3 @@ def signal_score(model: str, columns: Mapping[str, NDArray[Any]], task: Task) ->
     raise InputError(
         f"the model {model} has no probability for the signal class {signal}; it gives {', '.join(columns)}."
     )
-
-
-def read_keys(scorer: Scorer, chunk: Chunk) -> Keys:
-    """Of all a chunk's objects, as ``hltml train`` makes them."""
-    objects = Objects(chunk, scorer.sources.objects)
-    return object_keys(
-        scorer.sources.read(objects, scorer.model.inputs.values()).values(), _events(scorer, objects)
-    )
-
-
-def _events(scorer: Scorer, objects: Objects) -> NDArray[np.int64]:
-    return event_numbers(objects, scorer.card.event if scorer.card else None)

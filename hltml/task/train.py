@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import nn_core
@@ -18,6 +19,7 @@ from training.task.features import compiled, compiled_pairs
 from training.task.recipe import Recipe
 from training.task.sample import Preparation, TaskSample, cached
 from training.task.settings import Task
+from training.task.variables import large_integers, needing_all_digits
 from training.trainer import Trainer
 
 
@@ -76,7 +78,9 @@ def read_sample(
     items = open_items(job, task_file, task.samples, branch_map(branches, task.texts))
     files = [item.chunk.source.path for item in items if item.chunk.start == 0]
     protect_inputs(output, files)
-    preparation = Preparation.of(task, items[0].chunk)
+    flags = needing_all_digits(task)
+    large = job.map(partial(large_integers, flags), items, "checking integers") if flags else ()
+    preparation = Preparation.of(task, items[0].chunk, frozenset().union(*large))
     compiled(preparation.inputs, task.feature_texts)  # refuses a bad feature before the files are read
     compiled_pairs(preparation.inputs, task.pair_texts)
     with (

@@ -13,7 +13,7 @@ from samples.io.sources import FileSpec, FileSpecs
 from samples.tau import ntuple
 from samples.tau.labelled import Sample, fingerprint
 from tauid.identifier import Choice, Identifier
-from training.seen import Overlap
+from training.seen import Overlap, Seen
 from training.tau.identity import read_keys
 
 DEMO_MODEL = "tau_model.onnx"
@@ -50,7 +50,9 @@ def labelled_chunks(job: Job, signal: FileSpecs, background: FileSpecs, branches
 def overlap_with(job: Job, samples: Iterable[Sample], identifier: Identifier) -> Overlap:
     """The files that the identifier was trained on."""
     keys = partial(read_keys, identifier.card.bdt_variables)
-    return find_overlap(job, [sample.chunk for sample in samples], identifier.model, keys, fingerprint)
+    return find_overlap(
+        job, [sample.chunk for sample in samples], Seen.by(identifier.model), keys, fingerprint
+    )
 
 
 def paths(samples: Iterable[Sample]) -> list[str]:

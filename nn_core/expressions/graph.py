@@ -5,6 +5,7 @@ from itertools import groupby
 
 from nn_core import ops
 from nn_core.errors import InputError
+from nn_core.expressions.digits import with_digits
 from nn_core.expressions.functions import OTHER
 from nn_core.expressions.meaning import ONLY_IN_PAIRS, interpret
 from nn_core.expressions.syntax import Call, Name, parse
@@ -35,7 +36,8 @@ class Compiler:
 
     def _column(self, text: str, steps: ops.Input | None) -> ops.Node:
         try:
-            value = interpret(parse(text), lambda name: self._variable(name, steps), self._primitive)
+            tree = with_digits(parse(text), lambda part: any(str(part) in n.variables for n in self._inputs))
+            value = interpret(tree, lambda name: self._variable(name, steps), self._primitive)
             if isinstance(value, ops.Node) and value.steps not in (None, steps):
                 raise InputError(
                     f"it has a value for each of the {value.sequence_input.name}. List it under that"

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from nn_core.errors import InputError
+from nn_core.expressions.digits import Digits, with_digits
 from nn_core.expressions.functions import DEFINITIONS, OTHER
 from nn_core.expressions.syntax import Call, Expression, Name, parse
 
@@ -68,7 +69,17 @@ def evaluate(text: str, columns: Callable[[Name], Any] | Mapping[str, Any]) -> A
     [1.0, 0.0]
     """
     column = columns if callable(columns) else lambda name: columns[str(name)]
-    return interpret(parse(text), lambda name: np.asarray(column(name), np.float64), _on_arrays)
+
+    def variable(name: Name) -> Any:
+        if not isinstance(name, Digits):
+            return np.asarray(column(name), np.float64)
+        whole = np.asarray(column(name.whole))
+        return (whole & name.operand if name.sign == "&" else whole % name.operand).astype(np.float64)
+
+    def outgrows_a_double(part: Digits) -> bool:
+        return np.asarray(column(part.whole)).dtype.name in ("int64", "uint64")
+
+    return interpret(with_digits(parse(text), outgrows_a_double), variable, _on_arrays)
 
 
 def _on_arrays(function: str, *arguments: Any) -> Any:

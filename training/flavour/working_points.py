@@ -50,5 +50,5 @@ def fitted_cuts(
         signal, background = (np.isin(labels, side) for side in sides_of(point.tag, classes))
         score = np.ravel(scores[point.tag])
         roc = Roc.of(score[signal], score[background], weight[signal], weight[background])
-        cuts[name] = Cut(tag=point.tag, threshold=point.threshold(roc))
+        cuts[name] = Cut(tag=point.tag, threshold=point.threshold(name, roc))
     return cuts

@@ -17,7 +17,7 @@ from nn_core.units import plausible_sizes
 from training.examples import thinned
 from training.provenance import provenance
 from training.splits import Part
-from training.task.card import PASS, PROBABILITIES, TARGETS, Feature, TaskCard
+from training.task.card import PASS, PROBABILITIES, TARGETS, Feature, TaskCard, trainings_of
 from training.task.features import (
     compiled,
     compiled_pairs,
@@ -87,7 +87,9 @@ class Recipe:
             score = ops.Select(outputs[PROBABILITIES].node, (task.signal_number,))
             self.roc = self._roc(score, np.flatnonzero(unseen))
         if task.working_points:
-            thresholds = {name: point.threshold(self.roc) for name, point in task.working_points.items()}
+            thresholds = {
+                name: point.threshold(name, self.roc) for name, point in task.working_points.items()
+            }
             outputs[PASS] = Output(
                 ops.Arithmetic("greater_equal", score, ops.Constant.of(*thresholds.values())),
                 tuple(thresholds),
@@ -105,6 +107,7 @@ class Recipe:
             thresholds=thresholds,
             event=task.event,
             folds=len(self._learnt),
+            earlier=trainings_of(self.start) if self.start else (),
             losses=tuple(each.losses for each in self._learnt if each.losses),
         )
         made = {"provenance": provenance(task, task.training.seed, exclude=_PATHS)}

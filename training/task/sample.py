@@ -1,9 +1,8 @@
 """From a task's files to its labelled raw variables, on disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from nn_core import InputError, Ragged, ops
 from nn_core.agreement import rows_of
 from nn_core.expressions import parse
-from nn_core.expressions.syntax import Name, names
+from nn_core.expressions.digits import LARGEST_EXACT
+from nn_core.expressions.syntax import Name
 from nn_core.stats.values import SENTINELS, Domain
 from samples.io.reader import Chunk
 from samples.objects.inputs import Inputs
@@ -25,7 +25,8 @@ from training.seen import Seen
 from training.sketch import Keys, lowest, object_keys
 from training.splits import Part, Split
 from training.task.settings import Task
-from training.task.weights import balanced, class_weights
+from training.task.variables import needing_all_digits, variables_of
+from training.task.weights import balanced, class_weights, warn_of_unmatched
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,16 @@ class Preparation:
     ----------
     inputs : with the raw variables that the features need
     fold : the expression, and the name of the variable, that gives an object's fold
+    large : the `large_integers` of all the files
     """
 
     task: Task
     inputs: dict[str, ops.Input]
     fold: str | None
+    large: Set[Name]
 
     @classmethod
-    def of(cls, task: Task, chunk: Chunk) -> "Preparation":
+    def of(cls, task: Task, chunk: Chunk, large: Set[Name]) -> "Preparation":
         """Any one file shows which branches belong to the objects, and which to each sequence."""
         fold = None
         if task.folds:
@@ -62,7 +65,7 @@ class Preparation:
                     f"{chunk.source.path}: folds need event numbers. Name their branch under `event`."
                 )
             fold = f"{by if isinstance(parse(by), Name) else f'({by})'} % {task.folds.count}"
-        variables = _variables(task, Objects(chunk.head(1), task.objects))
+        variables = variables_of(task, Objects(chunk.head(1), task.objects), large)
         variables[task.input_name] += [fold] if fold else []
         inputs = {
             name: ops.Input(
@@ -71,7 +74,7 @@ class Preparation:
             for name, own in variables.items()
             if own
         }
-        return cls(task, inputs, fold)
+        return cls(task, inputs, fold, large)
 
     @property
     def split(self) -> Split:
@@ -105,46 +108,6 @@ class Preparation:
         }
         books |= {name: objects.rows(list(texts))[rows] for name, texts in groups.items() if texts}
         return Piece(inputs, books, surveys, keys)
-
-
-def _variables(task: Task, objects: Objects) -> dict[str, list[str]]:
-    """By input, the names that it holds."""
-    if not task.features and not any(sequence.features for sequence in task.sequences.values()):
-        raise InputError("the task has no features to learn from.")
-    variables: dict[str, list[str]] = {name: [] for name in (task.input_name, *task.sequences)}
-    steps = {name: Steps(objects, name, sequence) for name, sequence in task.sequences.items()}
-    for name, sequence in task.sequences.items():
-        for found in (
-            found
-            for text in filter(None, (*sequence.features, *sequence.pairs, sequence.sort_by))
-            for found in names(parse(text))
-        ):
-            variables[name if steps[name].holds(found) else task.input_name].append(str(found))
-        if (sequence.features or sequence.sort_by) and not variables[name]:
-            steps[name].table(sequence.features)  # says what is wrong
-            raise InputError(f"the sequence {name} uses no variable of its constituents.")
-        if sequence.sort_by and sequence.sort_by not in variables[name]:
-            raise InputError(
-                f"the sequence {name} cannot be sorted by {sequence.sort_by}, which is not its own."
-            )
-    of_steps = {variable for name in task.sequences for variable in variables[name]}
-    direct = (
-        str(found) for text in task.features for found in names(parse(text), lambda call: not call.reduces)
-    )
-    variables[task.input_name][:0] = [variable for variable in direct if variable not in of_steps]
-    # What is left stands inside a sum or the like. It goes to the sequence with the most similar names.
-    for found in (found for text in task.features for found in names(parse(text))):
-        if not any(str(found) in own for own in variables.values()):
-            holders = [name for name in steps if steps[name].holds(found)]
-            holders.sort(
-                key=lambda name: -_likeness(str(found), [*variables[name], task.sequences[name].index or ""])
-            )
-            variables[holders[0] if holders else task.input_name].append(str(found))
-    return variables
-
-
-def _likeness(name: str, others: list[str]) -> float:
-    return max(SequenceMatcher(None, name, other).ratio() for other in others)
 
 
 def _survey(column: NDArray[np.float32] | Ragged) -> NDArray[np.float64]:
@@ -208,12 +171,15 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
         values = input_cache.mapped()
         books: dict[str, Any] = book_cache.mapped()
         inputs, domains = {}, {}
+        # Bits that the graph takes of a larger value would be those of a rounded one.
+        in_graph = map(str, needing_all_digits(task) - preparation.large)
+        exact = dict.fromkeys(in_graph, Domain(-LARGEST_EXACT, LARGEST_EXACT))
         for name, node in preparation.inputs.items():
             survey = np.max([each[name] for each in surveys], axis=0).tolist()
             inputs[name] = _described(node, survey, task, values[name])
             # Where training met NaN, the features may be written to cope with it.
             domains[name] = {
-                variable: Domain(expected=tuple(compress(SENTINELS, found)))
+                variable: replace(exact.get(variable, Domain()), expected=tuple(compress(SENTINELS, found)))
                 for variable, (_, _, has_nan, *found) in zip(node.variables, survey, strict=True)
                 if not has_nan
             }
@@ -222,6 +188,8 @@ def cached(preparation: Preparation, pieces: Iterable[Piece], folder: Path) -> I
             books.get("targets", np.empty((len(books["class"]), 0), np.float32)),
         )
         mixed = class_weights(task, classes, books["weight"], books.get("spectators"))
+        if "spectators" in books:
+            warn_of_unmatched(task, classes, mixed, books["spectators"])
         weight = balanced(classes, mixed) if task.balance else mixed
         seen = Seen.record(keys, preparation.split)
         yield TaskSample(

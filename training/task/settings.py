@@ -1,5 +1,6 @@
 """The task file. Nothing here imports torch or XGBoost."""
 
+import logging
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
@@ -11,6 +12,11 @@ from samples.objects.labelled import Files, Selected
 from samples.objects.layout import Branch, Constituents, Label, Text, Texts
 from training.settings import Boosting, TrainingSettings
 from training.splits import Split
+
+log = logging.getLogger(__name__)
+
+# The objects that must lie on its rarer side, to place a cut within a factor 2.
+_BEYOND_A_CUT = 4
 
 Width = Annotated[int, Field(ge=1, le=4096)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -91,8 +97,15 @@ class WorkingPoint(Strict):
             raise ValueError("give either efficiency or mistag")
         return self
 
-    def threshold(self, roc: Roc) -> float:
+    def threshold(self, name: str, roc: Roc) -> float:
         """The cut on this curve; above 1 if nothing may pass."""
+        share, scores = self.efficiency or self.mistag or 0, roc.signal if self.efficiency else roc.background
+        needed, worth = _BEYOND_A_CUT / min(share, 1 - share), scores.total**2 / scores.sumw2.sum()
+        if worth < needed:
+            log.warning(
+                f"The working point {name} may be far from its {100 * share:g}%: it is set on {worth:,.0f}"
+                f" effective objects, and needs {needed:,.0f}. Give more events, or raise split.validation."
+            )
         if self.efficiency:
             cut = roc.threshold_at(self.efficiency)
         else:

@@ -106,3 +106,21 @@ def test_the_stored_taggers_of_real_nanoaod_have_the_aucs_of_scikit_learn(refere
         for name, score in zip(taggers, scores, strict=True):
             expected = roc_auc_score(flavour[rows] == 5, score[rows])
             assert against[background][name]["auc"].value == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("changes", [{}, {"folds": 2}, {"split": {"seed": 1}}])
+def test_what_an_earlier_model_learnt_from_stays_out_of_the_evaluation(folder, tmp_path, undrawn, changes):
+    brief = {"files": str(folder / "fresh.root"), "training": {"epochs": 1}}
+    hltml.train(
+        task(tmp_path / "t.yaml", **brief, start_from=str(folder / "model.onnx")), tmp_path / "a.onnx"
+    )
+    hltml.train(task(tmp_path / "t.yaml", **brief, **changes, start_from="a.onnx"), tmp_path / "b.onnx")
+    for name, seed in (("nano", 0), ("fresh", 1)):
+        event = branches(seed=seed)["event"]
+        unseen = Split().parts(event) == Part.TEST
+        if name == "fresh" and "split" in changes:
+            unseen &= Split(seed=1).parts(event) == Part.TEST
+        metrics = hltml.evaluate(
+            folder / "task.yaml", tmp_path / "b.onnx", tmp_path / name, overrides=[f"files={name}.root"]
+        )
+        assert sum(metrics["objects"].values()) == ak.count(toy(900, seed).pt[unseen])

@@ -90,6 +90,26 @@ def test_reweighting_takes_away_what_the_spectrum_tells(tmp_path, reweight, expe
     assert model([[-1], [1]])["probabilities"][:, 0] == pytest.approx(expected, abs=0.06)
 
 
+@pytest.mark.parametrize(("shift", "warns"), [(0, False), (0.5, True)])
+def test_spectra_that_no_weights_can_match_are_named(tmp_path, caplog, shift, warns):
+    y, rng = np.arange(6000) % 2, np.random.default_rng(0)
+    with uproot.recreate(tmp_path / "flat.root") as file:
+        file["t"] = {"x": rng.random(6000) ** (1 + y) + shift * y, "y": y}
+    (tmp_path / "t.yaml").write_text(
+        "files: flat.root\nfeatures: [x]\nreweight: x\nclasses: {a: {where: y}, b: {where: not y}}\n"
+        "training.epochs: 1"
+    )
+    hltml.train(tmp_path / "t.yaml", tmp_path / "m.onnx")
+    assert ("cannot give b the distribution of a in x" in caplog.text) == warns
+
+
+def test_a_working_point_beyond_the_sample_is_named(folder, tmp_path, caplog):
+    trained(folder, tmp_path, network="bdt", working_points={"half": 0.5, "rare": {"mistag": 0.001}})
+    assert "rare may be far from its 0.1%" in caplog.text
+    assert "needs 4,000" in caplog.text
+    assert "half" not in caplog.text
+
+
 def test_entries_alone_regress_without_classes(tmp_path):
     x = np.random.default_rng(0).uniform(1, 5, 2000)
     with uproot.recreate(tmp_path / "flat.root") as file:
