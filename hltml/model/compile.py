@@ -14,6 +14,7 @@ from nn_core.onnx.foreign import ForeignModel
 from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec
 from tauid.card import Card
+from training.task.card import TaskCard
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +77,12 @@ def compile(
         )
     if named and isinstance(loaded, ForeignModel):
         loaded = loaded.named()
+    selections = _selections(loaded)
+    for sequence, where in selections.items():
+        log.warning("The library does not select constituents: give it only the %s with %s.", sequence, where)
     folder = OutputFolder(output, "compiled model", files_of(name), overwrite)
     with folder.staged() as staged:
-        built = build(loaded, staged, name, chosen, max_length, _extensions(loaded))
+        built = build(loaded, staged, name, chosen, max_length, _extensions(loaded), selections)
     return Compiled(**vars(built), folder=folder.path)
 
 
@@ -86,6 +90,13 @@ def _name_of(path: Path) -> str:
     stem = Path(path.absolute().name.removesuffix(".gz")).stem
     name = spelling.identifier(stem)[:MAX_NAME]
     return f"{name}_model" if spelling.hides_system_file(name) else name
+
+
+def _selections(model: Model) -> dict[str, str]:
+    """The conditions on constituents that were applied in training, outside the graph."""
+    if not TaskCard.describes(model):
+        return {}
+    return {name: each.where for name, each in TaskCard.of(model).sources.sequences.items() if each.where}
 
 
 def _extensions(model: Model) -> list[Extension]:

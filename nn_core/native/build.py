@@ -2,7 +2,7 @@
 
 import inspect
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +61,12 @@ def build(
     target: Target,
     max_length: int | None = None,
     extensions: Sequence[Extension] = (),
+    selections: Mapping[str, str] | None = None,
 ) -> Built:
-    """Write `files_of` the name into a folder. The same arguments and tools give the same bytes."""
+    """Write `files_of` the name into a folder. The same arguments and tools give the same bytes.
+
+    `selections` are, by sequence, the conditions that the caller has to apply. The headers state them.
+    """
     check_name(name)
     toolchain, plan = Toolchain.find(target), Plan(model)
     program = _program(model, plan, max_length)
@@ -88,7 +92,7 @@ def build(
         "constants": plan.constants.tobytes(),
         **{f"{each.name}_constants": each.constants for each in extensions},
     }
-    sources = _environment(model, built, extensions)
+    sources = _environment(model, Interface(model, selections or {}), built, extensions)
     with TemporaryDirectory() as temporary:
         work = Path(temporary)
         for part, contents in data.items():
@@ -128,12 +132,13 @@ def _program(model: Model, plan: Plan, max_length: int | None) -> Program:
     return chosen
 
 
-def _environment(model: Model, built: Built, extensions: Sequence[Extension]) -> jinja2.Environment:
+def _environment(
+    model: Model, interface: Interface, built: Built, extensions: Sequence[Extension]
+) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True,
     )  # fmt: skip
-    interface = Interface(model)
     statuses = {status.name: (status.value, status.message) for status in Status}
     statuses["UNSUPPORTED_CPU"] = UNSUPPORTED_CPU, "the library has no such code that this CPU can run"
     environment.filters["literal"] = spelling.literal

@@ -185,6 +185,14 @@ def test_the_flavour_example_passes_the_model_check_as_onnx_and_as_a_library(cli
     assert cli("model", "check", model, bundled("jets_sgv.root"), *options).code == 0
 
 
+def test_a_library_states_the_selection_that_its_caller_must_apply(cli, folder, tmp_path):
+    trained(folder, tmp_path, products={"where": "TauProd_pt > 1"}, network=SMALL)
+    done = cli("model", "compile", tmp_path / "m.onnx", "-o", tmp_path / "lib", "--name", "taus")
+    assert "only the products with TauProd_pt > 1" in done.err
+    for header in ("taus.h", "taus.hpp"):
+        assert 'give it only those with "TauProd_pt > 1"' in (tmp_path / "lib" / header).read_text()
+
+
 def test_the_b_tagger_of_the_examples_learns_from_real_nanoaod(reference_data, tmp_path):
     file, files = EXAMPLES / "nanoaod_btag.yaml", [f"files={reference_data / 'cms/nano_tt_v15.root'}"]
     hltml.train(file, tmp_path / "m.onnx", overrides=files)
