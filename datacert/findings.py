@@ -39,7 +39,7 @@ def finding(
     since = ""
     if not len(rows) and signal == "lasting_rate":
         # Both sides of the change are held back, so its size is given, from the start of the run to its end.
-        row, rows, since = usable[-2], usable[: min(NEAREST, len(usable) // 4 + 1)], END_AGAINST_START
+        row, rows, since = usable[-2], _ends(usable)[0], END_AGAINST_START
     if signal in NOVEL or not len(rows):
         return _against_training(seen, row, column)
     if signal in RATES:
@@ -88,12 +88,16 @@ class Fault:
             return f"{place} {by_how_much(np.interp(self.amplitude, pull(ratios, 1), ratios))}"
         others, since = nearest_good(seen, rows[0], column, good), ""
         if not len(others):
-            usable = np.flatnonzero(seen.unusable[column] == 0)
-            count = min(NEAREST, len(usable) // 4 + 1)
-            rows, others, since = usable[-count:], usable[:count], END_AGAINST_START
+            (others, rows), since = _ends(np.flatnonzero(seen.unusable[column] == 0)), END_AGAINST_START
         found, usual = (cell_counts(seen.run.table[column, each]).sum(axis=0) for each in (rows, others))
         odds = [part[members].sum() / max(part.sum() - part[members].sum(), 1e-9) for part in (found, usual)]
         return f"{place} {by_how_much(odds[0] / max(odds[1], 1e-12))}{since}"
+
+
+def _ends(rows: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Those that stand for the start of a run, and for its end."""
+    count = min(NEAREST, len(rows) // 4 + 1)
+    return rows[:count], rows[-count:]
 
 
 def _along(binning: Binning, axis: int) -> str:

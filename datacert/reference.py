@@ -35,9 +35,9 @@ class Reference:
     """A period, and its outputs of the graph. Each part of the graph runs when its own input is at hand."""
 
     def __init__(self, period: Period, outputs: Mapping[str, Output]) -> None:
-        self.period, self.outputs, self.limits = period, outputs, period.limits()
+        self.period, self.outputs, self.gauge = period, outputs, Gauge(period)
+        self.limits = self.gauge.limits
         self._step1 = Model({name: outputs[name] for name in ("run_score", "run_plane")})
-        self.gauge = Gauge(period)
         self._parts: dict[tuple[str, ...], Model] = {}
         self._pulls = [local_test(outputs[f"h{column}_signals"].node) for column in range(len(period.names))]
         if period.names:

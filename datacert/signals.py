@@ -57,10 +57,8 @@ class Gauge:
         self.period, self.limits = period, period.limits()
         learnt = [histogram.covariances for histogram in period.histograms if histogram.covariances]
         binnings = [histogram.binning for histogram in period.histograms]
-        self.learnt, self._scans = (
-            packed(learnt, binnings, self.limits["lasting_shape"].ravel()),
-            bool(learnt),
-        )
+        self.learnt = packed(learnt, binnings, self.limits["lasting_shape"].ravel())
+        self._scans = bool(learnt)
         self._counted = np.array([[histogram.counted] for histogram in period.histograms], bool)
 
     def __call__(self, seen: Observation, novelty: Floats) -> Signals:

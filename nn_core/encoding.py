@@ -20,6 +20,11 @@ BLOCK = 48
 MAX_INTEGER = 2**24
 
 
+def whole_vectors(width: int) -> int:
+    """The width with its padding."""
+    return width + -width % LANES
+
+
 class Opcode(IntEnum):
     """A choice that a kernel reads. Models store its name, in lower case, and never its number."""
 

@@ -14,7 +14,6 @@ from nn_core.onnx.foreign import ForeignModel
 from samples.io.outputs import OutputFolder
 from samples.io.sources import FileSpec
 from tauid.card import Card
-from training.task.card import TaskCard
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +93,10 @@ def _name_of(path: Path) -> str:
 
 def _selections(model: Model) -> dict[str, str]:
     """The conditions on constituents that were applied in training, outside the graph."""
-    if not TaskCard.describes(model):
+    if "task" not in model.metadata:
         return {}
+    from training.task.card import TaskCard  # It imports uproot, which other models are spared.
+
     return {name: each.where for name, each in TaskCard.of(model).sources.sequences.items() if each.where}
 
 

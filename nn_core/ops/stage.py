@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nn_core.encoding import LANES, PANEL
+from nn_core.encoding import LANES, PANEL, whole_vectors
 from nn_core.ops.node import Array, Node, Source, ordered
 from nn_core.ops.sizes import Dim, Length, never_negative, product, quotient
 from nn_core.ops.views import Slot, View, in_step, longest_inside
@@ -131,7 +131,7 @@ class Stage:
     def panels(self, weights: Array, bias: Array | None = None) -> Array:
         """Cut a layer into panels of at most ``PANEL`` neurons, each with its bias row first."""
         inputs, neurons = weights.shape
-        table = np.zeros((1 + inputs, neurons + -neurons % LANES), np.float32)
+        table = np.zeros((1 + inputs, whole_vectors(neurons)), np.float32)
         table[0, :neurons] = 0 if bias is None else bias
         table[1:, :neurons] = weights
         return np.concatenate(np.split(table, range(PANEL, neurons, PANEL), axis=1), axis=None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
-from nn_core.encoding import LANES
+from nn_core.encoding import LANES, whole_vectors
 from nn_core.ops.node import Array
 from nn_core.ops.sizes import OBJECTS, Dim, product
 
@@ -31,7 +31,7 @@ class Slot:
 
     @property
     def stride(self) -> int:
-        return self.width + -self.width % LANES
+        return whole_vectors(self.width)
 
     @property
     def view(self) -> View:

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from nn_core import ops
-from nn_core.encoding import ACROSS_TILE, LANES, Operator
+from nn_core.encoding import ACROSS_TILE, LANES, Operator, whole_vectors
 from nn_core.ops.sizes import OBJECTS, Dim
 from nn_core.ops.stage import Port, Stage
 from nn_core.ops.views import Slot, View
@@ -41,7 +41,7 @@ def spare_lanes(results: list[ops.Node]) -> int | None:
     for layer in layers:
         neuron = layer.x.width + _FINISHING
         skips = layer.x.has_many_zeros and layer.width > 2 * LANES
-        in_rows += neuron * (layer.width + -layer.width % LANES) * (_NOT_SKIPPED if skips else 1)
+        in_rows += neuron * whole_vectors(layer.width) * (_NOT_SKIPPED if skips else 1)
         across += neuron * layer.width
     return int(ACROSS_TILE * (1 - across / in_rows)) if across < in_rows else None
 
@@ -67,7 +67,7 @@ class Across:
         stage.call("write_across", port, self._matrix(result), stage.members)
 
     def _slot(self, node: ops.Node, over: Slot | None = None) -> Slot:
-        return Slot(self.block, (node.width,), node.width + -node.width % LANES, over)
+        return Slot(self.block, (node.width,), whole_vectors(node.width), over)
 
     def _view(self, value: Slot | View) -> View:
         return value.view.cut(-1, 0, OBJECTS.size)
