@@ -86,5 +86,5 @@ class Trainer:
             if checkpoint.parent != self.output.parent:  # a name such as "autoencoders/3" made a folder
                 with suppress(OSError):
                     checkpoint.parent.rmdir()
-        log.info("Wrote %s. Read back, it agrees with what was trained to %.1e.", self.output, worst)
+        log.info("Wrote %s. Read back, it agrees with what was trained to %.1e.", self.output.name, worst)
         return saved

@@ -29,6 +29,7 @@ from training.task.features import (
 )
 from training.task.learners import Learnt, Rows, blank_network, in_blocks, learn_forests, learn_network
 from training.task.sample import TaskSample
+from training.task.variables import warn_of_truth
 from training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Recipe:
 
     def train(self) -> Model:
         task, sample = self._task, self.sample
+        self._look_for_truth()
         usable = in_blocks(self._usable, sample, self._all)[:, 0] > 0
         if lost := np.count_nonzero(~usable):
             log.warning("%s objects have a feature that is NaN or infinite, and are left out.", f"{lost:,}")
@@ -128,6 +130,13 @@ class Recipe:
             found = Model({"head": head}, inputs=tuple(self.sample.inputs.values()))(inputs)["head"]
             worst = max(worst, check_against_torch(found, in_torch, inputs))
         return worst
+
+    def _look_for_truth(self) -> None:
+        if (own := self.sample.inputs.get(self._task.input_name)) is None:
+            return
+        classes = self.sample.classes[thinned(self._all, _ROWS_FOR_SCALING)]
+        for variable, values in zip(own.variables, rows_of(self._typical[own.name]).T, strict=True):
+            warn_of_truth(variable, {name: values[classes == k] for k, name in enumerate(self._task.labels)})
 
     @cached_property
     def _fold(self) -> ops.Node | None:

@@ -1,9 +1,12 @@
 """The variables that a task's model takes, and the input to which each belongs."""
 
-from collections.abc import Callable, Iterator, Set
+import logging
+from collections.abc import Callable, Iterator, Mapping, Set
 from difflib import SequenceMatcher
+from itertools import permutations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nn_core import InputError
 from nn_core.expressions import parse
@@ -14,6 +17,11 @@ from samples.objects.branches import Branches
 from samples.objects.labelled import Item
 from samples.objects.reader import Objects, Steps
 from training.task.settings import Task
+
+log = logging.getLogger(__name__)
+
+# With fewer objects, two classes may lie apart by chance.
+_FEWEST_TO_TELL = 50
 
 
 def needing_all_digits(task: Task) -> set[Name]:
@@ -72,3 +80,15 @@ def variables_of(task: Task, objects: Objects, large: Set[Name]) -> dict[str, li
 
 def _likeness(name: str, others: list[str]) -> float:
     return max(SequenceMatcher(None, name, other).ratio() for other in others)
+
+
+def warn_of_truth(variable: str, by_class: Mapping[str, NDArray[np.float32]]) -> None:
+    """Name a variable that alone tells two classes apart without fail, as their label does."""
+    filled = {name: values for name, values in by_class.items() if len(values) >= _FEWEST_TO_TELL}
+    for (name, own), (other, theirs) in permutations(filled.items(), 2):
+        if ((theirs < own.min()) | (theirs > own.max())).all():
+            log.warning(
+                f"{variable} alone tells {name} from {other} without fail. If it is truth, or their files"
+                " were selected by it, take it out of the features: the model would fail on data."
+            )
+            return

@@ -103,6 +103,18 @@ def test_spectra_that_no_weights_can_match_are_named(tmp_path, caplog, shift, wa
     assert ("cannot give b the distribution of a in x" in caplog.text) == warns
 
 
+@pytest.mark.parametrize(
+    ("feature", "named"),
+    [("abs(Tau_eta)", False), ("Tau_genPartFlav == 1", True), ("Tau_pt * Tau_genPartFlav", True)],
+)
+def test_a_label_among_the_features_is_named(folder, tmp_path, caplog, feature, named):
+    # The signal's value lies between those of the rest.
+    classes = {"e": {"where": "Tau_genPartFlav == 1"}, "rest": {"where": "Tau_genPartFlav != 1"}}
+    trained(folder, tmp_path, features=[feature], sequences={}, classes=classes, network="bdt")
+    assert ("Tau_genPartFlav alone tells e from rest" in caplog.text) == named
+    assert caplog.text.count("alone tells") == named
+
+
 def test_a_working_point_beyond_the_sample_is_named(folder, tmp_path, caplog):
     trained(folder, tmp_path, network="bdt", working_points={"half": 0.5, "rare": {"mistag": 0.001}})
     assert "rare may be far from its 0.1%" in caplog.text
