@@ -11,6 +11,7 @@ import numpy as np
 from flavtag.inputs.decay import decay_inputs
 from flavtag.inputs.features import list_tracks, track_variables
 from flavtag.inputs.impact import impact_inputs, measure_impact
+from flavtag.inputs.nearest import count_nearest
 from flavtag.inputs.particles import hadron_variables, neutral_variables
 from flavtag.inputs.shapes import shape_variables
 from flavtag.inputs.variables import FIRST_WIDTHS, JET_QUANTITIES, TRACK_QUANTITIES, Row
@@ -139,6 +140,10 @@ def _track_tagger_inputs(work: Workspace, given: Inputs, event: int, number: int
         hadron_variables(work, given.tracks[first_track:], flight, out.charges[jet], rows, of_jet)
         room = out.neutral_rows[out.neutral_offsets[jet] :]
         n_neutrals = neutral_variables(work, neutrals, number, flight, displaced, room, of_jet)
+        if number == 0:
+            count_nearest(work, given.jets[jet : given.jet_offsets[event + 1]], neutrals)
+        own = work.territories[number]
+        of_jet.nearest_tracks, of_jet.nearest_neutrals = own.tracks, own.neutrals
     out.row_offsets[jet + 1] = out.row_offsets[jet] + len(rows)
     out.neutral_offsets[jet + 1] = out.neutral_offsets[jet] + n_neutrals
 

@@ -204,6 +204,8 @@ JET_QUANTITIES = _FIRST_OF_JETS + _quantities(
     ("core_width", "", _log(0.1, 1)),
     ("n_neutrals", "", _log(2, 60)),
     ("neutral_hadron_fraction", "", _tanh(0.4)),
+    # The counts of `flavtag.inputs.nearest`.
+    *((f"nearest_{kind}", "", _log(2, 60), _tanh(30)) for kind in ("tracks", "neutrals")),
     # With the hadrons' identities.
     *((name, "", _tanh(3)) for name in ("kaons", "v0s", "displaced_kaons")),
     ("leading_strange_fraction", "", _tanh(0.3)),

@@ -192,18 +192,22 @@ def report_tracks(work: Workspace, results: Array[TrackResult]) -> None:
 
 
 @subroutine
+def is_usable(jet: InputJet) -> bool:
+    px, py, pz = load(jet.momentum)
+    measured = is_measured(px, _WILD) and is_measured(py, _WILD) and is_measured(pz, _WILD)
+    # Corrections can leave a jet with a little less energy than momentum.
+    return measured and below(jet.energy, _WILD) and 1e-9 < 0.9 * norm((px, py, pz)) < jet.energy
+
+
+@subroutine
 def load_jet(work: Workspace, given: InputJet, number: int, field: float) -> bool:
     """Make this the jet in hand, and say whether it can be tagged. If not, it is left empty."""
-    jet, (px, py, pz), span = work.jet, load(given.momentum), work.spans[number + 1]
+    jet, span = work.jet, work.spans[number + 1]
     store(jet.momentum, (0.0, 0.0, 0.0))
     jet.start, jet.stop, jet.energy, jet.n_secondaries = span.start, span.start, 1.0, 0
-    measured = is_measured(px, _WILD) and is_measured(py, _WILD) and is_measured(pz, _WILD)
-    if field == 0.0 or not (measured and below(given.energy, _WILD)):
+    if field == 0.0 or not is_usable(given):
         return False
-    # Corrections can leave a jet with a little less energy than momentum.
-    if not 1e-9 < 0.9 * norm((px, py, pz)) < given.energy:
-        return False
-    store(jet.momentum, (px, py, pz))
+    store(jet.momentum, load(given.momentum))
     jet.stop, jet.energy = span.stop, given.energy
     return True
 

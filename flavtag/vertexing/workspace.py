@@ -59,6 +59,15 @@ class Jet(Protocol):
     """The tracks that the track tagger sees, the most displaced first."""
 
 
+class Territory(Protocol):
+    """The directions that are nearer to one jet's axis than to any other's, and the particles in them."""
+
+    axis: Three
+    is_usable: int
+    tracks: int
+    neutrals: int
+
+
 class Planes(Protocol):
     """Near a point, a track is where two planes cross. Each is a normal and an offset, over its error."""
 
@@ -150,6 +159,7 @@ class Workspace(Protocol):
     has_pile_up: int
     primary_disagreement: float
     """How far the event's own primary vertex is from the nearest collision; -1 if it has none."""
+    territories: Annotated[Array[Territory], MAX_EVENT_JETS]
     jet: Jet
     jet_rows: Annotated[Array[Annotated[Row, JET_ROW]], 1]
     track_rows: Annotated[Array[Annotated[Row, TRACK_ROW]], MAX_JET_TRACKS]

@@ -6,15 +6,21 @@ import awkward as ak
 import numpy as np
 import pytest
 
-from flavtag import ChainSettings, Neutrals
+from flavtag import ChainSettings, Jets, Neutrals
 from flavtag.chain import run_chain
 from flavtag.inputs.calibration import fit_response, hadron_measurements
-from flavtag.inputs.variables import JET_QUANTITIES, NEUTRAL_QUANTITIES, SIGNED, TRACK_QUANTITIES
+from flavtag.inputs.variables import (
+    FIRST_WIDTHS,
+    JET_QUANTITIES,
+    NEUTRAL_QUANTITIES,
+    SIGNED,
+    TRACK_QUANTITIES,
+)
 from flavtag.layout import from_awkward
 from flavtag.records import Depth
 from nn_core import InputError
 from support.jets import RESPONSE, branches, measured_as, read
-from support.toy_jets import AXIS, Particle, event_of, prompt, spray, two_body, with_tracks
+from support.toy_jets import AXIS, Particle, collisions, event_of, prompt, spray, two_body, with_tracks
 
 PION, KAON, PROTON = 0.139567, 0.493677, 0.938272
 
@@ -104,6 +110,30 @@ def test_the_hardest_neutral_particles_of_the_jet_have_rows():
     assert inputs["jet"]["n_neutrals"] == 29
 
 
+@pytest.mark.parametrize(
+    ("second", "tracks", "neutrals"),
+    [((*(-44 * AXIS), 45), [4, 3 + 2], [2 + 1, 1]), ((*(-44 * AXIS), np.nan), [4 + 2, 0], [2, 0])],
+    ids=["sound", "broken"],
+)
+def test_particles_count_for_the_nearest_axis_of_a_sound_jet(second, tracks, neutrals):
+    rng = np.random.default_rng(0)
+    strays, own = spray(rng, (0, 0, 0), 2, -AXIS, jet=0), spray(rng, (0, 0, 0), 3, -AXIS, jet=1)
+    sides, jets = np.array([1, 1, 1, -1, -1]), np.array([0, 0, 1, 1, -1])
+    events = replace(
+        event_of(prompt(rng) + strays + own),
+        jets=Jets(np.array([0, 2]), np.array([(*(44 * AXIS), 45), second])),
+        neutrals=Neutrals(np.array([0, 5]), jets, sides[:, None] * AXIS, np.zeros(5, bool)),
+    )
+    found = described(events, neutrals=True)["jet"]
+    assert np.nan_to_num(found["nearest_tracks"]).tolist() == tracks
+    assert np.nan_to_num(found["nearest_neutrals"]).tolist() == neutrals
+
+
+def test_tracks_of_other_collisions_count_for_no_axis():
+    hard, soft = collisions()
+    assert described(event_of(hard + soft))["jet"]["nearest_tracks"] == 8
+
+
 def test_only_the_signed_quantities_change_with_all_charges():
     rng = np.random.default_rng(5)
     particles = spray(rng, 3 * AXIS, 3) + prompt(rng)
@@ -112,7 +142,7 @@ def test_only_the_signed_quantities_change_with_all_charges():
         described(measured_as(masses, event_of(each)), hadrons=RESPONSE)["jet"]
         for each in (particles, [Particle(p.origin, p.momentum, -p.charge, p.jet) for p in particles])
     )
-    for name in [quantity.name for quantity in JET_QUANTITIES[-18:]]:
+    for name in [quantity.name for quantity in JET_QUANTITIES[FIRST_WIDTHS[0] :]]:
         assert mirrored[name] == pytest.approx(-here[name] if name in SIGNED else here[name], abs=0.02), name
     assert here["b_vertex_charge"] == 1
 

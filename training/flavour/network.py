@@ -22,7 +22,6 @@ from training.task.settings import Architecture
 
 _QUANTITIES = {"jet": JET_QUANTITIES, "tracks": TRACK_QUANTITIES, "neutrals": NEUTRAL_QUANTITIES}
 _CONTEXT = 32
-_OF_NEUTRALS = Architecture(width=32, depth=2, head=())
 
 
 def _views(source: ops.Input, quantities: Sequence[Quantity], rows: Array, signed: bool) -> ops.Node:
@@ -75,7 +74,8 @@ def blank_network(settings: TrackSettings, classes: Sequence[str], typical: Netw
     network, of_tracks = settings.network, {"jet": hidden(x["jet"], [_CONTEXT]), "tracks": x["tracks"]}
     parts = [x["jet"], trunk(network.kind, of_tracks, network.of_tracks)[0]]
     if "neutrals" in x:
-        parts.append(trunk("deepset", {"neutrals": x["neutrals"]}, _OF_NEUTRALS)[0])
+        of_neutrals = Architecture(width=32, depth=2, pooling=network.pooling, head=())
+        parts.append(trunk("deepset", {"neutrals": x["neutrals"]}, of_neutrals)[0])
     return ops.Dense.blank(hidden(joined(parts), network.head), len(classes))
 
 

@@ -8,6 +8,8 @@ from nn_core.layers import affine, hidden, lstm, normalised, transformer_block
 from training.task.settings import Architecture
 
 _PAIR_LAYERS = (16, 16)
+_USUAL_LENGTH = 10
+"""A sum is divided by this, so that training starts with values of the size of a mean."""
 
 
 def trunk(
@@ -59,14 +61,17 @@ def _deep_set(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.No
     state = hidden(x, [width] * architecture.depth)
     for _ in range(architecture.rounds):
         # Each constituent learns of the others, at a cost that is linear in their number.
-        others = ops.Repeat(ops.Dense.blank(hidden(_summary(state), [width]), width), state)
+        others = ops.Repeat(ops.Dense.blank(hidden(_summary(state, architecture), [width]), width), state)
         mixed = ops.Activate(ops.Arithmetic("add", ops.Dense.blank(state, width), others), ops.RELU)
         state = ops.Arithmetic("add", state, ops.Dense.blank(mixed, width))
-    return state, _summary(state)
+    return state, _summary(state, architecture)
 
 
-def _summary(state: ops.Node) -> ops.Node:
-    return ops.Concat((ops.Pool(state, "mean"), ops.Pool(state, "max")))
+def _summary(state: ops.Node, architecture: Architecture) -> ops.Node:
+    pooled: ops.Node = ops.Pool(state, architecture.pooling)
+    if architecture.pooling == "sum":
+        pooled = affine(pooled, 1 / _USUAL_LENGTH)
+    return ops.Concat((pooled, ops.Pool(state, "max")))
 
 
 def _recurrent(x: ops.Node, architecture: Architecture) -> tuple[ops.Node, ops.Node]:

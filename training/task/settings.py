@@ -60,6 +60,7 @@ class Architecture(Strict):
     width: Width = Field(default=64, description="of a constituent's state")
     depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the constituents")
     rounds: int = Field(default=0, ge=0, le=32, description="times that a deep set feeds its summary back")
+    pooling: Literal["mean", "sum"] = Field(default="mean", description="of a deep set, beside the maximum")
     heads: int = Field(default=4, ge=1, description="of attention")
     head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the object")
 

@@ -1,4 +1,4 @@
-"""Pair features, rounds of a deep set, and a user's own torch module."""
+"""Pair features, a deep set's rounds and pooling, and a user's own torch module."""
 
 import pickle
 import shutil
@@ -59,6 +59,16 @@ def test_a_deep_set_s_constituents_see_each_other_after_a_round_and_never_their_
     found = model({"s": Ragged(np.float32([[1], [2], [3], [2], [2], [1]]), np.array([0, 2, 4, 6]))})["y"]
     assert np.array_equal(found[0, :8], found[1, :8]) == (rounds == 0)
     np.testing.assert_allclose(found[0, 8:], found[2, 8:], atol=1e-6)
+
+
+@pytest.mark.parametrize(("pooling", "factor"), [("mean", 1), ("sum", 2)])
+def test_a_sequence_given_twice_over_doubles_only_a_sum(pooling, factor):
+    x = ops.Input("s", (ops.Variable("x"),), sequence=True)
+    summary, _ = trunk("deepset", {"s": x}, Architecture(width=8, pooling=pooling, head=()))
+    model = nn_core.Model({"y": initialised(summary, 0)})
+    once, twice = model({"s": Ragged(np.float32([[1], [-2]] * 3), np.array([0, 2, 6]))})["y"]
+    assert once[:8].any()
+    np.testing.assert_allclose(twice[:16], once[:16] * np.repeat([factor, 1], 8), rtol=1e-6)
 
 
 def test_a_module_of_your_own_is_trained_and_takes_raw_branches(folder, tmp_path):
