@@ -14,7 +14,7 @@ from hltml.flavour.models import load_tagger
 from nn_core import InputError, LoadError, Model
 from nn_core.formats import lcfi
 from samples.bundled import bundled
-from support.jets import branches
+from support.jets import branches, measured_as, with_neutrals
 
 
 @pytest.fixture(scope="module", params=["demo", "demo-lcfi"])
@@ -132,3 +132,10 @@ def test_a_model_of_format_2_gives_the_tags_that_it_gave(events):
     assert (tagger.settings.pile_up.max_distance, tagger.settings.skip_checks) == (2.5, ("low_field",))
     for given, tags in zip((events[:20], ak.without_field(events[:20], "Track_lepton")), stored, strict=True):
         np.testing.assert_allclose(tagger.run(from_awkward(given)).tags, tags, atol=1e-5)
+
+
+def test_a_model_of_format_2_with_hadrons_and_neutrals_gives_the_tags_that_it_gave(events):
+    stem, given = Path(__file__).parent / "fixtures" / "format2_particles", from_awkward(events[:20])
+    masses = np.resize([0.13957, 0.13957, 0.13957, 0.493677], len(given.tracks))
+    tags = Tagger.load(stem.with_suffix(".onnx")).run(with_neutrals(measured_as(masses, given))).tags
+    np.testing.assert_allclose(tags, np.load(stem.with_suffix(".npy")), atol=1e-5)
