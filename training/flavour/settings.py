@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from flavtag.settings import ChainSettings
 from nn_core.settings import Strict
@@ -10,7 +10,7 @@ from samples.jets.settings import InputSettings
 from samples.objects.layout import Label
 from training.settings import TrainingSettings, relaxed
 from training.splits import Split
-from training.task.settings import Architecture, Width, WorkingPoint
+from training.task.settings import Architecture, Layers, WorkingPoint
 
 
 class TagPoint(WorkingPoint):
@@ -19,16 +19,12 @@ class TagPoint(WorkingPoint):
     tag: str = Field(default="btag", description="btag, ctag, bctag, or p_ and a class")
 
 
-class TrackNetwork(Strict):
+class TrackNetwork(Layers):
     """The network over a jet's tracks, in the terms of a task file."""
 
     kind: Literal["deepset", "rnn", "transformer"] = Field(default="deepset", description="over the tracks")
-    width: Width = Field(default=64, description="of a track's state")
-    depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the tracks")
     rounds: int = Field(default=1, ge=0, le=32, description="times that a deep set feeds its summary back")
     pooling: Literal["mean", "sum"] = Field(default="sum", description="of a deep set, beside the maximum")
-    heads: int = Field(default=4, ge=1, description="of attention")
-    head: tuple[Width, ...] = Field(default=(128, 64), max_length=32, description="the layers for the jet")
     members: int = Field(default=3, ge=1, le=32, description="networks that train in turn, and are averaged")
     max_tracks: int = Field(
         default=32, ge=1, le=500, description="the most displaced tracks of a jet are used"
@@ -38,12 +34,6 @@ class TrackNetwork(Strict):
     def of_tracks(self) -> Architecture:
         """Up to the pooling."""
         return Architecture(**self.model_dump(exclude={"head", "max_tracks", "members"}), head=())
-
-    @model_validator(mode="after")
-    def _can_be_built(self) -> Self:
-        if self.kind == "transformer" and self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
-        return self
 
 
 class FlavourSettings(Strict):

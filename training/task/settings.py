@@ -48,15 +48,10 @@ class Sequence(Constituents):
     )
 
 
-class Architecture(Strict):
-    """The network. Without a kind: a deep set if there are sequences, and otherwise an MLP."""
+class Layers(Strict):
+    """The sizes of a network over constituents. Each user of it says which kinds it offers."""
 
-    kind: Literal["mlp", "deepset", "rnn", "transformer", "bdt"] | None = Field(
-        default=None, description="by default a deep set or, without sequences, an MLP"
-    )
-    module: str | None = Field(
-        default=None, pattern=r"^.+:\w+$", description="`FILE.py:CLASS`, a torch module to train in its place"
-    )
+    kind: str | None
     width: Width = Field(default=64, description="of a constituent's state")
     depth: int = Field(default=2, ge=1, le=32, description="layers, or blocks, over the constituents")
     rounds: int = Field(default=0, ge=0, le=32, description="times that a deep set feeds its summary back")
@@ -69,6 +64,17 @@ class Architecture(Strict):
         if self.kind == "transformer" and self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
         return self
+
+
+class Architecture(Layers):
+    """The network. Without a kind: a deep set if there are sequences, and otherwise an MLP."""
+
+    kind: Literal["mlp", "deepset", "rnn", "transformer", "bdt"] | None = Field(
+        default=None, description="by default a deep set or, without sequences, an MLP"
+    )
+    module: str | None = Field(
+        default=None, pattern=r"^.+:\w+$", description="`FILE.py:CLASS`, a torch module to train in its place"
+    )
 
 
 class Reweight(Strict):
