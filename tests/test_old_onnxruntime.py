@@ -68,7 +68,7 @@ def test_each_kind_of_model_runs_on_the_edge_cases(name, profile, tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_random_graphs_run(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    model = graphs.model(rng)
+    model = (graphs.model if seed < 8 else graphs.filtered_model)(rng)
     sizes = [(30, 12), (3, 0), (0, 0), *[(1, 12)] * 12]
     batches = [graphs.inputs(rng, model, objects, longest) for objects, longest in sizes]
     for batch in batches[::3]:

@@ -83,7 +83,8 @@ class TorchModule(ops.Node):
         torch.backends.mha.set_fastpath_enabled(False)
         with self._blaming("could not be made"), torch.random.fork_rng([]):
             torch.manual_seed(self.seed)
-            made = _run(self.file)[self.name]
+            if (made := _run(self.file).get(self.name)) is None:
+                raise NameError("the file does not define it")
             own = {name: width for name, width in widths.items() if not _is_mask(name, self.names)}
             return _ByName(made(own, self.outputs), self.names)
 

@@ -76,12 +76,9 @@ def compile(
         )
     if named and isinstance(loaded, ForeignModel):
         loaded = loaded.named()
-    selections = _selections(loaded)
-    for sequence, where in selections.items():
-        log.warning("The library does not select constituents: give it only the %s with %s.", sequence, where)
     folder = OutputFolder(output, "compiled model", files_of(name), overwrite)
     with folder.staged() as staged:
-        built = build(loaded, staged, name, chosen, max_length, _extensions(loaded), selections)
+        built = build(loaded, staged, name, chosen, max_length, _extensions(loaded))
     return Compiled(**vars(built), folder=folder.path)
 
 
@@ -89,15 +86,6 @@ def _name_of(path: Path) -> str:
     stem = Path(path.absolute().name.removesuffix(".gz")).stem
     name = spelling.identifier(stem)[:MAX_NAME]
     return f"{name}_model" if spelling.hides_system_file(name) else name
-
-
-def _selections(model: Model) -> dict[str, str]:
-    """The conditions on constituents that were applied in training, outside the graph."""
-    if "task" not in model.metadata:
-        return {}
-    from training.task.card import TaskCard  # It imports uproot, which other models are spared.
-
-    return {name: each.where for name, each in TaskCard.of(model).sources.sequences.items() if each.where}
 
 
 def _extensions(model: Model) -> list[Extension]:

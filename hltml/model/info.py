@@ -33,7 +33,9 @@ def info(model: FileSpec) -> str:
         )
         for name, out in loaded.outputs.items()
     ]
-    sections = [*map(_input, loaded.inputs.values()), table("Outputs", outputs), _layers(loaded)]
+    filtered = {node.x: node for node in loaded.selections if isinstance(node, ops.Filtered)}
+    inputs = (_input(node, filtered.get(node, node)) for node in loaded.inputs.values())
+    sections = [*inputs, table("Outputs", outputs), _layers(loaded)]
     if Card.describes(loaded) and (efficiencies := Card.of(loaded).efficiencies):
         rows = [(prongs, *(f"{100 * e:g}%" for e in targets)) for prongs, targets in efficiencies.items()]
         sections.append(
@@ -44,11 +46,12 @@ def info(model: FileSpec) -> str:
     return "\n\n".join(sections)
 
 
-def _input(node: ops.Input) -> str:
+def _input(node: ops.Input, used: "ops.Input | ops.Filtered") -> str:
     title = f"Input {node.name!r}: {node.width} variables"
     if node.sequence:
-        title += f" for each of {f'up to {node.limit}' if node.limit else 'any number of'} steps"
-        title += f", by falling {node.sort_by!r}" if node.sort_by else ", in the order given"
+        title += f" for each of {f'up to {used.limit}' if used.limit else 'any number of'} steps"
+        title += "" if used is node else " that pass the model's own cut"
+        title += f", by falling {used.sort_by!r}" if used.sort_by else ", in the order given"
     stem = node.variables[0].removesuffix("0")
     if node.width > 3 and node.columns == tuple(ops.Variable(f"{stem}{i}") for i in range(node.width)):
         return table(title, [(node.variables[0], "...", node.variables[-1])])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,7 @@ from samples.objects.inputs import Inputs, Sources
 from samples.objects.reader import Objects
 from tauid.card import Card
 from training.task.card import PASS, PROBABILITIES, TARGETS, TaskCard
+from training.task.cuts import passing, selected
 
 _PREFIXES = {PROBABILITIES: "p_", TARGETS: "", PASS: "pass_"}
 
@@ -66,12 +68,21 @@ class Scorer:
         inputs = self.sources.read(objects, self.model.inputs.values(), self.masks)
         vouched = {rule.field for rule in objects.chunk.source.branches.rules if rule.unit is not None}
         with naming(objects.chunk.source.path):
-            for name, column in inputs.items() if self.card else ():
-                for variable, values in zip(self.model.inputs[name].columns, rows_of(column).T, strict=True):
-                    if variable.name not in vouched:
-                        self._require_sound(variable.name, values)
-                    _wrap(variable, values)
+            for variable, values in self._variables(inputs) if self.card else ():
+                _wrap(variable, values)
+            for variable, values in self._variables(self._selected(inputs)) if self.card else ():
+                if variable.name not in vouched:
+                    self._require_sound(variable.name, values)
         return inputs if rows is None else {name: column[rows] for name, column in inputs.items()}
+
+    def _variables(self, inputs: Inputs) -> Iterator[tuple[ops.Variable, NDArray[Any]]]:
+        for name, column in inputs.items():
+            yield from zip(self.model.inputs[name].columns, rows_of(column).T, strict=True)
+
+    def _selected(self, inputs: Inputs) -> Inputs:
+        """Without the constituents that fail the model's cuts, which training never saw."""
+        tests = {node.x.name: node.passes for node in self.model.nodes if isinstance(node, ops.Filtered)}
+        return selected(inputs, passing(tests, inputs))
 
     def _require_sound(self, variable: str, values: NDArray[Any]) -> None:
         """Refuse a branch that nobody filled, or that is in other units than in training."""
@@ -90,7 +101,7 @@ class Scorer:
     def far_out(self, inputs: Inputs) -> NDArray[np.bool_]:
         """The objects that have a value far outside the range which training saw."""
         marked = np.zeros(len(next(iter(inputs.values()))), np.bool_)
-        for name, column in inputs.items():
+        for name, column in self._selected(inputs).items():
             values = rows_of(column)
             for place, variable in enumerate(self.model.inputs[name].columns):
                 rows = Domain().far_out(values[:, place], variable.low, variable.high)

@@ -39,20 +39,26 @@ def write_rows(to: Buffer, x: Strided, members: Members) -> None:
 
 @instruction
 def arrange(layout: Layout, source: Buffer, members: Members) -> None:
+    for b in range(members.size):
+        layout.length[b] = kept(source, members.ids[b])
+    rank(layout, members.size)
+
+
+@inline
+def rank(layout: Layout, objects: int) -> None:
     """Rank the block's objects by falling length, with a counting sort."""
     length, start = layout.length, layout.start
     longest = 0
-    for b in range(members.size):
-        length[b] = kept(source, members.ids[b])
+    for b in range(objects):
         longest = max(longest, length[b])
     for t in range(longest + 1):
         start[t] = 0
-    for b in range(members.size):
+    for b in range(objects):
         start[length[b]] += 1
     longer = 0
     for t in range(longest, -1, -1):
         start[t], longer = longer, longer + start[t]
-    for b in range(members.size):
+    for b in range(objects):
         layout.rank[b] = start[length[b]]
         start[length[b]] += 1
     # start[t] now counts the objects with at least t steps, which are the rows of step t - 1.
@@ -63,18 +69,16 @@ def arrange(layout: Layout, source: Buffer, members: Members) -> None:
 
 
 @inline
-def _leading(order: Ints, wanted: int, keys: Floats, stride: int, count: int) -> None:
-    """The places of the ``wanted`` largest keys, by insertion, which is linear if they come in order."""
-    for index in range(count):
-        key = keys[index * stride]
-        place = min(index, wanted)
-        while place > 0:
-            ahead = keys[order[place - 1] * stride]
-            if key <= ahead or not ahead < math.inf:  # NaN ranks as infinity does, on either side.
-                break
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = index
+def insert(order: Ints, held: int, index: int, keys: Floats, stride: int) -> None:
+    """Add a step to those that are ``held`` by falling key. That is quickest if they come in order."""
+    key, place = keys[index * stride], held
+    while place > 0:
+        ahead = keys[order[place - 1] * stride]
+        if key <= ahead or not ahead < math.inf:  # NaN ranks as infinity does, on either side.
+            break
+        order[place] = order[place - 1]
+        place -= 1
+    order[place] = index
 
 
 @instruction
@@ -82,8 +86,8 @@ def read_steps(out: Matrix, source: Buffer, layout: Layout, members: Members, ke
     for b in range(members.size):
         first, stop = source.offsets[members.ids[b]], source.offsets[members.ids[b] + 1]
         steps = source.data + first * out.width
-        if key >= 0:
-            _leading(layout.spare, layout.length[b], steps + key, out.width, stop - first)
+        for index in range(stop - first if key >= 0 else 0):
+            insert(layout.spare, min(index, layout.length[b]), index, steps + key, out.width)
         for t in range(layout.length[b]):
             place = layout.spare[t] if key >= 0 else t
             copy_padded(step(out, layout, b, t), steps + place * out.width, out.width)

@@ -2,7 +2,7 @@
 
 import inspect
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,12 +61,8 @@ def build(
     target: Target,
     max_length: int | None = None,
     extensions: Sequence[Extension] = (),
-    selections: Mapping[str, str] | None = None,
 ) -> Built:
-    """Write `files_of` the name into a folder. The same arguments and tools give the same bytes.
-
-    `selections` are, by sequence, the conditions that the caller has to apply. The headers state them.
-    """
+    """Write `files_of` the name into a folder. The same arguments and tools give the same bytes."""
     check_name(name)
     toolchain, plan = Toolchain.find(target), Plan(model)
     program = _program(model, plan, max_length)
@@ -92,7 +88,7 @@ def build(
         "constants": plan.constants.tobytes(),
         **{f"{each.name}_constants": each.constants for each in extensions},
     }
-    sources = _environment(model, Interface(model, selections or {}), built, extensions)
+    sources = _environment(model, Interface(model), built, extensions)
     with TemporaryDirectory() as temporary:
         work = Path(temporary)
         for part, contents in data.items():

@@ -32,7 +32,6 @@ class Port:
     text, field : its name as the user wrote it, and as an identifier
     row : the name of the struct of its columns, if they have names
     steps : for a sequence, the number of the input whose steps it has
-    where : for a sequence, the condition that the caller's steps must pass
     item, kind, shape : for a tensor, the C type of an item, its type, and C++ for each of one object's axes
     """
 
@@ -44,15 +43,14 @@ class Port:
     steps: int | None = None
     limit: int = 0
     sort_by: str | None = None
-    where: str | None = None
     item: str = "float"
     kind: TensorType | None = None
     shape: tuple[str, ...] = ()
 
 
 class Interface:
-    def __init__(self, model: Graph, selections: Mapping[str, str]) -> None:
-        self._model, self._nodes, self._selections = model, list(model.inputs.values()), selections
+    def __init__(self, model: Graph) -> None:
+        self._model, self._nodes = model, list(model.inputs.values())
         types = Scope(f"{_OWN} {_INTEGERS}".split())
         rows = types(_row_name(name) for name in (*model.inputs, *model.outputs))
         self._taken = types.taken
@@ -81,8 +79,7 @@ class Interface:
             return Port(node.name, field, node.width, item=item, kind=node.kind)
         columns = self._columns(node.variables, [column.unit for column in node.columns])
         steps = self._nodes.index(node) if node.sequence else None
-        where = self._selections.get(node.name)
-        return Port(node.name, field, node.width, row, columns, steps, node.limit, node.sort_by, where)
+        return Port(node.name, field, node.width, row, columns, steps, node.limit, node.sort_by)
 
     def _output(self, name: str, output: Output, field: str, row: str) -> Port:
         node = output.node

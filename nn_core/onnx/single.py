@@ -25,7 +25,7 @@ _ROW_BY_ROW = (
 
 def has_short_way(model: Model) -> bool:
     """Whether there is something to leave out, and the routes are few enough."""
-    if any(node.axes for node in model.nodes):
+    if model.selections or any(node.axes for node in model.nodes):
         return False
     branches = sum(len(node.categories()) for node in model.nodes if isinstance(node, ops.Route))
     return bool(branches or any(node.steps for node in model.nodes)) and branches <= _MOST_BRANCHES

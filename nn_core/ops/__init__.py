@@ -21,6 +21,7 @@ from nn_core.ops.transform import Column, Transform
 if TYPE_CHECKING:
     from nn_core.ops.axes import Join, Range, Rearrange, Reshape, Slice, Spread
     from nn_core.ops.checks import CheckIntegers, CheckSizes
+    from nn_core.ops.filtering import Filtered, Unfiltered
     from nn_core.ops.histogram import SquaredDistance, UnitArea
     from nn_core.ops.indexing import Gather, Nearest, Positions, Scatter, TopK
     from nn_core.ops.loop import Carried, Loop
@@ -37,12 +38,12 @@ if TYPE_CHECKING:
 __all__ = [
     "HARD_SIGMOID", "LINEAR", "RELU", "SIGMOID", "TANH", "Activate", "Activation", "Arithmetic", "Attend",
     "Attention", "Carried", "CheckIntegers", "CheckSizes", "Column", "Concat", "Constant", "Dense",
-    "DotProducts", "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm", "Loop",
-    "Nearest", "Node", "Padded", "PairAttention", "Pairs", "Pool", "Positions", "RMSNorm", "Range",
+    "DotProducts", "Filtered", "Finite", "Forest", "Gather", "Input", "Interpolate", "Join", "LayerNorm",
+    "Loop", "Nearest", "Node", "Padded", "PairAttention", "Pairs", "Pool", "Positions", "RMSNorm", "Range",
     "Rearrange", "Recurrent", "RecurrentAlong", "Reduce", "ReduceColumns", "Repeat", "Reshape", "Route",
     "Scatter", "Select", "Slice", "Softmax", "SoftmaxAlong", "Spread", "SquaredDistance", "Sum", "Table",
-    "TensorInput", "TensorType", "Tiled", "TopK", "Transform", "Tree", "UnitArea", "Unpadded", "Variable",
-    "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
+    "TensorInput", "TensorType", "Tiled", "TopK", "Transform", "Tree", "Unfiltered", "UnitArea", "Unpadded",
+    "Variable", "WeightedSum", "Where", "WindowPulls", "Winograd", "ordered",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

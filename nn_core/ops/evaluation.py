@@ -55,19 +55,20 @@ class Evaluation:
         """An input as given."""
         return np.asarray(self.inputs[node])
 
-    def _ragged(self, node: Node) -> Ragged:
-        data = self.inputs[node.sequence_input]
+    def ragged(self, node: Source) -> Ragged:
+        """A sequence input as given."""
+        data = self.inputs[node]
         assert isinstance(data, Ragged)
         return data
 
     def sequences(self, node: Source) -> list[Array]:
         """Each object's steps as given."""
-        data = self._ragged(node)
+        data = self.ragged(node)
         return [data.values[start:stop] for start, stop in zip(data.offsets, data.offsets[1:], strict=False)]
 
     def lengths(self, node: Node) -> Array:
         """How many rows each object has in the value of a sequence node."""
-        return node.sequence_input.kept(self._ragged(node).counts)
+        return node.sequence_input.lengths(self)
 
     def split(self, node: Node, rows: Array) -> list[Array]:
         """Each object's share of rows that follow the steps of a node."""

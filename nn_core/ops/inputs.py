@@ -77,11 +77,8 @@ class Input(Source):
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
         if not self.sequence:
             return batch.rows(self)
-        sequences = batch.sequences(self)
-        if self.sort_by is not None:
-            keys = [np.where(np.isnan(s[:, self.key]), np.inf, s[:, self.key]) for s in sequences]
-            sequences = [s[np.argsort(-k, kind="stable")] for s, k in zip(sequences, keys, strict=True)]
-        return np.vstack([np.empty((0, self.width)), *(s[: self.limit or None] for s in sequences)])
+        used = (steps[leading(steps, self.key)[: self.most_steps]] for steps in batch.sequences(self))
+        return np.vstack([np.empty((0, self.width)), *used])
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.inherited(("given", self), self._arranged if self.sequence else lambda _: self.name)
@@ -93,13 +90,8 @@ class Input(Source):
         if self.sort_by is None:
             x = op("Slice", x, ints([0]), size, ints([1]))
         else:
-            key = op("Gather", x, ints([self.key]), axis=2)
-            key = op("Where", op("IsNaN", key), scope.floats(np.inf), key)
             present = scope.first_steps(self.lengths_name, op("Shape", x, start=1, end=2))
-            _, order = scope.several(
-                2, "TopK", op("Where", present, key, scope.floats(-np.inf)), size, axis=1
-            )
-            x = op("GatherND", x, order, batch_dims=1)
+            x = op("GatherND", x, onnx_leading(scope, x, self.key, present, size), batch_dims=1)
         # Padding becomes 1, which is harmless under a logarithm or as a divisor.
         return scope.masked(self, x, 1)
 
@@ -110,6 +102,22 @@ class Input(Source):
         else:
             stage.call("read_rows", out, stage.buffer(self), stage.members)
         return out
+
+
+def leading(steps: Array, key: int) -> Array:
+    """The places of an object's steps by the falling value of a column or, for -1, as they are."""
+    keys = np.zeros(len(steps)) if key < 0 else np.where(np.isnan(steps[:, key]), np.inf, steps[:, key])
+    return np.argsort(-keys, kind="stable")
+
+
+def onnx_leading(scope: Scope, x: str, key: int, present: str, size: str) -> str:
+    """`leading` for the ``present`` steps of each object, and then the others; shape (n, size, 1)."""
+    op, keys = scope.op, scope.floats(0.0)
+    if key >= 0:
+        keys = op("Gather", x, scope.ints([key]), axis=2)
+        keys = op("Where", op("IsNaN", keys), scope.floats(np.inf), keys)
+        keys = op("Max", keys, scope.floats(np.finfo(np.float32).min))
+    return scope.several(2, "TopK", op("Where", present, keys, scope.floats(-np.inf)), size, axis=1)[1]
 
 
 @registered

@@ -147,7 +147,7 @@ class Node(ABC):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Source(Node):
-    """A node whose value the caller gives, by name."""
+    """A node whose value the caller gives, by name, or a selection of such a node's steps."""
 
     name: str
 
@@ -164,6 +164,18 @@ class Source(Node):
     def kept(self, counts: Array) -> Array:
         """How many of so many steps are used."""
         return np.minimum(counts, self.most_steps)
+
+    def lengths(self, batch: Any) -> Array:
+        """How many steps of each object of an `Evaluation` are used."""
+        return self.kept(batch.ragged(self).counts)
+
+    def onnx_given(self, scope: Any) -> str:
+        """How many steps each object has before the limit applies."""
+        return self.lengths_name
+
+    def arrange(self, stage: Any, layout: int) -> None:
+        """Add the kernel call that fills the layout of this number."""
+        stage.call("arrange", layout, stage.buffer(self), stage.members)
 
 
 def ordered(

@@ -11,6 +11,7 @@ REGISTERED: dict[str, type] = {}
 _ON_DEMAND = {
     "axes": ("Join", "Range", "Rearrange", "Reshape", "Slice", "Spread"),
     "checks": ("CheckIntegers", "CheckSizes"),
+    "filtering": ("Filtered", "Unfiltered"),
     "histogram": ("SquaredDistance", "UnitArea"),
     "indexing": ("Gather", "Nearest", "Positions", "Scatter", "TopK"),
     "loop": ("Carried", "Loop"),

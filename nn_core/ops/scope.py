@@ -128,7 +128,7 @@ class Scope:
         """How many steps of each object are used; shape (n,)."""
         source = node.sequence_input
         limit = self.ints(source.most_steps)
-        return self.inherited(("used", source), lambda root: root.op("Min", source.lengths_name, limit))
+        return self.inherited(("used", source), lambda root: root.op("Min", source.onnx_given(root), limit))
 
     def padded_length(self, node: Node) -> str:
         """The longest of the batch's `lengths`, and at least 1; shape (1,)."""

@@ -32,7 +32,7 @@ class Port(NamedTuple):
 class Stage:
     """The kernel calls that serve one list of objects. Operations add theirs in ``lower``."""
 
-    inputs: Sequence[Source]
+    inputs: Sequence[Source]  # The caller's, and then the selections of their steps.
     route_port: Callable[[Any, int], Port]
     served: int
     objects: Dim  # How many a block has.
@@ -142,9 +142,9 @@ class Stage:
 
     def layout(self, node: Node) -> int:
         """Where the steps of a sequence node lie."""
-        port = self.buffer(node.sequence_input)
-        self.once(port, lambda: self.call("arrange", port.number, port, self.members))
-        return port.number
+        number = self.inputs.index(source := node.sequence_input)
+        self.once(("layout", number), lambda: source.arrange(self, number))
+        return number
 
     def routed(self, route: Node) -> Port:
         """The buffer that holds a route's results for this stage's objects."""

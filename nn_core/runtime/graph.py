@@ -8,7 +8,7 @@ from typing import Any
 
 from nn_core.errors import LoadError
 from nn_core.ops.inputs import Input, TensorInput, TensorType
-from nn_core.ops.node import Node, ordered
+from nn_core.ops.node import Node, Source, ordered
 from nn_core.ops.registry import registered
 from nn_core.ops.sizes import Length, lengths_in, sizes_among
 
@@ -53,6 +53,10 @@ class Graph:
             raise LoadError("a model needs at least one input and one output")
         if len(self.inputs) < len(found):
             raise LoadError(f"two inputs share a name: {[node.name for node in found]}")
+
+        self.selections = [n for n in self.nodes if isinstance(n, Source) and not isinstance(n, Input)]
+        if filtered := [name for name, output in named.items() if output.node.steps in self.selections]:
+            raise LoadError(f"the output {filtered[0]!r} follows filtered steps; pass it through Unfiltered")
 
         self.tensors = [node for node in found if isinstance(node, TensorInput)]
         if self.tensors and (len(self.tensors) < len(found) or not all(out.kind for out in named.values())):

@@ -61,6 +61,7 @@ class Plan:
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._inputs = graph, list(graph.inputs.values())
+        self._sources = [*self._inputs, *graph.selections]
         self._assembler = Assembler()
         self._stages: list[_Planned] = []
         self._routes: dict[tuple[Route, int], Port] = {}
@@ -76,7 +77,7 @@ class Plan:
         self.capacity = 31 * LANES if any(node.sequence for node in self._inputs) else 64
 
     def _new_stage(self, served: int) -> Stage:
-        stage = Stage(self._inputs, self._route, served, 1 if self._graph.has_free_axes else OBJECTS.size)
+        stage = Stage(self._sources, self._route, served, 1 if self._graph.has_free_axes else OBJECTS.size)
         for node in self._graph.tensors:
             node.read_lengths(stage)
         for node in self._graph.tensors:
@@ -127,8 +128,8 @@ class Plan:
         regions = {
             Region("route", p.number): CHUNK * 4 * route.width for (route, _), p in self._routes.items()
         }
-        for number, node in enumerate(self._inputs):
-            regions[Region("layout", number)] = node.sequence * 8 * layout_words(capacity)
+        for number, node in enumerate(self._sources):
+            regions[Region("layout", number)] = bool(node.steps) * 8 * layout_words(capacity)
         extents: dict[Slot | Region, tuple[int, int]] = {}
         first_slot = lists + lists_bytes
         for region, size in regions.items():

@@ -55,4 +55,4 @@ class Constituents(Strict):
         default=None, description="for each constituent, or row of a table, its object"
     )
     link: Branch | None = Field(default=None, description="for each row or nested element, its constituent")
-    where: Text | None = Field(default=None, description="which constituents are given to the model")
+    where: Text | None = Field(default=None, description="which constituents are used")

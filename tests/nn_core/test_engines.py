@@ -25,7 +25,7 @@ def assert_all_give(model, data, expected):
 @given(st.integers(0, 2**32), st.sampled_from([0, 1, 2, 7, 49, 100]), st.sampled_from([0, 1, 4, 12, 35]))
 def test_random_graphs(seed, objects, longest):
     rng = np.random.default_rng(seed)
-    model = graphs.model(rng)
+    model = (graphs.model if seed % 3 else graphs.filtered_model)(rng)
     assert_all_agree(model, graphs.inputs(rng, model, objects, longest))
 
 
@@ -86,6 +86,31 @@ def test_steps_are_sorted_before_the_limit_and_ties_keep_their_order():
     data = Ragged(np.c_[keys, range(9)], [0, 5, 9])
     for engine in (model, OnnxRuntime(model), lambda data: nn_core.reference(model, data)):
         assert engine(data)["y"].values[:, 1].tolist() == [1, 3, 2, 6, 7, 5]
+
+
+@pytest.mark.parametrize(
+    ("options", "used"),
+    [
+        ({}, [[0, 2, 3, 4], [], [], [8, 9]]),
+        ({"limit": 2}, [[0, 2], [], [], [8, 9]]),
+        ({"limit": 3, "sort_by": "x0"}, [[3, 2, 4], [], [], [9, 8]]),
+    ],
+)
+def test_steps_are_filtered_before_they_are_sorted_and_limited(options, used):
+    x = graphs.source("x", 3, sequence=True)
+    steps = ops.Select(ops.Filtered("x", x, ops.Select(x, (1,)), **options), (2,))
+    model = Model({"last": ops.Pool(steps, "last"), "places": ops.Unfiltered(steps)})
+    keys, passes = [1, 9, 3, 5, 3, 7, 7, 1, -np.inf, np.nan], [1, 0, -2, 1, 1, 0, np.nan, 0, 1, 1]
+    results = assert_all_agree(model, Ragged(np.c_[keys, passes, range(10)], [0, 5, 5, 7, 10]))
+    assert results["last"][:, 0].tolist() == [own[-1] if own else 0 for own in used]
+    expected = [place if any(place in own for own in used) else np.nan for place in range(10)]
+    np.testing.assert_array_equal(results["places"].values[:, 0], expected)
+
+
+def test_an_output_follows_the_steps_that_the_caller_gave():
+    x = graphs.source("x", 1, sequence=True)
+    with pytest.raises(nn_core.LoadError, match="Unfiltered"):
+        Model({"y": ops.Filtered("x", x, x)})
 
 
 def test_an_object_without_a_branch_gets_nan_and_passes_no_cut():

@@ -128,6 +128,7 @@ pickle.dump((results, caught), sys.stdout.buffer)
 
 def assert_same_elsewhere(environment, *arguments):
     cases = [case(seed, objects) for seed in range(25) for objects in (1, 110)]
+    cases += [case(seed, objects, graphs.filtered_model) for seed in range(4) for objects in (1, 250)]
     cases += [case(seed, objects, graphs.small_model) for seed in range(8) for objects in (64, 250)]
     command = [sys.executable, "-c", ELSEWHERE, *arguments]
     done = subprocess.run(

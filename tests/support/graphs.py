@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from nn_core import Model, Ragged, ops
+from nn_core.ops.rewrite import rewritten
 from nn_core.ragged import offsets_of
 
 WIDTHS = (1, 2, 3, 7, 8, 9, 14, 15, 16, 17, 20, 24, 31, 32, 33, 44, 48, 63, 64, 65, 100)
@@ -132,6 +133,19 @@ def model(rng):
     passed = ops.Arithmetic("greater_equal", category, ops.Constant.of(1))
     outputs = {"routed": routed, "plain": network(), "steps": layers(rng, clusters), "passed": passed}
     return Model(outputs, inputs=(scalar, category, tracks, clusters))
+
+
+def filtered_model(rng):
+    """`model`, on those steps of each sequence whose last column exceeds a column of the object."""
+    plain, changes = model(rng), {}
+    for x in (plain.inputs[name] for name in "tu"):
+        whole = dataclasses.replace(x, limit=0, sort_by=None)
+        cut = ops.Repeat(ops.Select(plain.inputs["s"], (0,)), whole)
+        passes = ops.Arithmetic("greater", ops.Select(whole, (x.width - 1,)), cut)
+        changes[x] = ops.Filtered(x.name, whole, passes, x.limit, x.sort_by)
+    new = rewritten([output.node for output in plain.outputs.values()], changes)
+    outputs = {name: new[output.node] for name, output in plain.outputs.items()}
+    return Model(outputs | {"steps": ops.Unfiltered(outputs["steps"])})
 
 
 def small_model(rng):

@@ -18,6 +18,7 @@ from training.examples import thinned
 from training.provenance import provenance
 from training.splits import Part
 from training.task.card import PASS, PROBABILITIES, TARGETS, Feature, TaskCard, trainings_of
+from training.task.cuts import with_cuts
 from training.task.features import (
     compiled,
     compiled_pairs,
@@ -113,9 +114,8 @@ class Recipe:
             losses=tuple(each.losses for each in self._learnt if each.losses),
         )
         made = {"provenance": provenance(task, task.training.seed, exclude=_PATHS)}
-        self._model = Model(
-            outputs, card.metadata() | sample.seen.metadata() | made, tuple(sample.inputs.values())
-        )
+        outputs, inputs = with_cuts(outputs, sample.inputs, task.cuts)
+        self._model = Model(outputs, card.metadata() | sample.seen.metadata() | made, inputs)
         return self._model
 
     def check(self, saved: Model) -> float:

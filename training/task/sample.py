@@ -24,6 +24,7 @@ from training.cache import Cache, Table
 from training.seen import Seen
 from training.sketch import Keys, lowest, object_keys
 from training.splits import Part, Split
+from training.task.cuts import passing, selected, tests_of
 from training.task.settings import Task
 from training.task.variables import needing_all_digits, variables_of
 from training.task.weights import balanced, class_weights, warn_of_unmatched
@@ -77,6 +78,11 @@ class Preparation:
         return cls(task, inputs, fold, large)
 
     @property
+    def tests(self) -> dict[str, ops.Node]:
+        """Of the sequences' cuts. The graph's own arithmetic decides, in training as in a trigger."""
+        return tests_of(self.inputs, self.task.cuts)
+
+    @property
     def split(self) -> Split:
         """With folds, every event is a test event of one network."""
         return self.task.split.model_copy(update={"test": 0.0}) if self.fold else self.task.split
@@ -91,15 +97,15 @@ class Preparation:
         inputs = {
             name: column[rows] for name, column in task.sources.read(objects, self.inputs.values()).items()
         }
-        surveys = {name: _survey(column) for name, column in inputs.items()}
-        keys = lowest(object_keys(inputs.values(), event[used]))
+        keys, passes = lowest(object_keys(inputs.values(), event[used])), passing(self.tests, inputs)
+        surveys = {name: _survey(column) for name, column in selected(inputs, passes).items()}
         for name, sequence in task.sequences.items():
             if sequence.classes and isinstance(steps := inputs[name], Ragged):
                 texts = [
                     *self.inputs[name].variables[:1],
                     *(f"({text}) != 0" for text in sequence.classes.values()),
                 ]
-                truth = Steps(objects, name, sequence).table(texts)[rows].values[:, 1:]
+                truth = Steps(objects, name, task.sources.sequences[name]).table(texts)[rows].values[:, 1:]
                 inputs[name] = Ragged(np.hstack([steps.values, truth]), steps.offsets)
         books: Table = {"class": labelled.classes[used], "weight": labelled.weight[used], "part": part[used]}
         groups = {
@@ -107,7 +113,7 @@ class Preparation:
             "spectators": task.reweight.variables if task.reweight else (),
         }
         books |= {name: objects.rows(list(texts))[rows] for name, texts in groups.items() if texts}
-        return Piece(inputs, books, surveys, keys)
+        return Piece(selected(inputs, passes), books, surveys, keys)
 
 
 def _survey(column: NDArray[np.float32] | Ragged) -> NDArray[np.float64]:

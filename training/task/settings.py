@@ -282,11 +282,14 @@ class Task(Strict):
 
     @property
     def sources(self) -> Sources:
-        """How the model's inputs are read."""
-        sequences = {
-            n: SequenceSource(index=s.index, link=s.link, where=s.where) for n, s in self.sequences.items()
-        }
+        """How the model's inputs are read. It applies the `cuts` itself."""
+        sequences = {n: SequenceSource(index=s.index, link=s.link) for n, s in self.sequences.items()}
         return Sources(objects=self.objects, sequences=sequences)
+
+    @property
+    def cuts(self) -> dict[str, str]:
+        """By sequence, the condition on its constituents."""
+        return {name: own.where for name, own in self.sequences.items() if own.where}
 
     @property
     def foreign_sources(self) -> Sources:

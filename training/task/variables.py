@@ -25,8 +25,8 @@ _FEWEST_TO_TELL = 50
 
 
 def needing_all_digits(task: Task) -> set[Name]:
-    """The variables of which a feature takes bits or a remainder."""
-    groups = (*task.feature_texts.values(), *task.pair_texts.values())
+    """The variables of which a feature or a cut takes bits or a remainder."""
+    groups = (*task.feature_texts.values(), *task.pair_texts.values(), task.cuts.values())
     return {name for texts in groups for text in texts for name in needing_digits(parse(text))}
 
 
@@ -75,6 +75,9 @@ def variables_of(task: Task, objects: Objects, large: Set[Name]) -> dict[str, li
                 key=lambda name: -_likeness(str(found), [*variables[name], task.sequences[name].index or ""])
             )
             variables[holders[0] if holders else task.input_name].append(str(found))
+    for name, cut in task.cuts.items():
+        for found in read_by(cut) if variables[name] else ():
+            variables[name if steps[name].holds(found) else task.input_name].append(str(found))
     return variables
 
 

@@ -197,12 +197,57 @@ def test_the_flavour_example_passes_the_model_check_as_onnx_and_as_a_library(cli
     assert cli("model", "check", model, bundled("jets_sgv.root"), *options).code == 0
 
 
-def test_a_library_states_the_selection_that_its_caller_must_apply(cli, folder, tmp_path):
-    trained(folder, tmp_path, products={"where": "TauProd_pt > 1"}, network=SMALL)
-    done = cli("model", "compile", tmp_path / "m.onnx", "-o", tmp_path / "lib", "--name", "taus")
-    assert "only the products with TauProd_pt > 1" in done.err
-    for header in ("taus.h", "taus.hpp"):
-        assert 'give it only those with "TauProd_pt > 1"' in (tmp_path / "lib" / header).read_text()
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"products": {"classes": {"e": "abs(TauProd_pdgId) == 11", "pi": "abs(TauProd_pdgId) == 211"}}},
+        {"products": {"pairs": ["TauProd_pt / other(TauProd_pt)"]}},
+        {"network": {"module": f"{EXAMPLES / 'own_network.py'}:Tagger"}},
+        {"network": "bdt", "folds": {"count": 2}},
+    ],
+)
+def test_the_model_selects_its_constituents_itself(cli, folder, tmp_path, changes):
+    """It equals the model of a file that holds only those which pass, given only those."""
+
+    def passes(taus):
+        return (taus.products.pt > taus.pt / 4) & (taus.products.pdgId > 0)
+
+    skim = tmp_path / "skim"
+    skim.mkdir()
+    flat, kept = branches(), ak.flatten(passes(toy())[:, ::-1], axis=2)
+    nano(skim / "nano.root", change={k: x[kept] for k, x in flat.items() if k.startswith("TauProd")})
+    changes |= {"training": {"epochs": 1, "threads": 1}}
+    cut = changes.get("products", {}) | {"where": "TauProd_pt > Tau_pt / 4 && TauProd_pdgId > 0"}
+    model, expected = trained(folder, tmp_path, **changes | {"products": cut}), trained(skim, skim, **changes)
+
+    def given(taus):
+        return raw(taus) | {"Tau": raw(taus)["Tau"] | {"event % 2": np.arange(len(taus)) % 2}}
+
+    found = model(given(FRESH))
+    wanted = expected(given(ak.with_field(FRESH, FRESH.products[passes(FRESH)], "products")))
+    np.testing.assert_array_equal(found["probabilities"], wanted["probabilities"])
+    if steps := found.get("products_probabilities"):
+        assert np.array_equal(steps.counts, ak.num(FRESH.products))
+        assert np.isnan(steps.values[~ak.flatten(passes(FRESH))]).all()
+        assert cli("model", "compile", tmp_path / "m.onnx", "-o", tmp_path / "lib", "--name", "m").code == 0
+        library = "--library", next(tmp_path.glob("lib/libm.[sd]*"))
+        assert cli("model", "check", tmp_path / "m.onnx", folder / "fresh.root", *library).code == 0
+    assert hltml.model_check(tmp_path / "m.onnx", folder / "fresh.root").agree
+
+
+def test_constituents_that_fail_the_cut_are_not_held_against_their_object(folder, tmp_path):
+    trained(folder, tmp_path, products={"where": "TauProd_pt > 10"}, training={"epochs": 1})
+    flat = branches(seed=1)
+    nano(
+        tmp_path / "odd.root",
+        seed=1,
+        change={"TauProd_eta": flat["TauProd_eta"] + 1e4 * (flat["TauProd_pt"] <= 10)},
+    )
+    scores = []
+    for file in (folder / "fresh.root", tmp_path / "odd.root"):
+        hltml.score(file, tmp_path / "m.onnx", output := tmp_path / f"{file.stem}_scores.root")
+        scores.append(uproot.open(output)["scores"].arrays(["p_tau", "far_out"]).tolist())
+    assert scores[0] == scores[1]
 
 
 def test_the_b_tagger_of_the_examples_learns_from_real_nanoaod(reference_data, tmp_path):
