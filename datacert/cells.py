@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.conditions import Doubles
 from datacert.histograms import Axis, Binning
 from datacert.kernels import CELLS, Floats
 
@@ -38,10 +37,3 @@ def cell_counts(records: NDArray[Any]) -> Floats:
     """The counts in the cells of usable records, shape (..., `CELLS`)."""
     squares = records["cells"].astype(np.float32) ** 2
     return np.asarray(squares * (records["entries"] / squares.sum(axis=-1))[..., None])
-
-
-def pull(found: Doubles, expected: Doubles | float) -> Doubles:
-    """As `datacert.scan.contrasts` has it, for an exact expectation."""
-    return np.asarray(
-        (found - expected) / np.sqrt(expected / 2 + np.sqrt(found * expected) / 3 + found / 6 + 1e-30)
-    )

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.cells import Cells, cell_counts, pull
+from datacert.cells import Cells, cell_counts
 from datacert.conditions import Doubles
 from datacert.features import Observation, feature_slices
 from datacert.histograms import Binning
 from datacert.kernels import CELLS, Floats
+from datacert.scan.contrasts import pull
 from datacert.scan.filters import FLAT, SHIFT_X, SHIFT_Y, SMEARING, WHOLE
 from datacert.verdicts import Cause
 from nn_core import ops

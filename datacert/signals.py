@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacert.covariances import packed
+from datacert.extrapolation import leverage
 from datacert.features import Observation
 from datacert.kernels import Floats
 from datacert.neighbours import Series, compare
@@ -66,13 +67,17 @@ class Gauge:
         period, table, usable = self.period, seen.run.table, seen.unusable == 0
         relative = relative_rates(period, seen.log_rate, seen.pileup)
         residual = imbalance(period, relative, patterns_for(period, seen.run.number))
+        if (further := leverage(period, seen.log_rate, seen.pileup)) > 1:
+            # Without luminosity, a rate that no histogram's shape explains stays as novel as it is.
+            shared = 0 if period.luminosity else np.fmin.reduce(novelty[self._counted[:, 0]]) * self._counted
+            novelty = np.maximum(novelty / np.float32(further), shared)
         raw = {"shape": table["error"], "local": table["local"], "novelty": novelty}
         raw["balance"] = beyond_counting(period, residual, seen.entries)
         # A usable histogram that somehow gives no number must not pass.
         ratios = {name: self._scaled(name, np.fmin(x, np.float32(1e30)) * usable) for name, x in raw.items()}
         if self._scans:
-            beyond = seen.beyond_training()
-            allowed = 1 + EXTRAPOLATION * np.fmax(beyond * seen.entries, 0) / self.limits["local"]
+            beyond, wider = seen.beyond_training(), np.float32(further**0.5)
+            allowed = 1 + EXTRAPOLATION * wider * np.fmax(beyond * seen.entries, 0) / self.limits["local"]
             ratios |= {name: ratios[name] / allowed for name in ("shape", "local")}
 
         misfit = np.maximum(ratios["shape"], ratios["local"])
@@ -86,6 +91,7 @@ class Gauge:
         if self._scans:
             for name in ("summed", "lasting_shape"):
                 ratios[name] /= 1 + beyond / LINEAR**2
+            ratios["summed"] /= wider
             most = np.maximum(_medians(ratios["lasting_novelty"], usable), along.lasting_novelty / DRIFTED)
             np.minimum(ratios["lasting_novelty"], most, out=ratios["lasting_novelty"])
             errors = along.rate_jump * np.sqrt(np.exp(along.usual_rate) * seen.exposure) / CHANCE_JUMP

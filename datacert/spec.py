@@ -106,6 +106,9 @@ class Period(Strict):
     ranges: tuple[tuple[float, float, float], ...] = Field(
         default=(), description="the low end, the median and the high end of each feature in good data"
     )
+    pileups: tuple[float, float] | None = Field(
+        default=None, description="the ends of `datacert.extrapolation.log_pileup` in good data"
+    )
     patterns: tuple[Pattern, ...] = ()
     known_limit: Limit = Field(default=None, description="on the classifier that learnt from bad data")
     screen: Screen = Screen(method="none", threshold=0)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from datacert.kernels import CELLS, Floats, pointer
 from datacert.scan.filters import add
@@ -132,6 +132,20 @@ def against_shares(sums: Sums, start: int, stop: int, shares: Pointer, pulls: Po
     entries = entries_of(sums, start, stop)
     for at in range(0, sums.cells, LANES):
         store(pulls + at, _pull(_counts(sums, start, stop, at), load(shares + at) * entries, 0.0))
+
+
+def pull(found: ArrayLike, expected: ArrayLike) -> NDArray[np.float64]:
+    """Of each count against an exact expectation. The two are broadcast."""
+    both = np.array(np.broadcast_arrays(found, expected), np.float32)
+    rows = np.pad(both.reshape(2, -1), ((0, 0), (0, -both[0].size % LANES)))
+    _exact_pulls(rows[0], rows[1])
+    return rows[0, : both[0].size].reshape(both[0].shape).astype(np.float64)
+
+
+@kernel
+def _exact_pulls(found: Floats, expected: Floats) -> None:
+    for at in range(0, len(found), LANES):
+        store(pointer(found) + at, _pull(load(pointer(found) + at), load(pointer(expected) + at), 0.0))
 
 
 def contrasts(records: NDArray[Any], rows: NDArray[np.int64], cells: int, spans: NDArray[np.int64]) -> Floats:

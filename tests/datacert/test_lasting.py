@@ -1,5 +1,6 @@
 """Faults that last, and what explains a change: luminosity, a prescale, pile-up or a new period."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import nn_core
 from datacert import Axis, Binning, Cause, Certifier, Conditions, Histograms, Luminosity, LumiSet
 from nn_core import InputError
+from samples.simulation.dqm.runs import SimulationSettings, simulate_run
 from support.dqm import BINNING, changed, peak
 from training.cert.recipe import merged, train
 from training.cert.settings import AutoencoderSettings, CertSettings
@@ -180,6 +182,35 @@ def test_a_few_runs_at_one_pile_up_certify_the_rest_of_an_ordinary_fill():
     assert golden(trained([peak("n", [9], 200, 500 * 30)], lit(9, 55, 55))) == 0
     (row,) = trained([peak("n", [9], 200, 500 * 95)], lit(9, 95, 95)).review()
     assert row.reason == "new conditions"
+
+
+@pytest.mark.parametrize("with_luminosity", [False, True])
+@pytest.mark.parametrize(("trained_at", "judged_at"), [((28, 35), (52, 62)), ((50, 62), (30, 36))])
+def test_shapes_may_follow_the_pile_up_beyond_a_few_runs_and_faults_are_still_found(
+    with_luminosity, trained_at, judged_at
+):
+    settings = SimulationSettings(histograms=13, bins=50, lumisections=200, faults=0)
+
+    def runs(first, pileups):
+        made = (simulate_run(index, settings, 5) for index in itertools.count(first))
+        found = list(itertools.islice((r for r in made if pileups[0] < r.pileup[0] < pileups[1]), 4))
+        data = merged(item for run in found for item in run.histograms)
+        on, *columns = (np.hstack([getattr(r, k) for r in found]) for k in ("powered", "recorded", "pileup"))
+        luminosity = Luminosity.of(data[0].run, data[0].lumi, *columns) if with_luminosity else None
+        return data, Conditions(LumiSet.of_lumisections(data[0].run[on], data[0].lumi[on]), luminosity)
+
+    early, conditions = runs(0, trained_at)
+    trained = train(early, conditions.dcs, conditions)
+    late, conditions = runs(100, judged_at)
+
+    def kept(data):
+        return trained(data, conditions).golden.contains(late[0].run, late[0].lumi).mean()
+
+    assert kept(late) > 0.96
+    weak = np.where(np.arange(50) == 20, 0.75, 1)
+    assert kept([replace(h, counts=h.counts * weak) if "occupancy_phi" in h.name else h for h in late]) < 0.05
+    late, conditions = runs(100, trained_at)
+    assert kept([replace(h, counts=h.counts // (2 if with_luminosity else 4)) for h in late]) < 0.05
 
 
 def test_a_long_fill_may_decay_below_the_rates_of_training_but_a_whole_run_there_is_held_back(wide):

@@ -9,6 +9,7 @@ import numpy as np
 
 from datacert.autoencoder import MOST_DENSE_BINS, numbered_input
 from datacert.conditions import Doubles
+from datacert.extrapolation import log_pileup
 from datacert.features import feature_names, feature_slices
 from datacert.histograms import Histograms
 from datacert.kernels import Floats
@@ -133,7 +134,9 @@ class Step2:
         """With `bulk`, the autoencoders stay linear, and the tolerances follow the median lumisection."""
         period = with_usual_rates(self.period.model_copy(update={"ranges": ranges_of(sample)}), sample)
         patterns, balance = fit_patterns(period, sample)
-        period = period.model_copy(update={"patterns": patterns})
+        pileups = log_pileup(period, sample.log_rate.T, sample.pileup)
+        ends = tuple(np.quantile(pileups, [0.05, 0.95]).round(4).tolist()) if len(pileups) else None
+        period = period.model_copy(update={"patterns": patterns, "pileups": ends})
         shifts = other_prescales(period, sample, np.random.default_rng(self.settings.seed))
         moments = described("moments", feature_names(period), sample.features)
         signals = {name: sample.compared(name) for name in COMPARED} | {"balance": balance}

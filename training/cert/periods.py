@@ -70,6 +70,7 @@ def recentred(
         "screen": update.move_step1(runs.with_table(old.period.screen.columns, table)[~runs.bad]),
         "ranges": update.final_ranges(),
         "patterns": fit_patterns(old.period, sample)[0],
+        "pileups": None if changed else old.period.pileups,
         "known_limit": None if changed else old.period.known_limit,
     }
     used = {name: limit for name, limit in limits.items() if np.isfinite(limit).all()}

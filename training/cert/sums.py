@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from datacert.cells import Cells, cell_counts, pull
+from datacert.cells import Cells, cell_counts
 from datacert.conditions import Doubles
 from datacert.covariances import Covariances, packed
 from datacert.kernels import CELLS, Floats
 from datacert.lumiset import keys_of, positions
 from datacert.runs import Integers, Run
 from datacert.scan import EDGE, SCALES, WHOLE_RUN, scan
-from datacert.scan.contrasts import contrasts
+from datacert.scan.contrasts import contrasts, pull
 from datacert.scan.filters import MOST_DIRECTIONS
 from datacert.signals import Gauge
 from datacert.spec import Monitored, Period
