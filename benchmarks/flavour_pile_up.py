@@ -1,29 +1,43 @@
 """``python -m benchmarks.flavour_pile_up FILES MODEL...``: b tagging in Delphes top-pair events.
 
 FILES is a path or a quoted glob. The files need Delphes's ``Vertex`` branch, which starts with the hard one.
+Each model also tags the same jets without the tracks that truth gives to other collisions.
 """
 
 import sys
 import time
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
 
-from flavtag.events import LIGHT, B, C
+from flavtag import ChainSettings
+from flavtag.events import LIGHT, B, C, Events
 from hltml.flavour.models import load_tagger
 from nn_core.metrics import Roc, efficiency
+from nn_core.ragged import offsets_of
 from samples.io.fields import Field
-from samples.io.reader import find_chunks
+from samples.io.reader import Chunk, find_chunks
 from samples.jets.reader import TREES, InputSettings, read_for
 
 MAX_COS_THETA, MAX_MISS = 0.866, 0.05
 
 
-def measure(files: str, model: str) -> str:
+def without_pile_up(chunk: Chunk, events: Events) -> Events:
+    tracks, kept = events.tracks, chunk.read([Field("EFlowTrack.IsPU")])["EFlowTrack.IsPU"].values == 0
+    arrays = {name: x for name, x in vars(tracks).items() if isinstance(x, np.ndarray) and name != "offsets"}
+    left = {name: x[kept] for name, x in arrays.items()}
+    return replace(events, tracks=replace(tracks, offsets=offsets_of(kept)[tracks.offsets], **left))
+
+
+def measure(files: str, model: str, cleaned: bool) -> str:
     """One line of figures. Jets that hold no heavy quark include those of gluons and of pile-up."""
-    tagger, seconds, parts = load_tagger(model), 0.0, []
+    # Jets keep the energy of the tracks that they lose.
+    chain = ChainSettings(skip_checks=("charged_share", "low_field")) if cleaned else None
+    tagger, seconds, parts = load_tagger(model, chain), 0.0, []
     for chunk in find_chunks(files, TREES, entries=250):
         events = read_for(chunk, InputSettings(), tagger.settings)
+        events = without_pile_up(chunk, events) if cleaned else events
         if not parts:
             tagger.run(events)
         start = time.process_time()
@@ -34,7 +48,7 @@ def measure(files: str, model: str) -> str:
         miss = np.abs(tagged.reconstruction.primary.position[:, 2] - true_z)
         parts.append((miss, tagged.tags[central, 0], np.asarray(events.jets.flavour)[central]))
     miss, btag, flavour = map(np.concatenate, zip(*parts, strict=True))
-    line = f"{model}: {len(miss)} events, {1e3 * seconds / len(miss):.2f} ms each"
+    line = f"{model}{', hard tracks alone' * cleaned}: {len(miss)} events, {1e3 * seconds / len(miss):.2f} ms each"
     line += f", hard vertex found in {efficiency(miss < MAX_MISS) * 100}%"
     for name, others in (("uds", flavour == LIGHT), ("not b or c", ~np.isin(flavour, (B, C)))):
         roc = Roc.of(btag[flavour == B], btag[others])
@@ -44,4 +58,5 @@ def measure(files: str, model: str) -> str:
 
 if __name__ == "__main__":
     for each in sys.argv[2:]:
-        print(measure(sys.argv[1], each), flush=True)
+        for cleaned in (False, True):
+            print(measure(sys.argv[1], each, cleaned), flush=True)

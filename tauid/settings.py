@@ -51,6 +51,7 @@ class Variables(Strict):
         default=("et", "ptJetSeed", "dEta", "dPhi", *_MOMENTS),
         description="of each cluster; empty for files without clusters",
     )
+    more: Names = Field(default=(), description="high-level variables to add to every network, such as `eta`")
     scalars: dict[ProngClass, Names] = Field(default={}, description="to replace a network's list")
     bdt: dict[Literal["1p", "mp"], Names] = Field(default={}, description="to replace a forest's list")
     max_tracks: int = Field(default=10, ge=1, le=1000, description="the hardest are used")
@@ -70,7 +71,9 @@ class Variables(Strict):
 
     def of_network(self, prongs: ProngClass) -> Names:
         """The high-level inputs of one network."""
-        return self._kept(self.scalars.get(prongs, _NETWORK_SCALARS[prongs]))
+        return self._kept(
+            tuple(dict.fromkeys(self.scalars.get(prongs, _NETWORK_SCALARS[prongs]) + self.more))
+        )
 
     def of_forest(self, prongs: ProngClass) -> Names:
         """The inputs of the forest that serves a class."""
@@ -85,7 +88,7 @@ class Variables(Strict):
     @model_validator(mode="after")
     def _leave_enough(self) -> Self:
         lists = [*(_NETWORK_SCALARS | self.scalars).values(), *_BDT.values(), *self.bdt.values()]
-        known = {name_of(PILEUP), *self.tracks, *self.clusters}.union(*lists)
+        known = {name_of(PILEUP), *self.tracks, *self.clusters, *self.more}.union(*lists)
         if unknown := set(self.without) - known:
             raise ValueError(f"{min(unknown)} is not among the variables: {', '.join(sorted(known))}")
         for group in self.groups:

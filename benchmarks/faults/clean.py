@@ -22,7 +22,10 @@ from training.cert.lumisections import MIN_LUMISECTIONS
 from training.cert.recipe import train
 
 MODELS, LATER = 4, 20
-SIZES = (5, 13, 200), (10, 13, 200), (20, 13, 200), (40, 13, 30), (10, 13, 1000), (40, 1, 200), (10, 100, 200)
+SIZES = (
+    (4, 13, 200), (10, 13, 200), (20, 13, 200), (40, 13, 200), (40, 13, 30), (10, 13, 1000), (40, 1, 200),
+    (10, 100, 200),
+)  # fmt: skip
 """The training runs, the histograms, and the lumisections of an average run."""
 
 

@@ -28,6 +28,7 @@ DEFINITIONS = {
     ("max", "a", "b"): "maximum(a, b)",
     ("min", "a", "b"): "minimum(a, b)",
     ("mod", "a", "b"): "a - b * floor(a / b)",
+    ("shifted", "a", "factor"): "floor(a / factor)",
     ("pow", "a", "b"): "exp(b * log(a))",
     ("where", "condition", "a", "b"): "choose(true(condition), a, b)",
     ("clip", "x", "low", "high"): "min(max(x, low), high)",
@@ -42,7 +43,7 @@ DEFINITIONS = {
     ("deltaphi", "a", "b"): "a - b + 2 * pi * ((a - b < -pi) - (a - b > pi))",
     ("deltar", "eta1", "eta2", "phi1", "phi2"): "hypot(eta1 - eta2, deltaphi(phi1, phi2))",
 }
-"""By name and parameters. ``deltaR`` takes its arguments in the order of ROOT's ``VecOps::DeltaR``."""
+"""By name and parameters."""
 
 SYNONYMS = {
     "fabs": "abs",

@@ -16,8 +16,9 @@ _NAME = r"[^\W\d]\w*(?:(?:\.|::)\w+)*"
 _TOKEN = re.compile(
     rf"""\s*(?:
         (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)f?(?![\w.])
+        | (?P<whole>0[xX][\da-fA-F]{{1,8}}|0[bB][01]{{1,32}})(?![\w.])
         | (?P<name>{_NAME}|`[^`]+`)
-        | (?P<sign>\*\*|&&|\|\||[<>=!]=|[-+*/%^<>&|!~(),\[\]])
+        | (?P<sign>\*\*|&&|\|\||<<|>>|[<>=!]=|[-+*/%^<>&|!~(),\[\]])
     )""",
     re.VERBOSE,
 )
@@ -31,19 +32,25 @@ _COMPARISONS = {
     "==": "equal",
     "!=": "unequal",
 }
-# How tightly each binds, and the function that it stands for.
+_CONDITIONS = ("and", "or", "not", *_COMPARISONS.values())
+# How tightly each binds, as in C++, and the function that it stands for.
 _BINARY = {
-    **dict.fromkeys(("or", "||", "|"), (1, "or")),
-    **dict.fromkeys(("and", "&&", "&"), (2, "and")),
-    **{sign: (4, function) for sign, function in _COMPARISONS.items()},
-    "+": (5, "add"),
-    "-": (5, "subtract"),
-    "*": (6, "multiply"),
-    "/": (6, "divide"),
-    "%": (6, "mod"),
-    **dict.fromkeys(("**", "^"), (8, "pow")),
+    **dict.fromkeys(("or", "||"), (1, "or")),
+    **dict.fromkeys(("and", "&&"), (2, "and")),
+    "|": (4, "or"),
+    "&": (5, "and"),
+    **{sign: (6, function) for sign, function in _COMPARISONS.items()},
+    "<<": (7, "multiply"),
+    ">>": (7, "shifted"),
+    "+": (8, "add"),
+    "-": (8, "subtract"),
+    "*": (9, "multiply"),
+    "/": (9, "divide"),
+    "%": (9, "mod"),
+    **dict.fromkeys(("**", "^"), (11, "pow")),
 }
-_UNARY = {"not": (3, "not"), "!": (7, "not"), "~": (7, "not"), "-": (7, "negative")}
+_UNARY = {"not": (3, "not"), "!": (10, "not"), "~": (10, "not"), "-": (10, "negative")}
+_ADVICE = {"=": "write == to compare", "?": "write where(condition, a, b) for a choice"}
 _CONSTANTS = {"pi": math.pi, "true": 1.0, "True": 1.0, "false": 0.0, "False": 0.0}
 
 
@@ -98,6 +105,17 @@ def parse(text: str) -> Expression:
     return expression
 
 
+def _etas_first(spelled: str, arguments: list[Expression]) -> tuple[Expression, ...]:
+    """ROOT's DeltaR takes (eta1, eta2, phi1, phi2), and CMSSW's (eta1, phi1, eta2, phi2): go by the names."""
+
+    def likeness_to_phi(argument: Expression) -> int:
+        named = " ".join(name.branch.casefold() for name in names(argument))
+        return ("phi" in named) - ("eta" in named)
+
+    usual = (0, 2, 1, 3) if spelled.startswith("reco::") else range(4)
+    return tuple(sorted((arguments[place] for place in usual), key=likeness_to_phi))
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self._text, self._depth = text, 0
@@ -106,7 +124,7 @@ class _Parser:
         while place < len(plain):
             if not (token := _TOKEN.match(plain, place)):
                 rest = plain[place:].lstrip()
-                raise self._fault("write == to compare" if rest[0] == "=" else f"cannot read {rest[:20]!r}")
+                raise self._fault(_ADVICE.get(rest[0], f"cannot read {rest[:20]!r}"))
             assert token.lastgroup
             self._tokens.insert(0, (token.lastgroup, token[token.lastgroup]))
             place = token.end()
@@ -125,12 +143,10 @@ class _Parser:
             right = self.expression(strength - (function == "pow"))
             if sign in _COMPARISONS and compared is not None:  # 20 < pt < 50
                 left = Call("and", (left, Call(function, (compared, right))))
+            elif sign in ("<<", ">>"):
+                left = self._shift(function, left, right)
             else:
-                left = (
-                    self._bitwise(sign, left, right, compared)
-                    if sign in "&|"
-                    else Call(function, (left, right))
-                )
+                left = self._bitwise(sign, left, right) if sign in "&|" else Call(function, (left, right))
             compared = right if sign in _COMPARISONS else None
         self._depth -= 1
         return left
@@ -153,8 +169,8 @@ class _Parser:
             strength, function = _UNARY[word]
             inner = self.expression(strength)
             return -inner if word == "-" and isinstance(inner, float) else Call(function, (inner,))
-        if kind == "number":
-            return float(word)
+        if kind in ("number", "whole"):
+            return float(word if kind == "number" else int(word, 0))
         if word == "(":
             inner = self.expression(0)
             self.expect(")")
@@ -188,7 +204,7 @@ class _Parser:
             self.expect(",")
         self.expect(")")
         if (function, len(arguments)) in SIGNATURES:
-            return Call(function, tuple(arguments))
+            return Call(function, _etas_first(spelled, arguments) if function == "deltar" else (*arguments,))
         if function == "pi" and not arguments:
             return math.pi
         if counts := sorted(str(count) for name, count in SIGNATURES if name == function):
@@ -198,14 +214,25 @@ class _Parser:
             f"there is no function {spelled}" + (f"; did you mean {close[0]}?" if close else "")
         )
 
-    def _bitwise(self, sign: str, left: Expression, right: Expression, compared: object) -> Expression:
+    def _shift(self, function: str, left: Expression, places: Expression) -> Expression:
+        if not (isinstance(places, float) and 0 <= places < 32 and places.is_integer()):
+            raise self._fault("bits are shifted by a whole number from 0 to 31")
+        if isinstance(left, float) and function == "multiply":  # The mask in flags & (1 << 7).
+            return left * 2 ** int(places)
+        return Call(function, (left, 2.0**places))
+
+    def _bitwise(self, sign: str, left: Expression, right: Expression) -> Expression:
         """With a whole number, ``&`` picks bits. Otherwise ``&`` and ``|`` join conditions, as in NumPy."""
         flags, mask = (right, left) if isinstance(left, float) else (left, right)
         constant = isinstance(right, Call) and not any(names(right))  # flags & 2 == 2
-        if constant or (isinstance(mask, float) and (sign == "|" or compared is not None)):
+        condition = isinstance(flags, Call) and flags.function in _CONDITIONS  # pt > 1 & flags & 2
+        if constant or (isinstance(mask, float) and (sign == "|" or condition)):
             raise self._fault(f"{sign} is ambiguous here; test bits as in (flags & 2) == 2")
         if not isinstance(mask, float):
             return Call(_BINARY[sign][1], (left, right))
+        match flags:  # The bits are taken first, while the branch has all its digits.
+            case Call("shifted", (whole, float(factor))) if mask.is_integer():
+                return Call("divide", (self._bitwise(sign, whole, mask * factor), factor))
         if not (0 < mask < 2**32 and mask.is_integer()):
             raise self._fault("a mask of bits is a whole number from 1 to 2^32 - 1")
         return Call("bits", (flags, mask))

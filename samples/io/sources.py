@@ -121,6 +121,8 @@ def reading(path: str, part: str = "the file") -> Iterator[None]:
     except ImportError as error:
         raise InputError(f"{path}: reading it needs a package that is not installed. {error}") from error
     except Exception as error:
+        if type(error).__module__.startswith("numba."):  # Compiling a decoder failed, whatever the file.
+            raise
         if isinstance(error, FileNotFoundError):
             raise InputError(f"{path}: no such file.") from error
         if isinstance(error, IsADirectoryError):

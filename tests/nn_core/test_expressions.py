@@ -9,7 +9,17 @@ from nn_core.expressions.graph import Compiler
 RNG = np.random.default_rng(0)
 X, Y = RNG.uniform(-3, 3, (2, 200)).astype(np.float32).astype(float)
 N = RNG.integers(0, 64, 200)
-COLUMNS = {"x": X, "y": Y, "n": N, "Jet.PT": X + 4, "lambda": Y, "odd name": X}
+COLUMNS = {
+    "x": X,
+    "y": Y,
+    "n": N,
+    "Jet.PT": X + 4,
+    "lambda": Y,
+    "odd name": X,
+    "eta": Y,
+    "phi": X,
+    "Jet_phi": Y,
+}
 WRAPPED = np.angle(np.exp(1j * (X - Y)))
 
 MEANINGS = {
@@ -28,9 +38,18 @@ MEANINGS = {
     "\N{MINUS SIGN}1 < x ≤ 2": (X > -1) & (X <= 2),
     "n & 10": N & 10,
     "(n & 6) == 6": N & 6 == 6,
+    "x > 0 && n & 4 && y < 1": (X > 0) & (N & 4 > 0) & (Y < 1),
+    "x > 0 or not n & 4": (X > 0) | (N & 4 == 0),
+    "x > 0 | y > 0 && n > 9": ((X > 0) | (Y > 0)) & (N > 9),
+    "(n >> 2 & 3) + (n >> 1) + (n & 1 << 4) + (n << 1)": (N >> 2 & 3) + (N >> 1) + (N & 16) + 2 * N,
+    "(n & 0x1A) + (n & 0b101)": (N & 26) + (N & 5),
     "n % 5 + floor(x)": N % 5 + np.floor(X),
     "deltaPhi(x, y)": WRAPPED,
     "deltaR(1, x, x, y)": np.hypot(1 - X, WRAPPED),
+    "deltaR(eta, 1, phi, y)": np.hypot(Y - 1, WRAPPED),
+    "deltaR(eta, phi, 1, y)": np.hypot(Y - 1, WRAPPED),
+    "deltaR(phi, Jet_phi, eta, 1)": np.hypot(Y - 1, WRAPPED),
+    "reco::deltaR(1, x, x, y)": np.hypot(1 - X, WRAPPED),
     "atan2(y, x) + atan2(y, 0)": np.arctan2(Y, X) + np.arctan2(Y, 0),
     "cosh(x) + sinh(y) + asinh(x) + tanh(x)": np.cosh(X) + np.sinh(Y) + np.arcsinh(X) + np.tanh(X),
     "sin(pi * x) + cos(y) + tan(x / 3)": np.sin(np.pi * X) + np.cos(Y) + np.tan(X / 3),
@@ -86,6 +105,7 @@ def test_nan_passes_no_cut():
     [
         ("", "found the end"),
         ("x = 5", "write == to compare"),
+        ("x > 0 ? x : 0", "write where"),
         ("log(x", r"expected '\)'"),
         ("x y", "expected an operator"),
         ("1,5 * x", "expected an operator"),
@@ -93,6 +113,9 @@ def test_nan_passes_no_cut():
         ("hypot(x)", "takes 2"),
         ("n & 2 == 2", "ambiguous"),
         ("n == 2 | 4", "ambiguous"),
+        ("x > 0 & n & 4", "ambiguous"),
+        ("!n & 4", "ambiguous"),
+        ("1 << n", "shifted by a whole number"),
         ("x[-1]", "an index is a whole number"),
         ("__import__('os').getcwd()", "cannot read"),
         ("(" * 50 + "x" + ")" * 50, "nested more than"),

@@ -12,7 +12,7 @@ from nn_core.agreement import rows_of
 from nn_core.ops.rewrite import rewritten
 from tauid.features import Arrays, Features
 from tauid.graph import by_class
-from tauid.layout import CLASSES, PRONGS, PT, SCALARS, ProngClass, name_of
+from tauid.layout import CLASSES, ETA, PRONGS, PT, SCALARS, ProngClass, name_of
 from tauid.settings import Architecture, Variables
 from training.task import settings as task
 from training.task.features import feature_of, scaled
@@ -20,6 +20,7 @@ from training.task.networks import joined, trunk
 from training.tau.derived import ANGLES, derived
 
 _UNUSED = -(2.0**100)
+_SIGNED = (*ANGLES, name_of(ETA))
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Pooled:
         """`sample` holds typical candidates of all classes, by which the features are scaled."""
         scalar, per_class = inputs[SCALARS], {p: Features.of(inputs, variables, p) for p in CLASSES}
         recipes = {
-            p: dict(zip(f.names[SCALARS], f.nodes[SCALARS].columns, strict=True))
+            p: dict(zip(f.names[SCALARS], _unsigned(f, SCALARS).columns, strict=True))
             for p, f in per_class.items()
         }
         tracks, pt = (scalar.variables.index(name_of(variable)) for variable in (PRONGS, PT))
@@ -76,9 +77,9 @@ class Pooled:
         return rewritten([trained], {self.high_level: self.own[prongs]})[trained]
 
 
-def _unsigned(atlas: Features, group: str) -> ops.Node:
-    """ATLAS's features of a constituent, without the signs of the angles."""
+def _unsigned(atlas: Features, group: str) -> ops.Transform:
+    """ATLAS's features, without the signs of the angles."""
     pairs = zip(atlas.names[group], atlas.nodes[group].columns, strict=True)
     return replace(
-        atlas.nodes[group], columns=tuple(replace(c, absolute=True) if n in ANGLES else c for n, c in pairs)
+        atlas.nodes[group], columns=tuple(replace(c, absolute=True) if n in _SIGNED else c for n, c in pairs)
     )

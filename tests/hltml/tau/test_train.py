@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -260,6 +261,15 @@ def test_the_default_network_does_without_some_variables(samples, tmp_path, capl
     identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=[*POOLED, *without])
     assert not {"TauTracks.d0", "TauJets.absipSigLeadTrk"} & set(identifier.variables)
     assert (separation(identifier, samples) > 0.85, "impossible value" in caplog.text) == (True, False)
+
+
+def test_a_further_variable_reaches_the_network_and_not_the_bdt(samples, tmp_path):
+    identifier = train(SIGNAL, BACKGROUND, tmp_path / "m.onnx", overrides=[*POOLED, "variables.more=[eta]"])
+    taus, bdt = samples[0][samples[0].nTracks == 1][:100], replace(identifier, identifier="bdt")
+    mirrored, moved = (ak.with_field(taus, eta, "eta") for eta in (-taus.eta, taus.eta / 2))
+    assert identifier(mirrored).score.tolist() == identifier(taus).score.tolist()
+    assert ak.mean(identifier(moved).score != identifier(taus).score) > 0.9
+    assert bdt(moved).score.tolist() == bdt(taus).score.tolist()
 
 
 def test_the_derived_inputs_are_what_they_are_called():
