@@ -48,7 +48,8 @@ def measure(files: str, model: str, cleaned: bool) -> str:
         miss = np.abs(tagged.reconstruction.primary.position[:, 2] - true_z)
         parts.append((miss, tagged.tags[central, 0], np.asarray(events.jets.flavour)[central]))
     miss, btag, flavour = map(np.concatenate, zip(*parts, strict=True))
-    line = f"{model}{', hard tracks alone' * cleaned}: {len(miss)} events, {1e3 * seconds / len(miss):.2f} ms each"
+    line = f"{model}{', hard tracks alone' * cleaned}: {len(miss)} events"
+    line += f", {1e3 * seconds / len(miss):.2f} ms each"
     line += f", hard vertex found in {efficiency(miss < MAX_MISS) * 100}%"
     for name, others in (("uds", flavour == LIGHT), ("not b or c", ~np.isin(flavour, (B, C)))):
         roc = Roc.of(btag[flavour == B], btag[others])

@@ -4,8 +4,8 @@
 #   hltml evaluate examples/nanoaod_btag.yaml --set 'files=nano/*.root' --model btag.onnx -o btag \
 #       --score DeepJet=Jet_btagDeepFlavB ParticleNet=Jet_btagPNetB UParT=Jet_btagUParTAK4B
 #
-# Standard NanoAOD ties only leptons to jets, so this tagger cannot match those. With PFNano, add a sequence
-# with `index: JetPFCands_jetIdx`.
+# Standard NanoAOD has no tracks, so this tagger cannot match those. With PFNano, add a sequence with
+# `index: JetPFCands_jetIdx`.
 objects: Jet
 where: Jet_pt > 20 && abs(Jet_eta) < 2.5
 features:
@@ -16,6 +16,10 @@ features:
   - Jet_nSVs
   - Jet_chHEF
 sequences:
+  vertices:
+    shared: true
+    where: deltaR(SV_eta, Jet_eta, SV_phi, Jet_phi) < 0.4
+    features: [SV_pt / Jet_pt, SV_mass, SV_ntracks, SV_dlenSig, SV_pAngle]
   muons:
     index: Muon_jetIdx
     features: [Muon_pt / Jet_pt, Muon_sip3d, 'deltaR(Muon_eta, Jet_eta, Muon_phi, Jet_phi)']

@@ -102,6 +102,15 @@ class Ragged:
         offsets = offsets_of(counts)
         return Ragged(self.values[np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])], offsets)
 
+    def where(self, kept: NDArray[np.bool_]) -> "Ragged":
+        """The steps that a mask of all `values` keeps."""
+        return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
+
+    def by_falling(self, keys: NDArray[Any]) -> "Ragged":
+        """With each object's steps in order, as a model sorts them. There is a key for each of `values`."""
+        owner = np.searchsorted(self.offsets, np.arange(len(keys)), "right")
+        return Ragged(self.values[np.lexsort((-np.where(np.isnan(keys), np.inf, keys), owner))], self.offsets)
+
     def padded(self, fill: float = 0.0) -> NDArray[Any]:
         """The steps as an array of shape (n, longest, F)."""
         counts = self.counts

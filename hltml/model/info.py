@@ -50,8 +50,8 @@ def _input(node: ops.Input, used: "ops.Input | ops.Filtered") -> str:
     title = f"Input {node.name!r}: {node.width} variables"
     if node.sequence:
         title += f" for each of {f'up to {used.limit}' if used.limit else 'any number of'} steps"
-        title += "" if used is node else " that pass the model's own cut"
-        title += f", by falling {used.sort_by!r}" if used.sort_by else ", in the order given"
+        order = f"by falling {node.sort_by!r}" if node.sort_by else "in the order given"
+        title += f", {order}" if isinstance(used, ops.Input) else f" that it chooses itself, {used.rule}"
     stem = node.variables[0].removesuffix("0")
     if node.width > 3 and node.columns == tuple(ops.Variable(f"{stem}{i}") for i in range(node.width)):
         return table(title, [(node.variables[0], "...", node.variables[-1])])

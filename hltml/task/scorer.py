@@ -24,7 +24,7 @@ from samples.objects.inputs import Inputs, Sources
 from samples.objects.reader import Objects
 from tauid.card import Card
 from training.task.card import PASS, PROBABILITIES, TARGETS, TaskCard
-from training.task.cuts import passing, selected
+from training.task.choices import Choices
 
 _PREFIXES = {PROBABILITIES: "p_", TARGETS: "", PASS: "pass_"}
 
@@ -81,8 +81,7 @@ class Scorer:
 
     def _selected(self, inputs: Inputs) -> Inputs:
         """Without the constituents that fail the model's cuts, which training never saw."""
-        tests = {node.x.name: node.passes for node in self.model.nodes if isinstance(node, ops.Filtered)}
-        return selected(inputs, passing(tests, inputs))
+        return Choices.in_model(self.model).applied(inputs)
 
     def _require_sound(self, variable: str, values: NDArray[Any]) -> None:
         """Refuse a branch that nobody filled, or that is in other units than in training."""

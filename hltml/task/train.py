@@ -15,7 +15,7 @@ from nn_core.errors import naming_model
 from samples.io.sources import FileSpec, protect_inputs, writing
 from samples.objects.inputs import branch_map
 from training.task.card import TaskCard
-from training.task.cuts import tests_of
+from training.task.choices import Choices
 from training.task.features import compiled, compiled_pairs
 from training.task.recipe import Recipe
 from training.task.sample import Preparation, TaskSample, cached
@@ -84,7 +84,7 @@ def read_sample(
     preparation = Preparation.of(task, items[0].chunk, frozenset().union(*large))
     compiled(preparation.inputs, task.feature_texts)  # refuses a bad feature before the files are read
     compiled_pairs(preparation.inputs, task.pair_texts)
-    tests_of(preparation.inputs, task.cuts)
+    Choices.of(task, preparation.inputs)
     with (
         writing(output),
         cached(preparation, job.map(preparation, items, "reading"), output.parent) as sample,

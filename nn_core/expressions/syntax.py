@@ -32,7 +32,6 @@ _COMPARISONS = {
     "==": "equal",
     "!=": "unequal",
 }
-_CONDITIONS = ("and", "or", "not", *_COMPARISONS.values())
 # How tightly each binds, as in C++, and the function that it stands for.
 _BINARY = {
     **dict.fromkeys(("or", "||"), (1, "or")),
@@ -105,6 +104,15 @@ def parse(text: str) -> Expression:
     return expression
 
 
+def _is_condition(expression: Expression) -> bool:
+    functions = "and", "or", "not", *_COMPARISONS.values()
+    return isinstance(expression, Call) and expression.function in functions
+
+
+def _is_bare_number(expression: Expression) -> bool:
+    return isinstance(expression, float) and expression not in (0, 1)
+
+
 def _etas_first(spelled: str, arguments: list[Expression]) -> tuple[Expression, ...]:
     """ROOT's DeltaR takes (eta1, eta2, phi1, phi2), and CMSSW's (eta1, phi1, eta2, phi2): go by the names."""
 
@@ -145,8 +153,12 @@ class _Parser:
                 left = Call("and", (left, Call(function, (compared, right))))
             elif sign in ("<<", ">>"):
                 left = self._shift(function, left, right)
+            elif sign in ("&", "|"):
+                left = self._bitwise(sign, left, right)
+            elif function in ("and", "or") and (_is_bare_number(left) or _is_bare_number(right)):
+                raise self._fault(f"{sign} joins a bare number; write x == 1 {sign} x == 2")
             else:
-                left = self._bitwise(sign, left, right) if sign in "&|" else Call(function, (left, right))
+                left = Call(function, (left, right))
             compared = right if sign in _COMPARISONS else None
         self._depth -= 1
         return left
@@ -203,6 +215,8 @@ class _Parser:
                 break
             self.expect(",")
         self.expect(")")
+        if function == "abs" and any(map(_is_condition, arguments)):
+            raise self._fault(f"{spelled} holds a condition; close its bracket earlier, as in abs(x) < 2")
         if (function, len(arguments)) in SIGNATURES:
             return Call(function, _etas_first(spelled, arguments) if function == "deltar" else (*arguments,))
         if function == "pi" and not arguments:
@@ -218,15 +232,14 @@ class _Parser:
         if not (isinstance(places, float) and 0 <= places < 32 and places.is_integer()):
             raise self._fault("bits are shifted by a whole number from 0 to 31")
         if isinstance(left, float) and function == "multiply":  # The mask in flags & (1 << 7).
-            return left * 2 ** int(places)
+            return math.ldexp(left, int(places))
         return Call(function, (left, 2.0**places))
 
     def _bitwise(self, sign: str, left: Expression, right: Expression) -> Expression:
         """With a whole number, ``&`` picks bits. Otherwise ``&`` and ``|`` join conditions, as in NumPy."""
         flags, mask = (right, left) if isinstance(left, float) else (left, right)
         constant = isinstance(right, Call) and not any(names(right))  # flags & 2 == 2
-        condition = isinstance(flags, Call) and flags.function in _CONDITIONS  # pt > 1 & flags & 2
-        if constant or (isinstance(mask, float) and (sign == "|" or condition)):
+        if constant or (isinstance(mask, float) and (sign == "|" or _is_condition(flags))):
             raise self._fault(f"{sign} is ambiguous here; test bits as in (flags & 2) == 2")
         if not isinstance(mask, float):
             return Call(_BINARY[sign][1], (left, right))

@@ -1,4 +1,4 @@
-"""The steps of a sequence that pass a cut, such as tracks above 1 GeV, as a sequence of their own."""
+"""Some steps of a sequence as a sequence of their own, such as the tracks above 1 GeV by falling |d0|."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nn_core.ops.evaluation import Evaluation
-from nn_core.ops.inputs import Input, leading, onnx_leading
+from nn_core.ops.inputs import leading, onnx_leading
 from nn_core.ops.node import Array, Node, Shape, Source
 from nn_core.ops.stage import Stage
 from nn_core.ops.views import Slot
@@ -19,36 +19,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Filtered(Source):
-    """The steps of ``x`` at which ``passes`` is neither 0 nor NaN.
+    """The steps of ``x`` at which ``passes`` is neither 0 nor NaN, by falling ``key``.
 
-    ``limit`` and ``sort_by`` are as an `Input`'s, and apply to those that pass. ``x`` itself has neither.
+    The order and the ``limit`` are as an `Input`'s. ``rule`` says in words which steps these are.
     """
 
-    x: Input
+    x: Node
     passes: Node
+    key: Node
     limit: int = 0
-    sort_by: str | None = None
-
-    @property
-    def key(self) -> int:
-        return -1 if self.sort_by is None else self.x.variables.index(self.sort_by)
+    rule: str = ""
 
     @property
     def most_steps(self) -> int:
         return self.limit or super().most_steps
 
     def check(self) -> Shape:
-        self.require(isinstance(self.x, Input) and not self.x.limit, "it needs an input without a limit")
-        self.require(self.passes.steps is self.x and self.passes.width == 1, "it needs a test of each step")
+        self.require(self.common_steps(), "its source is not a sequence")
+        self.require(self.passes.width == self.key.width == 1, "its test and its key need one column each")
         self.require(0 <= self.limit < 2**31, f"it has a limit of {self.limit} steps")
-        self.require(self.sort_by in (None, *self.x.variables), f"its input has no {self.sort_by!r}")
         return self.x.width, self
 
     def rows(self, batch: Evaluation) -> list[Array]:
         """For each object, the rows of ``x`` that are used, in their new order."""
-        values, passes = batch.value(self.x), np.abs(batch.value(self.passes)[:, 0]) > 0
-        passing = (rows[passes[rows]] for rows in batch.split(self.x, np.arange(len(values))))
-        return [rows[leading(values[rows], self.key)[: self.most_steps]] for rows in passing]
+        keys, passes = batch.value(self.key)[:, 0], np.abs(batch.value(self.passes)[:, 0]) > 0
+        passing = (rows[passes[rows]] for rows in batch.split(self.x, np.arange(len(keys))))
+        return [rows[leading(keys[rows])[: self.most_steps]] for rows in passing]
 
     def lengths(self, batch: Evaluation) -> Array:
         return np.array([len(rows) for rows in self.rows(batch)], np.int64)
@@ -68,33 +64,30 @@ class Filtered(Source):
         return scope.inherited(
             ("order", self),
             lambda root: onnx_leading(
-                root, root.value(self.x), self.key, self._passing(root), root.padded_length(self)
+                root, root.value(self.key), self._passing(root), root.padded_length(self)
             ),
         )
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.masked(self, scope.op("GatherND", operands[0], self.onnx_order(scope), batch_dims=1), 1)
 
-    def _test(self, stage: Stage) -> tuple[Slot, int]:
-        return stage.value(self.passes), stage.layout(self.x)
-
     def arrange(self, stage: Stage, layout: int) -> None:
-        stage.call("arrange_passing", layout, *self._test(stage), stage.members, self.most_steps)
+        given = stage.layout(self.x)
+        stage.call("arrange_passing", layout, given, stage.members, stage.value(self.passes), self.most_steps)
 
-    def move(self, stage: Stage, kernel: str, *values: Slot | int) -> None:
-        """Call one of the kernels between the steps that pass and all of them."""
-        source, layout = stage.buffer(self.x), stage.layout(self)
-        stage.call(kernel, *values, source, layout, stage.members, self.key, *self._test(stage))
+    def move(self, stage: Stage, kernel: str, out: Slot, x: Slot) -> Slot:
+        """Call one of the kernels between all the steps and those that are used."""
+        layouts = stage.layout(self), stage.layout(self.x)
+        stage.call(kernel, out, x, *layouts, stage.members, stage.value(self.passes), stage.value(self.key))
+        return out
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
-        self.move(stage, "read_passing", out)
-        return out
+        return self.move(stage, "take_passing", stage.slot(self), operands[0])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Unfiltered(Node):
-    """A value of `Filtered` steps, at their places in the input. The steps that were not used get NaN."""
+    """A value of `Filtered` steps, at their former places. The steps that were not used get NaN."""
 
     x: Node
 
@@ -105,7 +98,7 @@ class Unfiltered(Node):
 
     def check(self) -> Shape:
         self.require(isinstance(self.x.steps, Filtered), "its source does not follow filtered steps")
-        return self.x.width, self._filtered.x
+        return self.x.width, self._filtered.x.steps
 
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
         result = np.full((batch.lengths(self).sum(), self.width), np.nan)
@@ -119,6 +112,4 @@ class Unfiltered(Node):
         return op("ScatterElements", blank, places, x, axis=1)
 
     def lower(self, stage: Stage, operands: list[Slot]) -> Slot:
-        out = stage.slot(self)
-        self._filtered.move(stage, "restore_passing", out, operands[0], self._filtered.width)
-        return out
+        return self._filtered.move(stage, "restore_passing", stage.slot(self), operands[0])

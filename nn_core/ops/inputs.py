@@ -77,8 +77,10 @@ class Input(Source):
     def reference(self, batch: Evaluation, operands: list[Array]) -> Array:
         if not self.sequence:
             return batch.rows(self)
-        used = (steps[leading(steps, self.key)[: self.most_steps]] for steps in batch.sequences(self))
-        return np.vstack([np.empty((0, self.width)), *used])
+        sequences = batch.sequences(self)
+        if self.sort_by is not None:
+            sequences = [steps[leading(steps[:, self.key])] for steps in sequences]
+        return np.vstack([np.empty((0, self.width)), *(steps[: self.most_steps] for steps in sequences)])
 
     def onnx(self, scope: Scope, operands: list[str]) -> str:
         return scope.inherited(("given", self), self._arranged if self.sequence else lambda _: self.name)
@@ -91,7 +93,8 @@ class Input(Source):
             x = op("Slice", x, ints([0]), size, ints([1]))
         else:
             present = scope.first_steps(self.lengths_name, op("Shape", x, start=1, end=2))
-            x = op("GatherND", x, onnx_leading(scope, x, self.key, present, size), batch_dims=1)
+            order = onnx_leading(scope, op("Gather", x, ints([self.key]), axis=2), present, size)
+            x = op("GatherND", x, order, batch_dims=1)
         # Padding becomes 1, which is harmless under a logarithm or as a divisor.
         return scope.masked(self, x, 1)
 
@@ -104,19 +107,16 @@ class Input(Source):
         return out
 
 
-def leading(steps: Array, key: int) -> Array:
-    """The places of an object's steps by the falling value of a column or, for -1, as they are."""
-    keys = np.zeros(len(steps)) if key < 0 else np.where(np.isnan(steps[:, key]), np.inf, steps[:, key])
-    return np.argsort(-keys, kind="stable")
+def leading(keys: Array) -> Array:
+    """The places of an object's steps by falling key."""
+    return np.argsort(-np.where(np.isnan(keys), np.inf, keys), kind="stable")
 
 
-def onnx_leading(scope: Scope, x: str, key: int, present: str, size: str) -> str:
+def onnx_leading(scope: Scope, keys: str, present: str, size: str) -> str:
     """`leading` for the ``present`` steps of each object, and then the others; shape (n, size, 1)."""
-    op, keys = scope.op, scope.floats(0.0)
-    if key >= 0:
-        keys = op("Gather", x, scope.ints([key]), axis=2)
-        keys = op("Where", op("IsNaN", keys), scope.floats(np.inf), keys)
-        keys = op("Max", keys, scope.floats(np.finfo(np.float32).min))
+    op = scope.op
+    keys = op("Where", op("IsNaN", keys), scope.floats(np.inf), keys)
+    keys = op("Max", keys, scope.floats(np.finfo(np.float32).min))
     return scope.several(2, "TopK", op("Where", present, keys, scope.floats(-np.inf)), size, axis=1)[1]
 
 

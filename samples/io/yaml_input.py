@@ -49,6 +49,8 @@ def _check_size(text: str, origin: str) -> None:
     count = 0
     for event in yaml.parse(text, _Loader):
         count += anchored.get(event.anchor, MAX_VALUES) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.ScalarEvent) and event.tag == "!":  # YAML would drop the "not" of "! x".
+            raise InputError(f"{origin}: put quotes round '! {event.value:.60}', since it starts with !.")
         if isinstance(event, yaml.ScalarEvent):
             anchored[event.anchor] = 1
         elif isinstance(event, yaml.CollectionStartEvent):
@@ -74,6 +76,8 @@ def parse_yaml(text: str, origin: str) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         advice = " Indent with spaces, not tabs." if "\\t" in str(error.problem) else ""
+        if re.search(r"![^=]|\w\[", "".join(text.split("\n")[line - 1 : line])):
+            advice = " Put quotes round an expression that starts with !, or has [ ] inside a list."
         raise InputError(f"{origin}, line {line}: not valid YAML: {error.problem}.{advice}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: not valid YAML: {error}") from error

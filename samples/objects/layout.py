@@ -1,8 +1,8 @@
 """How an ntuple holds its objects and their constituents."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from nn_core.expressions import parse
 from nn_core.expressions.syntax import Name
@@ -17,6 +17,8 @@ def _text(value: object) -> object:
 
 
 def _parses(text: str) -> str:
+    if text.count("(") > text.count(")"):
+        raise ValueError("a ) is missing. Inside { }, put quotes round an expression that has a comma")
     parse(text)
     return text.strip()
 
@@ -49,10 +51,17 @@ Label = Annotated[str, BeforeValidator(_text), Field(pattern=r"^[A-Za-z0-9_]{1,6
 
 
 class Constituents(Strict):
-    """Where the steps of one sequence are. With neither `index` nor `link`, they are nested lists."""
+    """Where the steps of one sequence are. By default they are nested lists."""
 
     index: Branch | None = Field(
         default=None, description="for each constituent, or row of a table, its object"
     )
     link: Branch | None = Field(default=None, description="for each row or nested element, its constituent")
+    shared: bool = Field(default=False, description="each object gets all of a flat collection in its entry")
     where: Text | None = Field(default=None, description="which constituents are used")
+
+    @model_validator(mode="after")
+    def _has_one_layout(self) -> Self:
+        if self.shared and (self.index or self.link):
+            raise ValueError("a shared collection has no index and no link")
+        return self

@@ -99,7 +99,8 @@ class Steps:
         depth, branch = self._branches.column(name).depth, _aligned_with(name)
         if depth != 1 or not self._objects.depth:
             return depth > self._objects.depth
-        return bool(self._index or self._link) and (self._in_table(branch) or not self._objects.owns(branch))
+        is_flat = bool(self._index or self._link or self._settings.shared)
+        return is_flat and (self._in_table(branch) or not self._objects.owns(branch))
 
     def table(self, texts: Sequence[str], sort_by: str | None = None) -> Ragged:
         """Expressions for each constituent, in file order or by falling `sort_by`."""
@@ -108,14 +109,15 @@ class Steps:
         if lead is None:
             raise self._branches.fault(
                 f"no variable of the sequence {self._name} has a list for each object. For a flat collection,"
-                " name the branch that points to the objects, as in 'index: TauProd_tauIdx'."
+                " name the branch that points to the objects, as in 'index: TauProd_tauIdx', or give each"
+                " object all of it with 'shared: true' and select with `where`."
             )
         shape = self._branches.column(lead)
-        owner = self._owner(lead, shape)
+        owner, source = self._pairs(lead, shape) if self._settings.shared else (self._owner(lead, shape), ...)
 
         def variable(name: Name) -> Values:
             if self.holds(name):
-                return self._along(name, lead, shape)
+                return self._along(name, lead, shape)[source]
             # The extra element is that of the rows which belong to no object.
             return np.append(self._objects.variable(name), np.float32(np.nan))[owner]
 
@@ -125,12 +127,18 @@ class Steps:
         if self._settings.where:
             kept &= np.abs(_values(self._settings.where, variable, len(owner))) > 0
         rows = np.flatnonzero(kept)
-        if sort_by:
-            key = np.nan_to_num(_values(sort_by, variable, len(owner)).astype(np.float64), nan=np.inf)
-            rows = rows[np.argsort(-key[rows], kind="stable")]
         rows = rows[np.argsort(owner[rows], kind="stable")]
         values = _table([_values(text, variable, len(owner))[rows] for text in texts])
-        return Ragged(values, offsets_of(np.bincount(owner[rows], minlength=len(self._objects))))
+        steps = Ragged(values, offsets_of(np.bincount(owner[rows], minlength=len(self._objects))))
+        return steps.by_falling(_values(sort_by, variable, len(owner))[rows]) if sort_by else steps
+
+    def _pairs(self, lead: Name, shape: Column) -> tuple[Integers, Integers]:
+        """Each object with each row of its entry."""
+        if shape.depth != 1 or not self._objects.depth:
+            raise self._branches.fault(f"{lead} is no flat collection beside objects, so it is not shared.")
+        starts, counts = (x[self._objects.entry] for x in (shape.offsets[0], np.diff(shape.offsets[0])))
+        owner = owners(offsets := offsets_of(counts))
+        return owner, (starts - offsets[:-1])[owner] + np.arange(len(owner))
 
     def _owner(self, lead: Name, shape: Column) -> Integers:
         """The object of each row, or -1."""

@@ -89,16 +89,18 @@ def test_steps_are_sorted_before_the_limit_and_ties_keep_their_order():
 
 
 @pytest.mark.parametrize(
-    ("options", "used"),
+    ("sorts", "limit", "used"),
     [
-        ({}, [[0, 2, 3, 4], [], [], [8, 9]]),
-        ({"limit": 2}, [[0, 2], [], [], [8, 9]]),
-        ({"limit": 3, "sort_by": "x0"}, [[3, 2, 4], [], [], [9, 8]]),
+        (False, 0, [[0, 2, 3, 4], [], [], [8, 9]]),
+        (False, 2, [[0, 2], [], [], [8, 9]]),
+        (True, 3, [[3, 2, 4], [], [], [9, 8]]),
     ],
 )
-def test_steps_are_filtered_before_they_are_sorted_and_limited(options, used):
+def test_steps_are_filtered_before_they_are_sorted_and_limited(sorts, limit, used):
     x = graphs.source("x", 3, sequence=True)
-    steps = ops.Select(ops.Filtered("x", x, ops.Select(x, (1,)), **options), (2,))
+    passes = ops.Select(x, (1,))
+    key = ops.Select(x, (0,)) if sorts else ops.Repeat(ops.Constant.of(0), x)
+    steps = ops.Filtered("x", ops.Select(x, (2,)), passes, key, limit)
     model = Model({"last": ops.Pool(steps, "last"), "places": ops.Unfiltered(steps)})
     keys, passes = [1, 9, 3, 5, 3, 7, 7, 1, -np.inf, np.nan], [1, 0, -2, 1, 1, 0, np.nan, 0, 1, 1]
     results = assert_all_agree(model, Ragged(np.c_[keys, passes, range(10)], [0, 5, 5, 7, 10]))
@@ -110,7 +112,7 @@ def test_steps_are_filtered_before_they_are_sorted_and_limited(options, used):
 def test_an_output_follows_the_steps_that_the_caller_gave():
     x = graphs.source("x", 1, sequence=True)
     with pytest.raises(nn_core.LoadError, match="Unfiltered"):
-        Model({"y": ops.Filtered("x", x, x)})
+        Model({"y": ops.Filtered("x", x, x, x)})
 
 
 def test_an_object_without_a_branch_gets_nan_and_passes_no_cut():

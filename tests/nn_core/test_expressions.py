@@ -115,6 +115,8 @@ def test_nan_passes_no_cut():
         ("n == 2 | 4", "ambiguous"),
         ("x > 0 & n & 4", "ambiguous"),
         ("!n & 4", "ambiguous"),
+        ("n == 0 || 4", "bare number"),
+        ("abs(x < 2.5)", "close its bracket earlier"),
         ("1 << n", "shifted by a whole number"),
         ("x[-1]", "an index is a whole number"),
         ("__import__('os').getcwd()", "cannot read"),

@@ -142,7 +142,8 @@ def filtered_model(rng):
         whole = dataclasses.replace(x, limit=0, sort_by=None)
         cut = ops.Repeat(ops.Select(plain.inputs["s"], (0,)), whole)
         passes = ops.Arithmetic("greater", ops.Select(whole, (x.width - 1,)), cut)
-        changes[x] = ops.Filtered(x.name, whole, passes, x.limit, x.sort_by)
+        key = ops.Activate(ops.Select(whole, (0,)), ops.RELU)  # with many ties
+        changes[x] = ops.Filtered(x.name, whole, passes, key, x.limit)
     new = rewritten([output.node for output in plain.outputs.values()], changes)
     outputs = {name: new[output.node] for name, output in plain.outputs.items()}
     return Model(outputs | {"steps": ops.Unfiltered(outputs["steps"])})

@@ -18,7 +18,7 @@ from training.examples import thinned
 from training.provenance import provenance
 from training.splits import Part
 from training.task.card import PASS, PROBABILITIES, TARGETS, Feature, TaskCard, trainings_of
-from training.task.cuts import with_cuts
+from training.task.choices import with_choices
 from training.task.features import (
     compiled,
     compiled_pairs,
@@ -114,7 +114,7 @@ class Recipe:
             losses=tuple(each.losses for each in self._learnt if each.losses),
         )
         made = {"provenance": provenance(task, task.training.seed, exclude=_PATHS)}
-        outputs, inputs = with_cuts(outputs, sample.inputs, task.cuts)
+        outputs, inputs = with_choices(task, outputs, sample.inputs)
         self._model = Model(outputs, card.metadata() | sample.seen.metadata() | made, inputs)
         return self._model
 

@@ -24,7 +24,7 @@ from training.cache import Cache, Table
 from training.seen import Seen
 from training.sketch import Keys, lowest, object_keys
 from training.splits import Part, Split
-from training.task.cuts import passing, selected, tests_of
+from training.task.choices import Choices
 from training.task.settings import Task
 from training.task.variables import needing_all_digits, variables_of
 from training.task.weights import balanced, class_weights, warn_of_unmatched
@@ -78,11 +78,6 @@ class Preparation:
         return cls(task, inputs, fold, large)
 
     @property
-    def tests(self) -> dict[str, ops.Node]:
-        """Of the sequences' cuts. The graph's own arithmetic decides, in training as in a trigger."""
-        return tests_of(self.inputs, self.task.cuts)
-
-    @property
     def split(self) -> Split:
         """With folds, every event is a test event of one network."""
         return self.task.split.model_copy(update={"test": 0.0}) if self.fold else self.task.split
@@ -97,8 +92,7 @@ class Preparation:
         inputs = {
             name: column[rows] for name, column in task.sources.read(objects, self.inputs.values()).items()
         }
-        keys, passes = lowest(object_keys(inputs.values(), event[used])), passing(self.tests, inputs)
-        surveys = {name: _survey(column) for name, column in selected(inputs, passes).items()}
+        keys, labels = lowest(object_keys(inputs.values(), event[used])), dict(inputs)
         for name, sequence in task.sequences.items():
             if sequence.classes and isinstance(steps := inputs[name], Ragged):
                 texts = [
@@ -106,14 +100,16 @@ class Preparation:
                     *(f"({text}) != 0" for text in sequence.classes.values()),
                 ]
                 truth = Steps(objects, name, task.sources.sequences[name]).table(texts)[rows].values[:, 1:]
-                inputs[name] = Ragged(np.hstack([steps.values, truth]), steps.offsets)
+                labels[name] = Ragged(np.hstack([steps.values, truth]), steps.offsets)
         books: Table = {"class": labelled.classes[used], "weight": labelled.weight[used], "part": part[used]}
         groups = {
             "targets": task.targets.values(),
             "spectators": task.reweight.variables if task.reweight else (),
         }
         books |= {name: objects.rows(list(texts))[rows] for name, texts in groups.items() if texts}
-        return Piece(selected(inputs, passes), books, surveys, keys)
+        chosen = Choices.of(task, self.inputs).applied(inputs, labels)
+        surveys = {name: _survey(column)[: self.inputs[name].width] for name, column in chosen.items()}
+        return Piece(chosen, books, surveys, keys)
 
 
 def _survey(column: NDArray[np.float32] | Ragged) -> NDArray[np.float64]:
@@ -225,6 +221,10 @@ def _described(
     sequence = task.sequences[node.name]
     if not len(values.values):
         raise InputError(f"no object has any {node.name}. Check the sequence's index, link and where.")
-    # The graph sorts only a sequence that it limits.
+    if node.name in task.choosing:
+        return replace(node, columns=columns, limit=sequence.limit or 0)
+    # An input sorts only a sequence that it limits.
     limit = sequence.limit or (2 * int(values.counts.max()) if sequence.sort_by else 0)
-    return replace(node, columns=columns, limit=limit, sort_by=sequence.sort_by)
+    return replace(
+        node, columns=columns, limit=limit, sort_by=sequence.sort_by and str(parse(sequence.sort_by))
+    )

@@ -5,11 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from nn_core.expressions.syntax import Name, parse
 from nn_core.metrics import Roc
 from nn_core.settings import Strict
 from samples.objects.inputs import SequenceSource, Sources
 from samples.objects.labelled import Files, Selected
-from samples.objects.layout import Branch, Constituents, Label, Text, Texts
+from samples.objects.layout import Constituents, Label, Text, Texts
 from training.settings import Boosting, TrainingSettings
 from training.splits import Split
 
@@ -34,9 +35,7 @@ class Sequence(Constituents):
     pairs: Texts = Field(
         default=(), description="for a transformer, expressions for each pair, with `other()`"
     )
-    sort_by: Branch | None = Field(
-        default=None, description="the branch by which they are put in falling order"
-    )
+    sort_by: Text | None = Field(default=None, description="an expression; they are put in falling order")
     limit: int | None = Field(
         default=None, ge=1, le=10_000, description="the most constituents that are used"
     )
@@ -160,7 +159,7 @@ class Task(Strict):
     )
     features: Texts = Field(default=(), description="expressions for each object")
     sequences: dict[Label, Sequence] = Field(default={})
-    classes: dict[Label, Selected] = Field(default={}, max_length=1000)
+    classes: dict[Label, Annotated[Selected, _short_for("where")]] = Field(default={}, max_length=1000)
     targets: dict[Label, Text] = Field(default={}, description="by name, expressions to regress")
 
     files: Files = Field(default=(), description="of each class that names none")
@@ -282,14 +281,19 @@ class Task(Strict):
 
     @property
     def sources(self) -> Sources:
-        """How the model's inputs are read. It applies the `cuts` itself."""
-        sequences = {n: SequenceSource(index=s.index, link=s.link) for n, s in self.sequences.items()}
+        """How the model's inputs are read. It chooses among the constituents itself."""
+        layout = {"index", "link", "shared"}
+        sequences = {n: SequenceSource(**s.model_dump(include=layout)) for n, s in self.sequences.items()}
         return Sources(objects=self.objects, sequences=sequences)
 
     @property
-    def cuts(self) -> dict[str, str]:
-        """By sequence, the condition on its constituents."""
-        return {name: own.where for name, own in self.sequences.items() if own.where}
+    def choosing(self) -> dict[str, tuple[str, ...]]:
+        """The sequences that need `training.task.choices`, with the expressions for that."""
+        return {
+            name: tuple(filter(None, (own.where, own.sort_by)))
+            for name, own in self.sequences.items()
+            if own.where or (own.sort_by and not isinstance(parse(own.sort_by), Name))
+        }
 
     @property
     def foreign_sources(self) -> Sources:

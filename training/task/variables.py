@@ -25,8 +25,8 @@ _FEWEST_TO_TELL = 50
 
 
 def needing_all_digits(task: Task) -> set[Name]:
-    """The variables of which a feature or a cut takes bits or a remainder."""
-    groups = (*task.feature_texts.values(), *task.pair_texts.values(), task.cuts.values())
+    """The variables of which an expression of the graph takes bits or a remainder."""
+    groups = (*task.feature_texts.values(), *task.pair_texts.values(), *task.choosing.values())
     return {name for texts in groups for text in texts for name in needing_digits(parse(text))}
 
 
@@ -60,7 +60,7 @@ def variables_of(task: Task, objects: Objects, large: Set[Name]) -> dict[str, li
         if (sequence.features or sequence.sort_by) and not variables[name]:
             steps[name].table(sequence.features)  # says what is wrong
             raise InputError(f"the sequence {name} uses no variable of its constituents.")
-        if sequence.sort_by and sequence.sort_by not in variables[name]:
+        if sequence.sort_by and not any(map(steps[name].holds, read_by(sequence.sort_by))):
             raise InputError(
                 f"the sequence {name} cannot be sorted by {sequence.sort_by}, which is not its own."
             )
@@ -75,8 +75,8 @@ def variables_of(task: Task, objects: Objects, large: Set[Name]) -> dict[str, li
                 key=lambda name: -_likeness(str(found), [*variables[name], task.sequences[name].index or ""])
             )
             variables[holders[0] if holders else task.input_name].append(str(found))
-    for name, cut in task.cuts.items():
-        for found in read_by(cut) if variables[name] else ():
+    for name, texts in task.choosing.items():
+        for found in read_by(*texts) if variables[name] else ():
             variables[name if steps[name].holds(found) else task.input_name].append(str(found))
     return variables
 

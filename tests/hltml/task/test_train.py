@@ -170,6 +170,8 @@ def test_training_starts_from_an_earlier_model(folder, tmp_path):
         ({"features": ["TauProd_pt"]}, "a value for each of the products"),
         ({"feature": ["Tau_pt"]}, "did you mean features"),
         ({"products": {"index": None}}, "index: TauProd_tauIdx"),
+        ({"products": {"shared": True}}, "has no index"),
+        ({"classes": {"a": "Tau_pt > 0", "b": "Tau_pt > 30"}}, "in both of the classes a and b"),
         ({"products": {"sort_by": "Tau_pt"}}, "cannot be sorted by Tau_pt"),
         (
             {"classes": {"a": {"where": "Tau_pt > 30"}, "b": {"where": "Tau_pt < 40"}}},
@@ -233,6 +235,35 @@ def test_the_model_selects_its_constituents_itself(cli, folder, tmp_path, change
         library = "--library", next(tmp_path.glob("lib/libm.[sd]*"))
         assert cli("model", "check", tmp_path / "m.onnx", folder / "fresh.root", *library).code == 0
     assert hltml.model_check(tmp_path / "m.onnx", folder / "fresh.root").agree
+
+
+def test_constituents_can_be_sorted_by_an_expression(folder, tmp_path):
+    """It equals the model of a file that has the key as a branch."""
+    key = -abs(branches()["TauProd_eta"])
+    nano(tmp_path / "keyed.root", change={"TauProd_key": key})
+    common = {"files": str(tmp_path / "keyed.root"), "training": {"epochs": 1, "threads": 1}}
+    given, found = raw(FRESH), []
+    given["products"]["TauProd_key"] = -abs(FRESH.products.eta)
+    for sort_by in ("TauProd_key", "-abs(TauProd_eta)"):
+        model = trained(folder, tmp_path, products={"sort_by": sort_by, "limit": 2}, network="rnn", **common)
+        found.append(model(given)["probabilities"])
+    np.testing.assert_allclose(*found, atol=0.03)
+    assert "by falling -abs(TauProd_eta)" in hltml.model_info(tmp_path / "m.onnx")
+    first = ak.with_field(FRESH, FRESH.products[ak.argsort(abs(FRESH.products.eta))][:, :2], "products")
+    np.testing.assert_array_equal(model(raw(first))["probabilities"], found[1])
+
+
+def test_a_collection_without_an_index_is_matched_by_distance(folder, tmp_path):
+    near = "deltaR(TauProd_eta, TauProd_phi, Tau_eta, Tau_phi) < 0.15"
+    model = trained(folder, tmp_path, products={"index": None, "shared": True, "where": near})
+    hltml.score(folder / "fresh.root", tmp_path / "m.onnx", tmp_path / "scores.root")
+    taus = toy(900, 1)
+    tau, product = ak.unzip(ak.cartesian([taus, ak.flatten(taus.products, axis=2)], nested=True))
+    distance = np.hypot(tau.eta - product.eta, (tau.phi - product.phi + np.pi) % (2 * np.pi) - np.pi)
+    expected = model(raw(ak.with_field(FRESH, ak.flatten(product[distance < 0.15]), "products")))
+    found = uproot.open(tmp_path / "scores.root")["scores"]["p_tau"].array()
+    np.testing.assert_array_equal(found, expected["probabilities"][:, 0])
+    assert roc_auc_score(TAU, found) > 0.9
 
 
 def test_constituents_that_fail_the_cut_are_not_held_against_their_object(folder, tmp_path):
