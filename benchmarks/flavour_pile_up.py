@@ -12,10 +12,9 @@ import awkward as ak
 import numpy as np
 
 from flavtag import ChainSettings
-from flavtag.events import LIGHT, B, C, Events
+from flavtag.events import LIGHT, B, C, Events, without
 from hltml.flavour.models import load_tagger
 from nn_core.metrics import Roc, efficiency
-from nn_core.ragged import offsets_of
 from samples.io.fields import Field
 from samples.io.reader import Chunk, find_chunks
 from samples.jets.reader import TREES, InputSettings, read_for
@@ -24,10 +23,8 @@ MAX_COS_THETA, MAX_MISS = 0.866, 0.05
 
 
 def without_pile_up(chunk: Chunk, events: Events) -> Events:
-    tracks, kept = events.tracks, chunk.read([Field("EFlowTrack.IsPU")])["EFlowTrack.IsPU"].values == 0
-    arrays = {name: x for name, x in vars(tracks).items() if isinstance(x, np.ndarray) and name != "offsets"}
-    left = {name: x[kept] for name, x in arrays.items()}
-    return replace(events, tracks=replace(tracks, offsets=offsets_of(kept)[tracks.offsets], **left))
+    truth = chunk.read([Field("EFlowTrack.IsPU")])["EFlowTrack.IsPU"].values
+    return replace(events, tracks=without(events.tracks, truth != 0))
 
 
 def measure(files: str, model: str, cleaned: bool) -> str:

@@ -1,11 +1,13 @@
 """What the chain takes: events of jets and tracks, as flat arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nn_core.ragged import offsets_of
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
@@ -132,6 +134,19 @@ class Neutrals:
 
     def __len__(self) -> int:
         return len(self.momentum)
+
+
+Particles = TypeVar("Particles", Tracks, Neutrals)
+
+
+def without(particles: Particles, lost: NDArray[np.bool_]) -> Particles:
+    """All but the particles that a mask marks."""
+    left: dict[str, Any] = {
+        name: {key: column[~lost] for key, column in own.items()} if isinstance(own, Mapping) else own[~lost]
+        for name, own in vars(particles).items()
+        if own is not None and name != "offsets"
+    }
+    return replace(particles, offsets=offsets_of(~lost)[particles.offsets], **left)
 
 
 @dataclass(frozen=True)

@@ -79,11 +79,12 @@ def train(
         settings = _fitted(settings, job, chunks)
         with Cache(target.parent) as cache:
             keys, sectors = [], SectorTally()
-            for table, more in job.map(
+            for tables, more in job.map(
                 partial(labelled_jets, settings, labelling), chunks, "finding vertices"
             ):
-                keys.append(lowest(np.asarray(table.pop("key"))))
-                cache.append(table)
+                keys.append(lowest(np.asarray(tables[0]["key"])))
+                for table in tables:
+                    cache.append(table)
                 sectors = SectorTally.sum((sectors, more))
             for sector in odd_sectors(sectors):
                 log.warning("%s The tagger will learn that.", sector)
@@ -110,16 +111,17 @@ def _checked(labelling: Labelling, settings: FlavourSettings) -> Labelling:
 
 
 def _fitted(settings: FlavourSettings, job: Job, chunks: Sequence[Chunk]) -> FlavourSettings:
-    """Take from the data those settings of the chain that the user has not given."""
-    counts, hadrons = np.zeros(()), []
-    for more, rows in job.map(partial(calibration_data, settings), chunks, "fitting the resolutions"):
-        counts = counts + more
+    """Take from the data those settings that the user has not given."""
+    counts, hadrons, jets = np.zeros(()), [], 0
+    for more, rows, size in job.map(partial(calibration_data, settings), chunks, "fitting the resolutions"):
+        counts, jets = counts + more, jets + size
         hadrons.append(thinned(rows, max(_MOST_HADRONS // len(chunks), 1)))
     chain, found = settings.chain, dict[str, Any]()
     if len(given := chain.resolution.model_dump(exclude_unset=True)) < 2:
         found["resolution"] = fit_resolution(counts).model_copy(update=given)
     if isinstance(settings, TrackSettings):
         found |= _particle_inputs(settings, chunks, np.concatenate(hadrons))
+        settings = settings.completed(jets)
     chain = chain.model_copy(
         update={k: v for k, v in found.items() if k == "resolution" or k not in chain.model_fields_set}
     )

@@ -15,6 +15,8 @@ from nn_core.agreement import rows_of
 from nn_core.layers import hidden
 from nn_core.ops.arithmetic import Where
 from nn_core.ops.node import Array
+from nn_core.ops.rewrite import rewritten
+from training.flavour.augmentation import VARIED
 from training.flavour.settings import TrackSettings
 from training.task.features import feature_of, scaled
 from training.task.networks import joined, trunk
@@ -64,12 +66,17 @@ def _features(
 
 
 def blank_network(settings: TrackSettings, classes: Sequence[str], typical: NetworkInputs) -> ops.Node:
-    """The logits of the classes, ready to be trained. The inputs are standardised on the `typical` ones."""
+    """The logits of the classes, ready to be trained. The inputs are standardised on the `typical` ones.
+
+    With copies it has one more input, which `for_real_jets` takes away.
+    """
     branches = {"jet": settings.chain.jet_branches, "tracks": settings.chain.track_branches}
     x = {
         name: _features(name, branches.get(name, ()), rows_of(values), settings, tell_charge(classes))
         for name, values in typical.items()
     }
+    if settings.copies:
+        x["jet"] = ops.Concat((x["jet"], ops.Input(VARIED, (ops.Variable(VARIED),))))
     # Each track sees its jet, through a narrow layer because the jet has a hundred inputs.
     network, of_tracks = settings.network, {"jet": hidden(x["jet"], [_CONTEXT]), "tracks": x["tracks"]}
     parts = [x["jet"], trunk(network.kind, of_tracks, network.of_tracks)[0]]
@@ -77,6 +84,11 @@ def blank_network(settings: TrackSettings, classes: Sequence[str], typical: Netw
         of_neutrals = Architecture(width=32, depth=2, pooling=network.pooling, head=())
         parts.append(trunk("deepset", {"neutrals": x["neutrals"]}, of_neutrals)[0])
     return ops.Dense.blank(hidden(joined(parts), network.head), len(classes))
+
+
+def for_real_jets(logits: ops.Node) -> ops.Node:
+    flag = Model({"logits": logits}).inputs.get(VARIED)
+    return rewritten([logits], {flag: ops.Constant.of(0)})[logits] if flag else logits
 
 
 def track_tagger(logits: ops.Node, classes: Sequence[str]) -> Model:

@@ -20,7 +20,7 @@ from nn_core.ops.rewrite import rewritten
 from nn_core.units import plausible_sizes
 from training.examples import Examples, thinned
 from training.flavour.leptons import allowing_unknown_leptons
-from training.flavour.network import blank_network, track_tagger
+from training.flavour.network import blank_network, for_real_jets, track_tagger
 from training.flavour.sample import JetSample
 from training.flavour.settings import FlavourSettings, NetSettings, TagPoint, TrackSettings
 from training.flavour.working_points import fitted_cuts
@@ -50,7 +50,8 @@ class Recipe:
 
     def train(self, seen: Seen) -> Model:
         """The model, with its chain's settings, input ranges, provenance and what it has `seen`."""
-        counts = {name: int((self.sample.classes == k).sum()) for k, name in enumerate(self.sample.names)}
+        classes = self.sample.classes[self.sample.real]
+        counts = {name: int((classes == k).sum()) for k, name in enumerate(self.sample.names)}
         if not all(counts.values()):
             found = ", ".join(f"{count:,} {name}" for name, count in counts.items())
             raise InputError(
@@ -58,7 +59,6 @@ class Recipe:
                 " c, 1 for light jets and 0 if unknown; finer classes need PDG codes. Choose with --class."
             )
         if isinstance(self.settings, TrackSettings):
-            self.settings = self.settings.completed(int((self.sample.part == Part.TRAIN).sum()))
             model = self._track_tagger(self.settings)
         else:
             assert isinstance(self.settings, NetSettings)
@@ -75,7 +75,7 @@ class Recipe:
             **seen.metadata(),
         }
         cuts = fitted_cuts(model, self.points, self.sample.names, self.sample.take(self._unseen()))
-        typical = self.sample.take(thinned(np.arange(len(self.sample.classes)), _CHECKED_JETS))[0]
+        typical = self.sample.take(thinned(self.sample.real, _CHECKED_JETS))[0]
         sizes = tuple(plausible_sizes(values) for _, values in own_branches(self.settings.chain, typical))
         card = TaggerCard(chain=self.settings.chain, working_points=cuts, branch_sizes=sizes)
         self._model = with_card(with_cuts(model, cuts), card, metadata)
@@ -83,7 +83,7 @@ class Recipe:
 
     def _unseen(self) -> NDArray[np.intp]:
         """The validation jets or, if a class has none there, all."""
-        usable, sample = np.isfinite(self.sample.weight), self.sample
+        usable, sample = np.isfinite(self.sample.weight) & (self.sample.varied[:, 0] == 0), self.sample
         rows = np.flatnonzero(usable & (sample.part == Part.VALIDATION))
         totals = np.bincount(sample.classes[rows], sample.weight[rows], len(sample.names))
         return thinned(rows if (totals > 0).all() else np.flatnonzero(usable), _JETS_FOR_CUTS)
@@ -116,7 +116,7 @@ class Recipe:
     def _fit(
         self, name: str, graph: ops.Node, examples: tuple[Examples, Examples], loss: Loss, member: int = 0
     ) -> ops.Node:
-        (train, validation), usual = examples, self.settings.training
+        (train, validation), usual = examples, self.settings.loop
         own = usual.model_copy(update={"seed": usual.seed + member})
         result = self.trainer.fit(name, graph, (train, validation if len(validation) else train), loss, own)
         if len(validation):
@@ -141,13 +141,13 @@ class Recipe:
         everyone = len(self.sample.classes)
         self._require_jets({"the track tagger": np.ones(everyone, np.bool_)})
         examples = self.sample.examples(self.sample.classes, np.ones(everyone, np.bool_))
-        typical = self.sample.take(thinned(np.arange(everyone), _STANDARDISING_JETS))
+        typical = self.sample.take(thinned(self.sample.real, _STANDARDISING_JETS))
         graph = blank_network(settings, self.sample.names, typical[0])
         members = [
             self._fit(f"tracks{member + 1}", graph, examples, "multiclass", member)
             for member in range(settings.network.members)
         ]
-        mean = affine(reduce(partial(ops.Arithmetic, "add"), members), 1 / len(members))
+        mean = for_real_jets(affine(reduce(partial(ops.Arithmetic, "add"), members), 1 / len(members)))
         self._logits = allowing_unknown_leptons(self._with_ranges(mean), *typical)
         return track_tagger(self._logits, self.sample.names)
 

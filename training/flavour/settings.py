@@ -12,6 +12,8 @@ from training.settings import TrainingSettings, relaxed
 from training.splits import Split
 from training.task.settings import Architecture, Layers, WorkingPoint
 
+_MOST_COPIES, _ENOUGH_JETS = 6, 700_000
+
 
 class TagPoint(WorkingPoint):
     """A cut that the model stores, set on the validation jets."""
@@ -25,7 +27,7 @@ class TrackNetwork(Layers):
     kind: Literal["deepset", "rnn", "transformer"] = Field(default="deepset", description="over the tracks")
     rounds: int = Field(default=1, ge=0, le=32, description="times that a deep set feeds its summary back")
     pooling: Literal["mean", "sum"] = Field(default="sum", description="of a deep set, beside the maximum")
-    members: int = Field(default=3, ge=1, le=32, description="networks that train in turn, and are averaged")
+    members: int = Field(default=2, ge=1, le=32, description="networks that train in turn, and are averaged")
     max_tracks: int = Field(
         default=32, ge=1, le=500, description="the most displaced tracks of a jet are used"
     )
@@ -48,20 +50,41 @@ class FlavourSettings(Strict):
     )
     training: TrainingSettings = TrainingSettings()
 
+    @property
+    def loop(self) -> TrainingSettings:
+        return self.training
+
 
 class TrackSettings(FlavourSettings):
     """For ``--tagger tracks``."""
 
     network: TrackNetwork = TrackNetwork()
+    copies: int | None = Field(
+        default=None,
+        ge=0,
+        le=100,
+        description="varied copies of each training event; by default up to 6, and 700,000 jets in all",
+    )
     training: TrainingSettings = Field(
-        default=TrainingSettings(epochs=24, learning_rate=4e-3, patience=24),
-        description="`weight_decay` is 0.18 and `input_dropout` 0.12, and both are less beyond 100,000 jets",
+        default=TrainingSettings(epochs=42, learning_rate=4e-3, patience=42),
+        description="`weight_decay` is 0.18 and `input_dropout` 0.12, and both are less beyond 100,000 jets."
+        " Each copy counts as jets, and takes an epoch",
     )
 
     def completed(self, jets: int) -> Self:
-        """With the defaults that depend on the number of jets to train on."""
-        usual = relaxed(jets, 100_000, weight_decay=0.18, input_dropout=0.12)
-        return self.model_copy(update={"training": self.training.or_else(**usual)})
+        """With the defaults that depend on the number of jets."""
+        copies = self.copies
+        if copies is None:
+            copies = max(min(_MOST_COPIES + 1, _ENOUGH_JETS // max(jets, 1), self.training.epochs) - 1, 0)
+        usual = relaxed(jets * (1 + copies), 100_000, weight_decay=0.18, input_dropout=0.12)
+        return self.model_copy(update={"copies": copies, "training": self.training.or_else(**usual)})
+
+    @property
+    def loop(self) -> TrainingSettings:
+        """For the loop, whose epoch is a pass over the jets and all their copies."""
+        counts = {name: getattr(self.training, name) for name in ("epochs", "patience")}
+        passes = {name: -(-count // (1 + (self.copies or 0))) for name, count in counts.items()}
+        return self.training.model_copy(update=passes)
 
 
 class NetSettings(FlavourSettings):

@@ -229,7 +229,7 @@ def test_the_logits_are_the_mean_of_networks_from_successive_seeds(tmp_path):
 
 def test_an_interrupted_training_goes_on_to_the_same_file(tmp_path, monkeypatch):
     path, epochs = write(tmp_path / "jets.root", branches(slice(200))), []
-    overrides = [*QUICK, "training.epochs=2", "network.members=2"]
+    overrides = [*QUICK, "training.epochs=4", "copies=1", "network.members=2"]
     hltml.flav_train(path, tmp_path / "straight.onnx", overrides=overrides)
 
     def show(state):
