@@ -84,6 +84,7 @@ def train(
             ):
                 keys.append(lowest(np.asarray(tables[0]["key"])))
                 for table in tables:
+                    del table["key"]
                     cache.append(table)
                 sectors = SectorTally.sum((sectors, more))
             for sector in odd_sectors(sectors):

@@ -60,20 +60,20 @@ def labelled_jets(
     }
     central = np.abs(jets.cos_theta) <= settings.max_cos_theta
     rows = np.flatnonzero((classes >= 0) & central & (found.n_vertices > 0) & (part != Part.TEST))
-    tables = [_rows(table, inputs, rows, varied=False)]
+    tables = [_rows(table, inputs, rows, is_copy=False)]
     if isinstance(settings, TrackSettings) and settings.copies:
         rng = np.random.default_rng([settings.training.seed, *np.asarray(table["key"])[:1].tolist()])
         unchecked = settings.chain.model_copy(update={"skip_checks": tuple(check.name for check in CHECKS)})
+        training, whole = rows[part[rows] == Part.TRAIN], tell_charge(labelling.names)
         for _ in range(settings.copies):
-            copy = varied(events, found, rng, whole=tell_charge(labelling.names))
-            inputs = run_chain(copy, unchecked, depth)[1]
-            tables.append(_rows(table, inputs, rows[part[rows] == Part.TRAIN], varied=True))
+            inputs = run_chain(varied(events, found, rng, whole), unchecked, depth)[1]
+            tables.append(_rows(table, inputs, training, is_copy=True))
     return tables, tally_sectors(events, found)
 
 
-def _rows(books: Table, inputs: NetworkInputs, rows: NDArray[np.intp], varied: bool) -> Table:
+def _rows(books: Table, inputs: NetworkInputs, rows: NDArray[np.intp], is_copy: bool) -> Table:
     table: Table = {name: column[rows] for name, column in {**inputs, **books}.items()}
-    return table | {VARIED: np.full((len(rows), 1), varied, np.float32)}
+    return table | {VARIED: np.full((len(rows), 1), is_copy, np.float32)}
 
 
 @dataclass(frozen=True)
